@@ -1,0 +1,105 @@
+"""A throwaway Apache Kafka broker, and a client for looking into its topics."""
+
+import dataclasses
+import pathlib
+import shutil
+import subprocess
+import tempfile
+
+import confluent_kafka
+from confluent_kafka import admin
+
+from .ports import accepts, claim_port
+from .waiting import until
+
+SCRIPT = pathlib.Path(__file__).resolve().parents[2] / "deploy/local-kafka.sh"
+
+
+@dataclasses.dataclass
+class Message:
+    partition: int
+    key: bytes
+    value: bytes
+    headers: list = dataclasses.field(default_factory=list)
+    offset: int = -1
+
+
+class Kafka:
+    """A client of the broker at `address`."""
+
+    def __init__(self, address):
+        self.address = address
+        self.properties = {"bootstrap.servers": address, "log_level": 0}
+
+    def administer(self, operation, *arguments):
+        client = admin.AdminClient(self.properties)
+        return [future.result(60) for future in getattr(client, operation)(*arguments).values()]
+
+    def topics(self):
+        return admin.AdminClient(self.properties).list_topics(timeout=60).topics
+
+    def topic_config(self, topic):
+        entries, = self.administer("describe_configs", [admin.ConfigResource("topic", topic)])
+        return {name: entry.value for name, entry in entries.items()}
+
+    def set_topic_config(self, topic, settings):
+        """Replaces every setting of the topic."""
+        self.administer("alter_configs", [admin.ConfigResource("topic", topic, set_config=settings)])
+
+    def read(self, topic):
+        """All committed messages that the topic holds now."""
+        reader = confluent_kafka.Consumer(self.properties | {
+            "group.id": "tests", "enable.auto.commit": False, "enable.partition.eof": True, "fetch.wait.max.ms": 10})
+        open_partitions = set(self.topics()[topic].partitions)
+        reader.assign([confluent_kafka.TopicPartition(topic, number, confluent_kafka.OFFSET_BEGINNING)
+                       for number in open_partitions])
+        found = []
+        while open_partitions:
+            event = reader.poll(60)
+            if event is None:
+                raise TimeoutError(f"reading {topic}")
+            if not event.error():
+                found.append(Message(event.partition(), event.key(), event.value(), event.headers() or [],
+                                     event.offset()))
+            elif event.error().code() == confluent_kafka.KafkaError._PARTITION_EOF:
+                open_partitions.discard(event.partition())
+        reader.close()
+        return found
+
+    def write(self, topic, messages):
+        writer = confluent_kafka.Producer(self.properties | {"enable.idempotence": True})
+        outcomes = []
+        for message in messages:
+            writer.produce(topic, key=message.key, value=message.value, partition=message.partition,
+                           headers=message.headers, on_delivery=lambda error, _: outcomes.append(error))
+        writer.flush(60)
+        assert outcomes == [None] * len(messages)
+
+
+class Broker(Kafka):
+    """A broker of our own. `settings` are further lines of server.properties."""
+
+    def __init__(self, *settings):
+        self.directory, self.port = pathlib.Path(tempfile.mkdtemp(prefix="outdex-kafka-")), claim_port()
+        super().__init__(f"127.0.0.1:{self.port}")
+        self.settings = settings
+        (self.directory / "controller-port").write_text(str(claim_port()))
+        self.start()
+
+    def start(self):
+        log = self.directory / "broker.log"
+        with log.open("a") as output:
+            self.process = subprocess.Popen([SCRIPT, self.directory, str(self.port), *self.settings],
+                                            stdin=subprocess.DEVNULL, stdout=output, stderr=output)
+        until(lambda: self.process.poll() is not None or accepts(self.port), 600)
+        if self.process.poll() is not None:
+            raise RuntimeError("the broker did not start:\n" + log.read_text()[-2000:])
+        self.topics()
+
+    def crash(self):
+        self.process.kill()
+        self.process.wait()
+
+    def close(self):
+        self.crash()
+        shutil.rmtree(self.directory, ignore_errors=True)
