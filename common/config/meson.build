@@ -1,0 +1,1 @@
+config_sources = files()

@@ -1,0 +1,19 @@
+project('outdex', 'c', version: '0.1.0', license: 'MIT', meson_version: '>=1.0',
+        default_options: ['c_std=c11', 'warning_level=2', 'buildtype=debugoptimized'])
+
+compiler = meson.get_compiler('c')
+add_project_arguments(
+    '-D_GNU_SOURCE', '-DOUTDEX_VERSION="@0@"'.format(meson.project_version()),
+    compiler.get_supported_arguments(
+        '-Wconversion', '-Wshadow', '-Wformat=2', '-Wstrict-prototypes', '-Wmissing-prototypes', '-Wvla', '-Wundef',
+        '-Wwrite-strings'),
+    language: 'c')
+
+root = include_directories('.')
+libraries = [
+    dependency('jansson', version: '>=2.14'), dependency('libpq'), dependency('rdkafka', version: '>=2.0'),
+    dependency('yaml-0.1'), dependency('libmicrohttpd'), dependency('threads'), compiler.find_library('m'),
+]
+
+subdir('common')
+subdir('tests/unit')

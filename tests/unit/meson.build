@@ -1,0 +1,1 @@
+check = dependency('check', required: false, disabler: true)
