@@ -1,0 +1,142 @@
+/* The file's top level, and the struct that the rest of outdex sees. */
+#include "common/config.h"
+
+#include "common/config/setting.h"
+
+enum {
+    MAX_INDEXES = 1000,
+    MAX_TABLES = 1000,
+    MAX_WORKERS = 64,
+};
+
+#define MAX_ROWS 1000000000000
+
+static const struct setting connection = {"url", read_connection_string, .environment = true,
+                                          .example = "postgresql://localhost/shop"};
+
+/* clang-format off */
+static const struct setting file_settings[] = {
+    {"sources", read_map, .required = true, .secret = true, .each = &connection, .check_name = check_kafka_safe_name,
+     .least = 1, .most = MAX_SOURCES, .example = "{main: \"postgresql://localhost/shop\"}"},
+    {"stores", read_map, "", .secret = true, .each = &connection, .check_name = check_kafka_safe_name,
+     .most = MAX_STORES, .example = "{main: \"postgresql://localhost/lookups\"}"},
+    {"kafka", read_section, .fields = kafka_settings, .example = "{properties: {bootstrap.servers: \"kafka:9092\"}}"},
+    {"listen", read_listen_address, "127.0.0.1:9464", .example = "127.0.0.1:9464"},
+    {"max_lag", read_duration, "60s", .example = "60s"},
+    {"max_outbox", read_integer, "50000000", .least = 1, .most = MAX_ROWS, .example = "50000000"},
+    {"backfill_rate", read_integer, "0", .most = MAX_ROWS, .example = "20000"},
+    {"workers", read_integer, "1", .least = 1, .most = MAX_WORKERS, .example = "2"},
+    {"indexes", read_map, .required = true, .each = &index_section, .check_name = check_new_identifier,
+     .most = MAX_INDEXES, .example = "{by_town: {table: customers, key: [town]}}"},
+    {"tables", read_map, "", .each = &table_section, .most = MAX_TABLES, .example = "{film: {identity: [film_id]}}"},
+    {0},
+};
+/* clang-format on */
+
+static const struct setting whole_file = {
+    .read = read_section, .fields = file_settings, .example = "sources: {main: \"postgresql://localhost/shop\"}"};
+
+static struct endpoint *endpoints_create(const json_t *list, size_t *count)
+{
+    struct endpoint *endpoints = allocate(json_array_size(list), sizeof *endpoints);
+
+    each_item (item, list)
+        endpoints[(*count)++] = (struct endpoint){.name = text_copy(member_text(item, "name")),
+                                                  .url = text_copy(member_text(item, "url")),
+                                                  .line = (int)member_integer(item, "line")};
+    return endpoints;
+}
+
+static void endpoints_destroy(struct endpoint *endpoints, size_t count)
+{
+    for (size_t at = 0; at < count; at++) {
+        free(endpoints[at].name);
+        free(endpoints[at].url);
+    }
+    free(endpoints);
+}
+
+static const struct endpoint *endpoints_find(const struct endpoint *endpoints, size_t count, const char *name)
+{
+    for (size_t at = 0; at < count; at++)
+        if (text_equal(endpoints[at].name, name))
+            return &endpoints[at];
+    return NULL;
+}
+
+static struct kafka_config *kafka_config_create(const json_t *section, int line)
+{
+    struct kafka_config *kafka = allocate(1, sizeof *kafka);
+
+    kafka->prefix = text_copy(member_text(section, "prefix"));
+    kafka->partitions = (int)member_integer(section, "partitions");
+    kafka->replication = json_object_get(section, "replication") ? (int)member_integer(section, "replication") : -1;
+    kafka->topic_config = json_incref(json_object_get(section, "topic_config"));
+    kafka->properties = json_incref(json_object_get(section, "properties"));
+    kafka->line = line;
+    return kafka;
+}
+
+static void kafka_config_destroy(struct kafka_config *kafka)
+{
+    if (!kafka)
+        return;
+    free(kafka->prefix);
+    json_decref(kafka->topic_config);
+    json_decref(kafka->properties);
+    free(kafka);
+}
+
+static struct config *config_create(const char *path, const json_t *file)
+{
+    struct config *config = allocate(1, sizeof *config);
+
+    config->path = text_copy(path);
+    config->sources = endpoints_create(json_object_get(file, "sources"), &config->source_count);
+    config->stores = endpoints_create(json_object_get(file, "stores"), &config->store_count);
+    if (json_object_get(file, "kafka"))
+        config->kafka = kafka_config_create(json_object_get(file, "kafka"), section_line(file, "kafka"));
+    config->listen = text_copy(member_text(file, "listen"));
+    config->max_lag_ms = member_integer(file, "max_lag");
+    config->max_outbox = member_integer(file, "max_outbox");
+    config->backfill_rate = member_integer(file, "backfill_rate");
+    config->workers = (int)member_integer(file, "workers");
+    config->indexes = json_incref(json_object_get(file, "indexes"));
+    config->tables = json_incref(json_object_get(file, "tables"));
+    return config;
+}
+
+struct config *config_load(const char *path, struct error *error)
+{
+    struct document *document = document_load(path, error);
+    AUTO_JSON json_t *file = NULL;
+    bool valid = document && setting_read(&whole_file, document_root(document), &file, error) &&
+                 resolve_endpoint_names(file, error);
+
+    document_destroy(document);
+    return valid ? config_create(path, file) : NULL;
+}
+
+void config_destroy(struct config *config)
+{
+    if (!config)
+        return;
+    free(config->path);
+    endpoints_destroy(config->sources, config->source_count);
+    endpoints_destroy(config->stores, config->store_count);
+    kafka_config_destroy(config->kafka);
+    free(config->listen);
+    json_decref(config->indexes);
+    json_decref(config->tables);
+    free(config);
+}
+
+const struct endpoint *config_source(const struct config *config, const char *name)
+{
+    return endpoints_find(config->sources, config->source_count, name);
+}
+
+const struct endpoint *config_store(const struct config *config, const char *name)
+{
+    return endpoints_find(config->stores, config->store_count, name);
+}

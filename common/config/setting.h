@@ -1,0 +1,67 @@
+/* Settings are declared in tables. Each names a reader, which checks a YAML node and turns it into JSON. */
+#pragma once
+
+#include "common/config/document.h"
+#include "common/config/mistake.h"
+#include "common/json.h"
+
+enum {
+    MAX_SOURCES = 256,
+    MAX_STORES = 64,
+};
+
+struct setting;
+
+/* `*value` belongs to the caller, after a failure too. */
+typedef bool setting_reader(const struct setting *setting, const struct node *node, json_t **value,
+                            struct error *error);
+
+struct setting {
+    const char *name;
+    setting_reader *read;
+    const char *fallback; /* the default, as it would be written; "" is an empty list or map */
+    const char *example;  /* of a value, for remedies */
+    bool required;
+    bool environment;    /* ${NAME} is replaced */
+    bool secret;         /* of a map whose values may hold passwords */
+    int64_t least, most; /* a number's range, or how many members there may be */
+
+    const struct setting *fields;                                        /* of a section; ends with a nameless one */
+    const struct setting *each;                                          /* how the members of a list or map are read */
+    bool (*check_name)(const char *name, int line, struct error *error); /* of a map's members */
+};
+
+bool setting_read(const struct setting *setting, const struct node *node, json_t **value, struct error *error)
+    MUST_CHECK;
+
+/* Records that the value is not `expected`, with the setting's example as the remedy. Returns false. */
+bool setting_expects(const struct setting *setting, const struct node *node, const char *expected, struct error *error);
+
+/* The line of one of a section's settings; 0 if it was left out. */
+int section_line(const json_t *section, const char *name);
+
+/* setting.c: what holds other settings. */
+setting_reader read_section; /* `fields` -> {field: value, lines} */
+setting_reader read_map;     /* the user's names -> [{name, line, <each->name>: value}], or sections with a name */
+setting_reader read_list;    /* one value stands for a list of one */
+setting_reader read_list_or_all;
+
+/* values.c */
+setting_reader read_text, read_name, read_integer, read_duration, read_listen_address;
+bool check_kafka_safe_name(const char *name, int line, struct error *error) MUST_CHECK;
+
+/* sql.c */
+setting_reader read_sql;
+
+/* endpoints.c */
+setting_reader read_connection_string;
+
+/* kafka.c */
+extern const struct setting kafka_settings[];
+
+/* indexes.c */
+extern const struct setting index_section, table_section;
+bool check_new_identifier(const char *name, int line, struct error *error) MUST_CHECK;
+
+/* Fills in, and checks, the stores of each index and the sources of each table. */
+bool resolve_endpoint_names(json_t *file, struct error *error) MUST_CHECK;
