@@ -1,1 +1,16 @@
 check = dependency('check', required: false, disabler: true)
+
+# Each name has a file test_NAME.c that defines add_tests().
+unit_tests = [
+    'config',
+    'config_mistakes',
+    'duration',
+]
+
+unit_support = static_library('unit_support', 'main.c', 'config_text.c', dependencies: [common, check],
+                              build_by_default: false)
+foreach name : unit_tests
+    test(name, executable('test_' + name, 'test_@0@.c'.format(name), link_with: unit_support,
+                          dependencies: [common, check]),
+         suite: 'unit', timeout: 300)
+endforeach

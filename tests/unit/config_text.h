@@ -1,0 +1,6 @@
+#pragma once
+
+#include "common/config.h"
+
+/* config_load() of a file with these contents. */
+struct config *config_from_bytes(const void *bytes, size_t size, struct error *error);
