@@ -1,0 +1,1 @@
+"""The benchmark. Start it with run.sh; docs/performance.md describes the method."""

@@ -1,0 +1,1 @@
+"""The peer: Kafka Connect with Debezium's PostgreSQL connector and JDBC sink."""

@@ -1,0 +1,45 @@
+<!-- Kafka Connect with Debezium's PostgreSQL connector and JDBC sink, on one class path. -->
+<project>
+  <modelVersion>4.0.0</modelVersion>
+  <groupId>outdex</groupId>
+  <artifactId>debezium-peer</artifactId>
+  <version>0</version>
+  <properties>
+    <kafka>4.3.1</kafka>
+    <debezium>3.6.0.Final</debezium>
+    <hibernate>7.2.19.Final</hibernate>
+    <log4j>2.25.4</log4j>
+  </properties>
+  <dependencies>
+    <dependency>
+      <groupId>org.apache.kafka</groupId><artifactId>connect-runtime</artifactId><version>${kafka}</version>
+    </dependency>
+    <dependency>
+      <groupId>org.apache.logging.log4j</groupId><artifactId>log4j-core</artifactId><version>${log4j}</version>
+    </dependency>
+    <dependency>
+      <groupId>org.apache.logging.log4j</groupId><artifactId>log4j-slf4j-impl</artifactId><version>${log4j}</version>
+    </dependency>
+    <dependency>
+      <groupId>io.debezium</groupId><artifactId>debezium-connector-postgres</artifactId><version>${debezium}</version>
+    </dependency>
+    <dependency>
+      <groupId>io.debezium</groupId><artifactId>debezium-connector-jdbc</artifactId><version>${debezium}</version>
+      <exclusions>
+        <!-- The sink names Hibernate's pool by a former group id. A later patch of the same series follows. -->
+        <exclusion><groupId>org.hibernate</groupId><artifactId>hibernate-agroal</artifactId></exclusion>
+        <!-- Other databases' drivers would only add to Connect's memory. -->
+        <exclusion><groupId>com.mysql</groupId><artifactId>*</artifactId></exclusion>
+        <exclusion><groupId>org.mariadb.jdbc</groupId><artifactId>*</artifactId></exclusion>
+        <exclusion><groupId>com.microsoft.sqlserver</groupId><artifactId>*</artifactId></exclusion>
+        <exclusion><groupId>com.oracle.database.jdbc</groupId><artifactId>*</artifactId></exclusion>
+      </exclusions>
+    </dependency>
+    <dependency>
+      <groupId>org.hibernate.orm</groupId><artifactId>hibernate-core</artifactId><version>${hibernate}</version>
+    </dependency>
+    <dependency>
+      <groupId>org.hibernate.orm</groupId><artifactId>hibernate-agroal</artifactId><version>${hibernate}</version>
+    </dependency>
+  </dependencies>
+</project>

@@ -1,0 +1,61 @@
+"""outdex with its default settings, through Kafka or with no broker."""
+
+import pathlib
+import subprocess
+import time
+
+from support.deployment import BINARY, Deployment
+from support.kafka import Kafka
+
+from .pipeline import PATIENCE_SECONDS, Pipeline, Setup
+from .workload import Index
+
+
+def declaration(index: Index) -> dict[str, object]:
+    settings: dict[str, object] = {"table": index.table, "key": [index.key]}
+    if index.include:
+        settings["include"] = list(index.include)
+    if index.key_expression:
+        settings["compute"] = {index.key: index.key_expression}
+    return settings
+
+
+class Outdex(Pipeline):
+    def __init__(self, setup: Setup, directory: pathlib.Path, kafka: Kafka | None) -> None:
+        super().__init__(setup)
+        self.deployment = Deployment(directory, self.store.server, kafka)
+        self.deployment.sources = {f"shard{number}": source for number, source in enumerate(self.sources)}
+        self.deployment.stores = {"main": self.store}
+        self.writers, self.reader = [source.session() for source in self.sources], self.store.session()
+
+    def prepare(self) -> None:
+        self.deployment.apply({index.name: declaration(index) for index in self.indexes})
+
+    def start(self) -> None:
+        self.deployment.start()
+        self.deployment.wait(seconds=PATIENCE_SECONDS)
+
+    def catch_up(self) -> None:
+        for token in [writer.value("select outdex.token()") for writer in self.writers]:
+            for index in self.indexes:
+                if not self.reader.value("select outdex.wait(%s, %s, %s)", index.name, token, f"{PATIENCE_SECONDS}s"):
+                    raise TimeoutError(f"{index.name} is behind:\n{self.deployment.daemons[-1].log[-2000:]}")
+
+    def close(self) -> None:
+        for session in (*self.writers, self.reader):
+            session.close()
+        self.deployment.close()
+
+    @property
+    def pid(self) -> int:
+        return self.deployment.daemons[-1].process.pid
+
+    def measure_command(self, *arguments: str) -> tuple[float, float]:
+        """Its seconds and peak MiB. A child of ours would inherit Python's peak, hence GNU time in between."""
+        start = time.perf_counter()
+        done = subprocess.run(["/usr/bin/time", "--format=%M", BINARY, *arguments, "-c", self.deployment.file],
+                              capture_output=True, text=True, timeout=PATIENCE_SECONDS)
+        elapsed = time.perf_counter() - start
+        if done.returncode:
+            raise RuntimeError(f"outdex {' '.join(arguments)} failed:\n{done.stdout}{done.stderr}")
+        return elapsed, int(done.stderr.split()[-1]) / 1024

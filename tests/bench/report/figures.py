@@ -1,0 +1,99 @@
+"""Which samples are shown, and against what."""
+
+import dataclasses
+import statistics
+
+from ..results import Results
+
+LABELS = {"debezium": "Debezium", "limit": "PostgreSQL alone", "image": "`jsonb` trigger", "small": "a tenth the rows",
+          "nothing": "no capture", "scan": "shards, unindexed", "native": "shards, each indexed"}
+RATES = ("rows/s", "updates/s", "tps")  # in every other unit, less is better
+
+
+def number(value: float) -> str:
+    """Three significant digits, and no exponent."""
+    rounded = float(f"{value:.3g}")
+    return f"{rounded:,.0f}" if abs(rounded) >= 100 else f"{rounded:f}".rstrip("0").rstrip(".")
+
+
+@dataclasses.dataclass(frozen=True)
+class Spread:
+    median: float
+    least: float
+    most: float
+
+    def __str__(self) -> str:
+        extremes = f" ({number(self.least)}–{number(self.most)})" if self.least != self.most else ""
+        return number(self.median) + extremes
+
+
+def spread(results: Results, scenario: str, contender: str | None, measure: str) -> Spread | None:
+    values = results.get(scenario, {}).get("samples", {}).get(contender, {}).get(measure)
+    return Spread(statistics.median(values), min(values), max(values)) if values else None
+
+
+@dataclasses.dataclass(frozen=True)
+class Figure:
+    title: str
+    unit: str
+    scenario: str
+    measure: str
+    other: str | None = "debezium"
+    ours: str = "outdex"
+    aim: str = ""  # the target, then the goal
+
+    def spreads(self, results: Results) -> tuple[Spread | None, Spread | None]:
+        return (spread(results, self.scenario, self.ours, self.measure),
+                spread(results, self.scenario, self.other, self.measure))
+
+
+HEADLINE = (
+    Figure("Drain inserts", "rows/s", "drain", "inserts", aim="≥ 3, 10"),
+    Figure("Drain updates that move the key", "rows/s", "drain", "moves", aim="≥ 3, 10"),
+    Figure("Drain inserts, against `INSERT … SELECT`", "rows/s", "drain", "inserts", "limit", aim="≥ 0.4, 0.8"),
+    Figure("Commit to queryable, p99", "ms", "latency", "p99", aim="≤ 1, 0.5"),
+    Figure("Peak memory while draining", "MiB", "drain", "memory", aim="≤ 0.1, 0.033"),
+    Figure("Time added to a one-row `UPDATE`", "µs", "capture", "added", "image", aim="≤ 1.25, 0.5"),
+    Figure("Rebuild by replay, against `CREATE TABLE AS`", "s", "rebuild", "seconds", "limit", "rebuild", "≤ 2, 1.2"),
+    Figure("Time for each record", "µs", "scale", "microseconds", "small", "large", "≤ 1.5, 1.2"),
+    Figure("Idle CPU of the process", "% of a core", "idle", "idle_cpu", aim="≤ 3%, 0.5% of a core"),
+)
+
+FURTHER = (
+    Figure("Commit to queryable, median", "ms", "latency", "p50"),
+    Figure("No broker: drain inserts", "rows/s", "drain", "inserts", ours="direct"),
+    Figure("No broker: drain updates that move the key", "rows/s", "drain", "moves", ours="direct"),
+    Figure("No broker: commit to queryable, p99", "ms", "latency", "p99", ours="direct"),
+    Figure("No broker: peak memory", "MiB", "drain", "memory", ours="direct"),
+    Figure("First backfill", "rows/s", "backfill", "rows"),
+    Figure("Ten hot rows, first write to last entry", "updates/s", "hot", "updates"),
+    Figure("Ten hot rows, behind after the last write", "ms", "hot", "behind"),
+    Figure("Array of ten, one element changed", "rows/s", "array", "rows", None),
+    Figure("Five indexes on one table", "rows/s", "five", "rows"),
+    Figure("100 tables: drain inserts", "rows/s", "tables", "rows"),
+    Figure("100 tables: peak memory", "MiB", "tables", "memory"),
+    Figure("100 tables: idle CPU of the process", "% of a core", "tables", "idle_cpu"),
+    Figure("100 tables: idle CPU of its PostgreSQL backends", "% of a core", "tables", "idle_server_cpu"),
+    Figure("Idle CPU of its PostgreSQL backends", "% of a core", "idle", "idle_server_cpu"),
+    Figure("The application's pgbench", "tps", "pgbench", "transactions", "nothing"),
+    Figure("The application's pgbench", "tps", "pgbench", "transactions"),
+    Figure("Behind when pgbench ends", "ms", "pgbench", "behind"),
+    Figure("A one-row `UPDATE` with no trigger", "µs", "capture", "bare", None),
+    Figure("Peak memory of `rebuild`", "MiB", "rebuild", "memory", None, "rebuild"),
+    Figure("Peak memory of the daemon during `rebuild`", "MiB", "rebuild", "daemon_memory", None, "rebuild"),
+    Figure("Time of `verify`", "s", "rebuild", "seconds", None, "verify"),
+    Figure("Peak memory of `verify`", "MiB", "rebuild", "memory", None, "verify"),
+)
+
+LOOKUPS = (
+    Figure("Lookup by key in SQL", "ms", "lookup", "milliseconds", "scan"),
+    Figure("Lookup by key in SQL", "ms", "lookup", "milliseconds", "native"),
+    Figure("`outdex get`, with the process's start", "ms", "lookup", "milliseconds", None, "get"),
+)
+
+# Scenarios that are shown whole, a contender to a row: measure -> heading.
+SHAPE_COLUMNS = {"inserts": "Drain inserts, rows/s", "other_column": "Update of `balance`, µs a row to drain",
+                 "bytes": "Bytes an entry", "read_partial": "Read name and email, ms",
+                 "read_full": "Read whole rows, ms"}
+PEER_COLUMNS = {"inserts": "Drain inserts, rows/s", "p50": "Median latency, ms", "p99": "p99 latency, ms",
+                "idle_cpu": "Idle CPU, % of a core"}

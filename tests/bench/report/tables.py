@@ -1,0 +1,59 @@
+"""The results as Markdown. What was not measured is left out."""
+
+import collections
+from collections.abc import Sequence
+
+from ..results import Results
+from . import figures
+from .figures import Figure
+
+
+def sections(results: Results) -> dict[str, str]:
+    return {
+        "headline": comparison(results, figures.HEADLINE),
+        "further": comparison(results, figures.FURTHER),
+        "lookups": comparison(results, figures.LOOKUPS),
+        "shapes": grid(results, "shapes", "Shape", figures.SHAPE_COLUMNS),
+        "peer": grid(results, "peer", "Settings", figures.PEER_COLUMNS),
+        "conditions": conditions(results),
+    }
+
+
+def markdown(headings: list[str], rows: list[list[str]]) -> str:
+    lines = [headings, ["---"] * len(headings), *rows] if rows else []
+    return "\n".join(f"| {' | '.join(cells[:len(headings)])} |" for cells in lines)
+
+
+def comparison(results: Results, shown: Sequence[Figure]) -> str:
+    headings = ["Measure", "outdex", "Against", "Its figure", "Ratio"]
+    if any(figure.aim for figure in shown):
+        headings.append("Target, goal")
+    return markdown(headings, [cells for figure in shown if (cells := row(results, figure))])
+
+
+def row(results: Results, figure: Figure) -> list[str] | None:
+    ours, other = figure.spreads(results)
+    if not ours and not (other and figure.other == "debezium" and figure.ours == "outdex"):
+        return None
+    ratio = ""
+    if ours and other and other.median > 0:
+        ratio = figures.number(ours.median / other.median)
+        lost = ours.median < other.median if figure.unit in figures.RATES else ours.median > other.median
+        if lost and figure.other == "debezium":
+            ratio += ", **Debezium wins**"
+    return [f"{figure.title}, {figure.unit}", str(ours or ""), figures.LABELS[figure.other] if other else "",
+            str(other or ""), ratio, figure.aim]
+
+
+def grid(results: Results, scenario: str, corner: str, columns: dict[str, str]) -> str:
+    contenders = results.get(scenario, {}).get("samples", {})
+    return markdown([corner, *columns.values()],
+                    [[name, *(str(figures.spread(results, scenario, name, measure)) for measure in columns)]
+                     for name in contenders])
+
+
+def conditions(results: Results) -> str:
+    groups = collections.defaultdict(list)
+    for name, entry in results.items():
+        groups[f"{entry['date']}, {entry['machine']}, `--rows {entry['rows']} --runs {entry['runs']}`"].append(name)
+    return "\n".join(f"- {text}: {', '.join(names)}." for text, names in groups.items())

@@ -1,0 +1,125 @@
+"""The servers that all sides share, and the alternation of runs."""
+
+import contextlib
+import functools
+import pathlib
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Sequence
+
+from support.kafka import Broker
+from support.postgres import ADMIN, Database, Postgres
+
+from .debezium.connect import Connect
+from .debezium.pipeline import Debezium
+from .debezium.settings import Tuning
+from .outdex import Outdex
+from .pipeline import Pipeline, Setup
+from .workload import Customers, Index
+
+OUTDEX, DIRECT, DEBEZIUM = SIDES = ("outdex", "direct", "debezium")
+POSTGRES_SETTINGS = {
+    "fsync": "on", "synchronous_commit": "on", "wal_level": "logical", "shared_buffers": "1GB",
+    "max_wal_size": "8GB", "checkpoint_timeout": "30min",
+    "logical_decoding_work_mem": "512MB",  # so that Debezium's backlog is not spilled to disk
+}
+# Rows of each untimed run. On two cores Connect's rate climbs for some 800,000 records. The broker is a JVM too.
+WARM_UPS = {OUTDEX: (20_000,), DEBEZIUM: (100_000,) * 4, DIRECT: ()}
+
+Measures = dict[str, float]
+Samples = dict[str, dict[str, list[float]]]  # contender -> measure -> one value for each run
+
+
+class Rig(contextlib.ExitStack):
+    """Starts each server when it is first needed."""
+
+    def __init__(self, rows: int, runs: int, sides: Sequence[str]) -> None:
+        super().__init__()
+        self.rows, self.runs, self.sides = rows, runs, sides
+        self.worker: Connect | None = None
+        self.warm: set[str] = set()
+
+    @functools.cached_property
+    def postgres(self) -> Postgres:
+        return self.enter_context(contextlib.closing(Postgres(**POSTGRES_SETTINGS)))
+
+    @functools.cached_property
+    def kafka(self) -> Broker:
+        return self.enter_context(contextlib.closing(Broker()))
+
+    def directory(self) -> pathlib.Path:
+        return pathlib.Path(self.enter_context(tempfile.TemporaryDirectory(prefix="outdex-bench-")))
+
+    def connect(self, collector: str) -> Connect:
+        if self.worker and self.worker.collector != collector:
+            self.worker.close()
+            self.worker = None
+            self.warm.discard(DEBEZIUM)
+        if not self.worker:
+            worker = Connect(self.directory(), self.kafka.address, collector)
+            self.worker = self.enter_context(contextlib.closing(worker))
+            self.worker.await_ready()
+        return self.worker
+
+    def warm_up(self, side: str, tuning: Tuning) -> None:
+        if side == DEBEZIUM:
+            self.connect(tuning.collector)
+        if side in self.warm:
+            return
+        self.warm.add(side)
+        for rows in WARM_UPS[side]:
+            customers = Customers(min(self.rows, rows))
+            with self.pipeline(side, [customers.schema], [customers.by_town], tuning=tuning) as pipeline:
+                pipeline.drain(customers.insert, customers.rows)
+                pipeline.drain(customers.move(1), customers.rows)
+
+    @contextlib.contextmanager
+    def pipeline(self, side: str, shards: list[str], indexes: list[Index], start: bool = True,
+                 tuning: Tuning = Tuning()) -> Iterator[Pipeline]:
+        """New databases and topics for one run. `shards` has the SQL that sets up each source."""
+        self.warm_up(side, tuning)
+        with contextlib.ExitStack() as stack:
+            store, *sources = [stack.enter_context(self.database(sql)) for sql in ("", *shards)]
+            setup = Setup(sources, store, indexes)
+            if side == DEBEZIUM:
+                pipeline: Pipeline = Debezium(setup, self.kafka, self.connect(tuning.collector), tuning)
+            else:
+                pipeline = Outdex(setup, self.directory(), self.kafka if side == OUTDEX else None)
+            if side != DIRECT:
+                stack.callback(self.delete_topics, set(self.kafka.topics()))
+            stack.callback(pipeline.close)
+            pipeline.prepare()
+            if start:
+                pipeline.start()
+            yield pipeline
+
+    @contextlib.contextmanager
+    def database(self, sql: str) -> Iterator[Database]:
+        database = self.postgres.new_database()
+        if sql:
+            database.run(sql)
+            database.run("vacuum analyze", role=ADMIN)
+        yield database
+        self.postgres.admin(f"drop database {database.name} with (force)")
+
+    def delete_topics(self, keep: set[str]) -> None:
+        """Or the broker would compact them during somebody else's run."""
+        if topics := [name for name in self.kafka.topics() if name not in keep and not name.startswith("__")]:
+            self.kafka.administer("delete_topics", topics)
+
+    def alternate(self, trials: dict[str, Callable[[], Measures]]) -> Samples:
+        """Runs each contender once in a round, and reverses their order from round to round."""
+        samples: Samples = {name: {} for name in trials}
+        for run in range(self.runs):
+            for name in reversed(trials) if run % 2 else trials:
+                start = time.monotonic()
+                measures = trials[name]()
+                for measure, value in measures.items():
+                    samples[name].setdefault(measure, []).append(float(f"{value:.5g}"))
+                shown = ", ".join(f"{measure} {value:,.2f}" for measure, value in measures.items())
+                print(f"  run {run + 1}, {name}: {shown} ({time.monotonic() - start:.0f} s)", file=sys.stderr)
+        return samples
+
+    def each_side(self, trial: Callable[["Rig", str], Measures], *sides: str) -> dict[str, Callable[[], Measures]]:
+        return {side: functools.partial(trial, self, side) for side in sides if side in self.sides}

@@ -1,0 +1,110 @@
+"""How fast a backlog is worked off, in rows a second."""
+
+import functools
+
+from .. import meters
+from ..rig import DEBEZIUM, DIRECT, OUTDEX, Measures, Rig, Samples
+from ..workload import Customers, Index, scatter
+
+ACTORS_IN_A_FILM = 10
+TABLES = 100
+
+
+def drain(rig: Rig) -> Samples:
+    """inserts, then updates that move the key; against Debezium and a bare INSERT ... SELECT"""
+    return rig.alternate({"limit": lambda: bare_insert(rig)} | rig.each_side(drain_once, OUTDEX, DEBEZIUM, DIRECT))
+
+
+def drain_once(rig: Rig, side: str) -> Measures:
+    customers = Customers(rig.rows)
+    with rig.pipeline(side, [customers.schema], [customers.by_town]) as pipeline:
+        inserts = pipeline.drain(customers.insert, customers.rows)
+        pipeline.vacuum()
+        moves = pipeline.drain(customers.move(1), customers.rows)
+        return {"inserts": inserts, "moves": moves, "memory": meters.peak_mebibytes(pipeline.pid)}
+
+
+def bare_insert(rig: Rig) -> Measures:
+    customers = Customers(rig.rows)
+    entries = customers.by_town.definition
+    with rig.database(customers.filled) as database, database.session() as session:
+        session.run(f"create table entries as {entries} with no data; create index on entries (town)")
+        rig.postgres.admin("checkpoint")
+        return {"inserts": customers.rows / meters.seconds(lambda: session.run(f"insert into entries {entries}"))}
+
+
+def scale(rig: Rig) -> Samples:
+    """the time for each record, with ten times the rows in table, index and backlog"""
+    def trial(rows: int) -> Measures:
+        customers = Customers(rows)
+        with rig.pipeline(OUTDEX, [customers.filled], [customers.by_town]) as pipeline:
+            pipeline.vacuum()
+            return {"microseconds": 1e6 / pipeline.drain(customers.move(1), rows)}
+
+    return rig.alternate({"small": functools.partial(trial, rig.rows // 10),
+                          "large": functools.partial(trial, rig.rows)})
+
+
+def backfill(rig: Rig) -> Samples:
+    """the first backfill, against Debezium's snapshot"""
+    def trial(rig: Rig, side: str) -> Measures:
+        customers = Customers(rig.rows // 2)
+        with rig.pipeline(side, [customers.filled], [customers.by_town], start=False) as pipeline:
+            rig.postgres.admin("checkpoint")
+            elapsed = meters.seconds(pipeline.start)
+            pipeline.check()
+            return {"rows": customers.rows / elapsed}
+
+    return rig.alternate(rig.each_side(trial, OUTDEX, DEBEZIUM))
+
+
+def array(rig: Rig) -> Samples:
+    """an array key of ten elements, one of which changes"""
+    films = rig.rows // 25
+
+    def actor(seed: int) -> str:
+        return f"'Actor ' || {scatter('id', seed, films)}"
+
+    def recast(first: int, last: int) -> str:
+        return f"update films set actors[1] = {actor(-1)} where id between {first} and {last}"
+
+    def trial(rig: Rig, side: str) -> Measures:
+        schema = f"""create table films (id bigint primary key, title text, actors text[]);
+                     insert into films select id, 'Film ' || id, array[{', '.join(map(actor, range(ACTORS_IN_A_FILM)))}]
+                     from generate_series(1::bigint, {films}) id"""
+        index = Index("films_by_actor", "films", "actor", ("title",), key_expression="unnest(actors)")
+        with rig.pipeline(side, [schema], [index]) as pipeline:
+            pipeline.vacuum()
+            return {"rows": pipeline.drain(recast, films)}
+
+    # The JDBC sink writes one row for each message, so it cannot keep this table.
+    return rig.alternate(rig.each_side(trial, OUTDEX))
+
+
+def five(rig: Rig) -> Samples:
+    """five indexes on one table"""
+    def trial(rig: Rig, side: str) -> Measures:
+        customers = Customers(rig.rows // 10)
+        indexes = [Index(f"customers_by_{key}", "customers", key)
+                   for key in ("town", "name", "email", "phone", "postcode")]
+        with rig.pipeline(side, [customers.schema], indexes) as pipeline:
+            return {"rows": pipeline.drain(customers.insert, customers.rows)}
+
+    return rig.alternate(rig.each_side(trial, OUTDEX, DEBEZIUM))
+
+
+def tables(rig: Rig) -> Samples:
+    """100 tables with an index each"""
+    each = [Customers(rig.rows // 10 // TABLES, f"customers{number}") for number in range(TABLES)]
+
+    def insert(first: int, last: int) -> str:
+        return "".join(table.insert((first - 1) // TABLES + 1, last // TABLES) for table in each)
+
+    def trial(rig: Rig, side: str) -> Measures:
+        schema = "".join(table.schema for table in each)
+        with rig.pipeline(side, [schema], [table.by_town for table in each]) as pipeline:
+            idle = pipeline.idle_cpu()
+            rate = pipeline.drain(insert, sum(table.rows for table in each))
+            return {"rows": rate, "memory": meters.peak_mebibytes(pipeline.pid)} | idle
+
+    return rig.alternate(rig.each_side(trial, OUTDEX, DEBEZIUM))
