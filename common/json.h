@@ -8,14 +8,14 @@
 #include <string.h>
 
 /* Loops that declare their own variables. `break` and `continue` work as usual. */
-#define each_item(item, array)                                                                          \
-    for (json_t *item##_array = (json_t *)(array), *item = NULL; item##_array; item##_array = NULL)     \
+#define each_item(item, array)                                                                      \
+    for (json_t *item##_array = (json_t *)(array), *item = NULL; item##_array; item##_array = NULL) \
         for (size_t item##_at = 0; (item = json_array_get(item##_array, item##_at)) != NULL; item##_at++)
 
-#define each_member(name, value, object)                                                                \
+#define each_member(name, value, object)                                                                    \
     for (json_t *value##_object = (json_t *)(object), *value = NULL; value##_object; value##_object = NULL) \
-        for (const char *name = json_object_iter_key(json_object_iter(value##_object));                 \
-             name && (value = json_object_iter_value(json_object_key_to_iter(name))) != NULL;           \
+        for (const char *name = json_object_iter_key(json_object_iter(value##_object));                     \
+             name && (value = json_object_iter_value(json_object_key_to_iter(name))) != NULL;               \
              name = json_object_iter_key(json_object_iter_next(value##_object, json_object_key_to_iter(name))))
 
 static inline const char *member_text(const json_t *object, const char *name)

@@ -1,0 +1,144 @@
+#include "cli/command.h"
+#include "common/json.h"
+#include "common/schema.h"
+#include "common/wire.h"
+
+#include <getopt.h>
+#include <librdkafka/rdkafka.h>
+#include <microhttpd.h>
+#include <yaml.h>
+
+enum {
+    MOST_FLAGS = 24
+};
+
+static const struct command *const commands[] = {
+    &apply_command, &run_command, &wait_command, &rebuild_command, &uninstall_command,
+};
+
+static void print_version(void)
+{
+    printf("outdex %s\nschema version %d, message format %s\n", OUTDEX_VERSION, SCHEMA_VERSION, WIRE_FORMAT);
+    printf("libpq %d.%d, librdkafka %s, jansson %s, libyaml %s, libmicrohttpd %s\n", PQlibVersion() / 10000,
+           PQlibVersion() % 10000, rd_kafka_version_str(), jansson_version_str(), yaml_get_version_string(),
+           MHD_get_version());
+}
+
+static void print_commands(FILE *out)
+{
+    fputs("outdex: global secondary indexes for PostgreSQL\n\nUsage: outdex COMMAND [OPTION...]\n\n", out);
+    for (size_t i = 0; i < COUNT_OF(commands); i++)
+        fprintf(out, "  %-10s %s\n", commands[i]->name, commands[i]->summary);
+    fputs("\n`outdex COMMAND --help` lists a command's options, and `outdex --version` the versions.\n"
+          "Exit status: 0 fine, 1 the answer is no, 2 wrong usage or file, 3 a server could not be used.\n",
+          out);
+}
+
+static void print_help(const struct command *command)
+{
+    printf("Usage: outdex %s [OPTION...] %s\n\n%s.\n\n", command->name, command->arguments ? command->arguments : "",
+           command->summary);
+    printf("  %-26s %s\n", "-c, --config FILE", "the file (default: $OUTDEX_CONFIG, then ./outdex.yaml)");
+    for (const struct flag *flag = command->flags; flag->name; flag++) {
+        AUTO_FREE char *form = text_format("--%s %s", flag->name, flag->value ? flag->value : "");
+
+        printf("  %-26s %s\n", form, flag->help);
+    }
+}
+
+static bool add_text(json_t *container, const char *name, const char *text, struct error *error)
+{
+    json_t *value = text ? json_string(text) : json_true();
+
+    if (!value)
+        return error_set(error, ERROR_USAGE, "an argument is not UTF-8; give it in that encoding");
+    return (name ? json_object_set_new(container, name, value) : json_array_append_new(container, value)) == 0;
+}
+
+static bool parse_words(const struct command *command, int count, char **words, struct invocation *invocation,
+                        struct error *error)
+{
+    struct option options[MOST_FLAGS] = {{"config", required_argument, NULL, 'c'}, {"help", no_argument, NULL, 'h'}};
+    int found = 0, which = 0;
+
+    for (size_t i = 0; command->flags[i].name; i++)
+        options[i + 2] = (struct option){command->flags[i].name, command->flags[i].value != NULL, NULL, 0};
+    opterr = 0;
+    while ((found = getopt_long(count, words, ":c:h", options, &which)) != -1) {
+        if (found == ':')
+            return error_set(error, ERROR_USAGE, "%s needs a value", words[optind - 1]);
+        if (found == '?' && optopt)
+            return error_set(error, ERROR_USAGE, "there is no option -%c; put -- before such a value", optopt);
+        if (found == '?')
+            return error_set(error, ERROR_USAGE, "%s has no option %s", command->name, words[optind - 1]);
+        if (!add_text(invocation->flags, options[found ? found == 'h' : which].name, optarg, error))
+            return false;
+    }
+    if (optind < count && !command->arguments)
+        return error_set(error, ERROR_USAGE, "%s takes no argument, but got \"%s\"", command->name, words[optind]);
+    for (int i = optind; i < count; i++)
+        if (!add_text(invocation->arguments, NULL, words[i], error))
+            return false;
+    return true;
+}
+
+static int report(const char *path, const struct error *error)
+{
+    if (!*error->message)
+        return (int)error->kind;
+    fflush(stdout);
+    if (error->line)
+        fprintf(stderr, "outdex: %s, line %d: %s\n", path, error->line, error->message);
+    else
+        fprintf(stderr, "outdex: %s\n", error->message);
+    if (*error->remedy)
+        fprintf(stderr, "  %s%s\n", error->remedy, error->remedy[strlen(error->remedy) - 1] == '.' ? "" : ".");
+    return (int)error->kind;
+}
+
+static int execute(const struct command *command, int count, char **words)
+{
+    AUTO_JSON json_t *flags = json_object();
+    AUTO_JSON json_t *arguments = json_array();
+    struct invocation invocation = {.flags = flags, .arguments = arguments};
+    struct error error = {0};
+
+    if (!parse_words(command, count, words, &invocation, &error)) {
+        error_record_remedy(&error, "See `outdex %s --help`", command->name);
+        return report(NULL, &error);
+    }
+    if (member_flag(flags, "help")) {
+        print_help(command);
+        return 0;
+    }
+    const char *path = member_text(flags, "config") ? member_text(flags, "config") : getenv("OUTDEX_CONFIG");
+    if (!path || !*path)
+        path = "outdex.yaml";
+
+    struct config *config = config_load(path, &error);
+    invocation.config = config;
+    bool succeeded = config && command->run(&invocation, &error);
+    config_destroy(config);
+    return succeeded ? 0 : report(path, &error);
+}
+
+int main(int count, char **words)
+{
+    if (count < 2) {
+        print_commands(stderr);
+        return ERROR_USAGE;
+    }
+    for (size_t i = 0; i < COUNT_OF(commands); i++)
+        if (text_equal(words[1], commands[i]->name))
+            return execute(commands[i], count - 1, words + 1);
+    if (text_equal(words[1], "--version")) {
+        print_version();
+        return 0;
+    }
+    if (text_equal(words[1], "--help") || text_equal(words[1], "-h") || text_equal(words[1], "help")) {
+        print_commands(stdout);
+        return 0;
+    }
+    fprintf(stderr, "outdex: there is no command \"%s\"\n  The command comes first: see `outdex --help`.\n", words[1]);
+    return ERROR_USAGE;
+}

@@ -1,0 +1,17 @@
+/* One line of progress, with the time left, on stderr if that is a terminal. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* Zero is one that has shown nothing yet. */
+struct progress {
+    int64_t began_at, began_with, shown_at;
+};
+
+/* A total of 0 is unknown. */
+void progress_show(struct progress *progress, const char *activity, int64_t done, int64_t total);
+/* Wipes the line. */
+void progress_finish(struct progress *progress);
+
+#define AUTO_PROGRESS __attribute__((cleanup(progress_finish)))

@@ -1,0 +1,50 @@
+#include "common/buffer.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+static void make_room(struct buffer *buffer, size_t more)
+{
+    size_t needed = buffer->length + more + 1;
+
+    if (buffer->data && needed <= buffer->capacity)
+        return;
+    buffer->capacity = needed + needed / 2;
+    buffer->data = reallocate(buffer->data, buffer->capacity, 1);
+}
+
+void buffer_append(struct buffer *buffer, const void *data, size_t length)
+{
+    make_room(buffer, length);
+    if (length)
+        memcpy(buffer->data + buffer->length, data, length);
+    buffer->length += length;
+    buffer->data[buffer->length] = '\0';
+}
+
+void buffer_printf(struct buffer *buffer, const char *format, ...)
+{
+    va_list arguments;
+
+    va_start(arguments, format);
+    size_t length = (size_t)vsnprintf(NULL, 0, format, arguments);
+    va_end(arguments);
+    make_room(buffer, length);
+    va_start(arguments, format);
+    vsnprintf(buffer->data + buffer->length, length + 1, format, arguments);
+    va_end(arguments);
+    buffer->length += length;
+}
+
+void buffer_truncate(struct buffer *buffer, size_t length)
+{
+    buffer->length = length;
+    if (buffer->data)
+        buffer->data[length] = '\0';
+}
+
+void buffer_finish(struct buffer *buffer)
+{
+    free(buffer->data);
+    *buffer = (struct buffer){0};
+}

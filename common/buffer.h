@@ -1,0 +1,42 @@
+/* Bytes: borrowed, and growing. */
+#pragma once
+
+#include "common/memory.h"
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <string.h>
+
+/* NULL data is "none", which differs from empty. */
+struct bytes {
+    const char *data;
+    size_t length;
+};
+
+static inline struct bytes bytes_of(const char *text)
+{
+    return (struct bytes){text, text ? strlen(text) : 0};
+}
+
+static inline bool bytes_equal(struct bytes one, struct bytes other)
+{
+    return one.length == other.length && (one.length == 0 || memcmp(one.data, other.data, one.length) == 0);
+}
+
+/* Zero is an empty buffer. Once written to, `data` ends in a NUL that `length` does not count. */
+struct buffer {
+    char *data;
+    size_t length, capacity;
+};
+
+void buffer_append(struct buffer *buffer, const void *data, size_t length);
+void buffer_printf(struct buffer *buffer, const char *format, ...) PRINTF_LIKE(2, 3);
+void buffer_truncate(struct buffer *buffer, size_t length);
+void buffer_finish(struct buffer *buffer);
+
+static inline struct bytes buffer_bytes(const struct buffer *buffer)
+{
+    return (struct bytes){buffer->data, buffer->length};
+}
+
+#define AUTO_BUFFER __attribute__((cleanup(buffer_finish)))

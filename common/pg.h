@@ -1,0 +1,120 @@
+/* A PostgreSQL connection whose every wait has a deadline, and whose settings are pinned, so that a value has the
+ * same text in every session. Behind a transaction pooler it keeps no state in the session. */
+#pragma once
+
+#include "common/buffer.h"
+#include "common/error.h"
+
+#include <inttypes.h>
+#include <libpq-fe.h>
+#include <stdio.h>
+
+enum {
+    PG_BRIEF_SECONDS = 15, /* the deadline unless another is set */
+    PG_BATCH_SECONDS = 120,
+    PG_BULK_SECONDS = 24 * 3600, /* for one statement over a whole table */
+};
+
+struct pg;
+
+/* `purpose` shows in pg_stat_activity. Returns NULL on failure. */
+struct pg *pg_open(const char *url, const char *purpose, struct error *error) MUST_CHECK;
+void pg_close(struct pg *pg);
+bool pg_is_pooled(const struct pg *pg);
+
+/* Changes a setting for the life of the connection. Not inside a transaction. */
+bool pg_pin(struct pg *pg, const char *name, const char *value, struct error *error) MUST_CHECK;
+/* For a connection that repeats its statements: each is planned once, and never as a scan, since the table that it
+ * was planned on may have been empty. */
+bool pg_reuse_plans(struct pg *pg, struct error *error) MUST_CHECK;
+/* Sets the deadline of each later statement, and returns the one before. */
+int pg_set_deadline(struct pg *pg, int seconds);
+
+bool pg_begin(struct pg *pg, struct error *error) MUST_CHECK;
+bool pg_commit(struct pg *pg, struct error *error) MUST_CHECK;
+/* Does nothing outside a transaction. If it fails, so will the next call. */
+void pg_rollback(struct pg *pg);
+/* Any number of statements, with no parameters. */
+bool pg_script(struct pg *pg, const char *sql, struct error *error) MUST_CHECK;
+
+struct pg_statement {
+    const char *sql;
+    int count;
+    const char *const *values;
+    const int *lengths, *formats; /* NULL if all values are text */
+    bool binary_result;
+    int deadline_seconds;                               /* 0: the connection's */
+    void (*on_row)(void *context, const PGresult *row); /* if set, rows are not gathered in the result */
+    void *context;
+};
+
+/* The three forms of result. NULL or false is failure. JSON is read from the first value; SQL's NULL, or no row,
+ * gives JSON's null. */
+PGresult *pg_execute(struct pg *pg, const struct pg_statement *statement, struct error *error) MUST_CHECK;
+bool pg_execute_only(struct pg *pg, const struct pg_statement *statement, struct error *error) MUST_CHECK;
+json_t *pg_execute_json(struct pg *pg, const struct pg_statement *statement, struct error *error) MUST_CHECK;
+
+/* The same, given the SQL and then its parameters as text: pg_run(pg, error, "select f($1)", name). */
+#define pg_query(pg, error, ...) pg_execute(pg, PG_STATEMENT(__VA_ARGS__), error)
+#define pg_run(pg, error, ...) pg_execute_only(pg, PG_STATEMENT(__VA_ARGS__), error)
+#define pg_json(pg, error, ...) pg_execute_json(pg, PG_STATEMENT(__VA_ARGS__), error)
+
+#define PG_WORDS(...) ((const char *const[]){__VA_ARGS__})
+#define PG_STATEMENT(...) \
+    pg_statement_of(&(struct pg_statement){0}, PG_WORDS(__VA_ARGS__), sizeof PG_WORDS(__VA_ARGS__))
+/* An integer as a parameter. The text lives to the end of the enclosing block. */
+#define PG_INTEGER(value) pg_integer_text((char[24]){0}, (int64_t)(value))
+#define PG_BOOLEAN(value) ((value) ? "t" : "f")
+
+static inline struct pg_statement *pg_statement_of(struct pg_statement *statement, const char *const *words,
+                                                   size_t size)
+{
+    *statement = (struct pg_statement){.sql = words[0], .count = (int)(size / sizeof *words) - 1, .values = words + 1};
+    return statement;
+}
+
+static inline const char *pg_integer_text(char text[static 24], int64_t value)
+{
+    snprintf(text, 24, "%" PRId64, value);
+    return text;
+}
+
+/* NULL for SQL's NULL. The others read that as none, 0 and false. */
+static inline const char *pg_text(const PGresult *result, int row, int column)
+{
+    return PQgetisnull(result, row, column) ? NULL : PQgetvalue(result, row, column);
+}
+
+static inline struct bytes pg_bytes(const PGresult *result, int row, int column)
+{
+    return (struct bytes){pg_text(result, row, column), (size_t)PQgetlength(result, row, column)};
+}
+
+static inline int64_t pg_integer(const PGresult *result, int row, int column)
+{
+    return strtoll(PQgetvalue(result, row, column), NULL, 10);
+}
+
+static inline bool pg_boolean(const PGresult *result, int row, int column)
+{
+    return *PQgetvalue(result, row, column) == 't';
+}
+
+/* Whether the statement gave way to another session's lock, as ours do early, and is worth trying again. */
+static inline bool pg_gave_way(const struct error *error)
+{
+    return error_is(error, "55P03") || error_is(error, "40P01");
+}
+
+static inline void pg_close_at_exit(struct pg **pg)
+{
+    pg_close(*pg);
+}
+
+static inline void pg_clear_at_exit(PGresult **result)
+{
+    PQclear(*result);
+}
+
+#define AUTO_PG __attribute__((cleanup(pg_close_at_exit)))
+#define AUTO_RESULT __attribute__((cleanup(pg_clear_at_exit)))

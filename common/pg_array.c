@@ -1,0 +1,43 @@
+#include "common/pg_array.h"
+
+#include <endian.h>
+
+/* The header is five words: dimensions, flags, element type, count and lower bound. */
+enum {
+    COUNT_AT = 3 * sizeof(uint32_t)
+};
+
+void pg_array_start(struct buffer *array, enum pg_element element)
+{
+    const uint32_t header[] = {htobe32(1), 0, htobe32(element), 0, htobe32(1)};
+
+    buffer_truncate(array, 0);
+    buffer_append(array, header, sizeof header);
+}
+
+size_t pg_array_count(struct bytes array)
+{
+    uint32_t count = 0;
+
+    if (array.length >= COUNT_AT + sizeof count) /* the server sends an empty array with no dimension */
+        memcpy(&count, array.data + COUNT_AT, sizeof count);
+    return be32toh(count);
+}
+
+void pg_array_add(struct buffer *array, struct bytes value)
+{
+    uint32_t count = htobe32((uint32_t)pg_array_count(buffer_bytes(array)) + 1);
+    uint32_t length = value.data ? htobe32((uint32_t)value.length) : UINT32_MAX;
+
+    memcpy(array->data + COUNT_AT, &count, sizeof count);
+    buffer_append(array, &length, sizeof length);
+    if (value.data)
+        buffer_append(array, value.data, value.length);
+}
+
+void pg_array_add_bigint(struct buffer *array, int64_t value)
+{
+    uint64_t encoded = htobe64((uint64_t)value);
+
+    pg_array_add(array, (struct bytes){(const char *)&encoded, sizeof encoded});
+}

@@ -1,0 +1,122 @@
+#include "common/task.h"
+
+#include "common/clock.h"
+
+#include <poll.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <sys/eventfd.h>
+#include <sys/queue.h>
+
+enum {
+    PULSE_MS = 5000
+};
+
+struct task {
+    char *name;
+    pthread_t thread;
+    void (*work)(void *);
+    void *argument;
+    _Atomic int64_t pulse;
+    LIST_ENTRY(task) link;
+};
+
+static LIST_HEAD(, task) running;
+static pthread_mutex_t running_lock = PTHREAD_MUTEX_INITIALIZER;
+static _Thread_local struct task *current;
+static atomic_bool stopping;
+static int stop_event = -1;
+
+static void *run_task(void *argument)
+{
+    current = argument;
+    pthread_mutex_lock(&running_lock);
+    LIST_INSERT_HEAD(&running, current, link);
+    pthread_mutex_unlock(&running_lock);
+    current->work(current->argument);
+    pthread_mutex_lock(&running_lock);
+    LIST_REMOVE(current, link);
+    pthread_mutex_unlock(&running_lock);
+    return NULL;
+}
+
+struct task *task_start(const char *name, void (*work)(void *), void *argument)
+{
+    struct task *task = allocate(1, sizeof *task);
+
+    task->name = text_copy(name);
+    task->work = work;
+    task->argument = argument;
+    task->pulse = clock_ms();
+    if (pthread_create(&task->thread, NULL, run_task, task) != 0) {
+        fputs("outdex: cannot start a thread; raise the limit on processes\n", stderr);
+        abort();
+    }
+    return task;
+}
+
+void task_join(struct task *task)
+{
+    if (!task)
+        return;
+    pthread_join(task->thread, NULL);
+    free(task->name);
+    free(task);
+}
+
+void task_pulse(void)
+{
+    if (current)
+        current->pulse = clock_ms();
+}
+
+char *task_silent_for(int64_t milliseconds)
+{
+    char *name = NULL;
+
+    pthread_mutex_lock(&running_lock);
+    for (struct task *task = LIST_FIRST(&running); task && !name; task = LIST_NEXT(task, link))
+        if (clock_ms() - task->pulse > milliseconds)
+            name = text_copy(task->name);
+    pthread_mutex_unlock(&running_lock);
+    return name;
+}
+
+void stop_enable(void)
+{
+    stop_event = eventfd(0, EFD_CLOEXEC);
+}
+
+void stop_request(void)
+{
+    stopping = true;
+    eventfd_write(stop_event, 1);
+}
+
+bool stop_requested(void)
+{
+    return stopping;
+}
+
+int task_await(int descriptor, short events, int64_t deadline)
+{
+    struct pollfd watched[] = {{.fd = descriptor, .events = events}, {.fd = stop_event, .events = POLLIN}};
+
+    while (!stopping) {
+        int64_t left = greatest(deadline - clock_ms(), 0);
+
+        task_pulse();
+        if (poll(watched, COUNT_OF(watched), (int)least(left, PULSE_MS)) > 0 && watched[0].revents)
+            return watched[0].revents;
+        if (clock_ms() >= deadline)
+            break;
+    }
+    return 0;
+}
+
+bool task_sleep(int64_t milliseconds)
+{
+    task_await(-1, 0, clock_ms() + milliseconds);
+    return !stopping;
+}

@@ -1,0 +1,32 @@
+#!/usr/bin/env python3
+"""embed.py ROOT OUTPUT DEPFILE: writes the SQL files and the status page as the C table of common/embedded.h."""
+
+import hashlib
+import pathlib
+import sys
+
+FOLDERS = ("sql", "cli/page")
+SUFFIXES = (".sql", ".html", ".css", ".js")
+
+
+def literal(content: bytes) -> str:
+    return '"' + "".join(f"\\{byte:03o}" for byte in content) + '"'
+
+
+def main(root: pathlib.Path, output: pathlib.Path, depfile: pathlib.Path) -> None:
+    found = sorted(path for folder in FOLDERS for path in (root / folder).rglob("*"))
+    files = {path.relative_to(root).as_posix(): path.read_bytes() for path in found if path.suffix in SUFFIXES}
+    digest = hashlib.sha256(b"".join(text for name, text in files.items() if name.startswith("sql/routines/")))
+    output.write_text("\n".join([
+        '#include "common/embedded.h"',
+        f'const char embedded_routines_digest[] = "{digest.hexdigest()[:16]}";',
+        "const struct embedded_file embedded_files[] = {",
+        *(f'    {{"{name}", {literal(text)}}},' for name, text in files.items()),
+        "    {NULL, NULL},",
+        "};\n"]))
+    # Folders are listed too, so that a new file is noticed.
+    depfile.write_text(output.name + ": " + " ".join(str(path).replace(" ", "\\ ") for path in found) + "\n")
+
+
+if __name__ == "__main__":
+    main(*map(pathlib.Path, sys.argv[1:]))

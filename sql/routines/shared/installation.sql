@@ -1,0 +1,145 @@
+-- The schema's own bookkeeping. Touches outdex.installation, outdex.runners and the privileges in the schema.
+
+-- A mistake in the file: exit status 2.
+create or replace function outdex.refuse(line anyelement, cause text, remedy text) returns void language plpgsql as $$
+begin
+    raise using errcode = 'OD001', message = cause, hint = coalesce(remedy, ''), column = coalesce(line::text, '0');
+end $$;
+
+create or replace function outdex.microseconds(moment timestamptz) returns bigint language sql immutable as $$
+    select (extract(epoch from moment) * 1000000)::bigint
+$$;
+
+create or replace function outdex.texts(list jsonb) returns text[] language sql immutable as $$
+    select array(select jsonb_array_elements_text(nullif(list, 'null')))
+$$;
+
+-- Also labels the part's new routines, so that remove_part() can tell them from those of another part.
+create or replace function outdex.record_installation(part text, name text, version int, routines text) returns void
+language plpgsql as $$
+declare
+    routine text;
+begin
+    insert into outdex.installation values (part, name, version, routines)
+    on conflict on constraint installation_pkey do update set version = excluded.version, routines = excluded.routines;
+    for routine in select oid::regprocedure::text from pg_proc
+                   where pronamespace = 'outdex'::regnamespace and obj_description(oid, 'pg_proc') is null loop
+        execute format('comment on function %s is %L', routine, part);
+    end loop;
+end $$;
+
+-- Daemons reach the file's SQL through the path that `apply` had. The schemas of operator classes come last, so that
+-- an extension's type is always compared by its own operators.
+create or replace function outdex.record_search_path(role text) returns void language plpgsql
+set search_path = pg_catalog, pg_temp as $$
+declare
+    own text[];
+    whole text;
+begin
+    perform set_config('search_path', (select reset_val from pg_settings where name = 'search_path'), true);
+    own := pg_catalog.current_schemas(false);
+    perform pg_catalog.set_config('search_path', 'pg_catalog, pg_temp', true);
+    own := array(select name from unnest(own) name where name !~ '^(outdex$|pg_catalog$|pg_temp)');
+    whole := array_to_string(array(
+        select quote_ident(name) from unnest('{pg_catalog}' || own || array(
+            select distinct nspname::text from pg_opclass join pg_namespace n on n.oid = opcnamespace
+            where nspname <> all ('{pg_catalog}' || own) order by 1) || '{pg_temp}') name), ', ');
+    update outdex.installation set schemas = own, search_path = whole where part = role and search_path <> whole;
+end $$;
+
+create or replace function outdex.announce(role text) returns void language sql as $$
+    update outdex.installation set generation = generation + 1 where part = role
+$$;
+
+-- Default privileges may have given others rights on what we have just made.
+create or replace function outdex.revoke_others(kind text, object text, rights aclitem[], owner oid) returns void
+language plpgsql as $$
+declare
+    holder text;
+begin
+    for holder in select 'public' union select grantee::regrole::text from aclexplode(rights)
+                  where grantee not in (0, owner) loop
+        execute format('revoke all on %s %s from %s', kind, object, holder);
+    end loop;
+end $$;
+
+-- Pins every routine's search path, closes the schema, and opens again what anyone may use and what runners need.
+create or replace function outdex.settle_privileges() returns void language plpgsql as $$
+declare
+    routine record;
+begin
+    perform outdex.revoke_others('table', oid::regclass::text, relacl, relowner)
+    from pg_class where relnamespace = 'outdex'::regnamespace and relkind in ('r', 'v', 'S');
+    for routine in select oid::regprocedure::text as signature, * from pg_proc
+                   where pronamespace = 'outdex'::regnamespace and prorettype <> 'trigger'::regtype loop
+        execute format('alter function %s set search_path = pg_catalog, pg_temp', routine.signature);
+        perform outdex.revoke_others('function', routine.signature, routine.proacl, routine.proowner);
+        if routine.proname in ('token', 'wait', 'store_for') then
+            execute format('grant execute on function %s to public', routine.signature);
+        end if;
+    end loop;
+    if to_regclass('outdex.indexes') is not null then
+        grant select on outdex.indexes to public;
+    end if;
+    perform outdex.grant_run(role) from outdex.runners where role in (select rolname from pg_roles);
+end $$;
+
+-- Gives a role what `outdex run` needs here, but for SELECT on the source tables.
+create or replace function outdex.grant_run(runner name) returns void language plpgsql as $$
+declare
+    object text;
+begin
+    insert into outdex.runners values (runner) on conflict do nothing;
+    execute format('grant select on all tables in schema outdex to %I', runner);
+    execute format('grant select on all sequences in schema outdex to %I', runner);
+    -- A routine that runs with its caller's rights gives no more. Those that run with ours are the daemon's.
+    for object in select oid::regprocedure::text from pg_proc
+                  where pronamespace = 'outdex'::regnamespace and prorettype <> 'trigger'::regtype loop
+        execute format('grant execute on function %s to %I', object, runner);
+    end loop;
+    if to_regclass('outdex.outbox') is not null then
+        execute format('grant insert, delete on outdex.outbox to %1$I; grant update on outdex.lease to %1$I;
+                        grant update on outdex.outbox_seq, outdex.last_version, outdex.acknowledged_version to %1$I',
+                       runner);
+    end if;
+    if to_regclass('outdex.copies') is not null then
+        execute format('grant insert, update, delete on outdex.progress, outdex.tombstones, outdex.parked,
+                        outdex.troubles to %I', runner);
+        perform outdex.grant_to_runners(outdex.table_of(c)) from outdex.copies c;
+    end if;
+end $$;
+
+create or replace function outdex.remove_part(role text) returns void language plpgsql as $$
+declare
+    routine text;
+begin
+    if role = 'source' then
+        perform outdex.drop_table(name) from outdex.tables;
+    end if;
+    delete from outdex.installation where part = role;
+    if not exists (select from outdex.installation where part <> 'shared') then
+        drop schema outdex cascade;
+        return;
+    end if;
+    for routine in select oid::regprocedure::text from pg_proc
+                   where pronamespace = 'outdex'::regnamespace and obj_description(oid, 'pg_proc') = role loop
+        execute format('drop function if exists %s cascade', routine);
+    end loop;
+    if role = 'source' then
+        drop table outdex.outbox, outdex.captures, outdex.tables, outdex.lease cascade;
+        drop sequence outdex.outbox_seq, outdex.hook_block, outdex.last_version, outdex.acknowledged_version;
+    else
+        drop table outdex.troubles, outdex.parked, outdex.tombstones, outdex.progress, outdex.feeds, outdex.copies
+            cascade;
+    end if;
+end $$;
+
+create or replace function outdex.run_statements(statements text[]) returns text[] language plpgsql as $$
+declare
+    statement text;
+begin
+    foreach statement in array statements loop
+        execute statement;
+    end loop;
+    return statements;
+end $$;

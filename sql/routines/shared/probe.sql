@@ -1,0 +1,84 @@
+-- What a piece of the file's SQL reads and gives, learnt from a view that is rolled back at once.
+
+-- Returns {columns: [{name, type, modifier, collation}], reads: {relation id: [column]}, views: [id], functions: [id],
+-- tree, deparsed}. Raises what PostgreSQL finds wrong with the query.
+create or replace function outdex.probe(role text, query text) returns jsonb language plpgsql as $$
+declare
+    creation text := format(E'create view outdex.probe as %s\n', query);
+    report jsonb;
+begin
+    perform set_config('search_path', (select search_path from outdex.installation where part = role), true);
+    execute creation;
+    perform pg_catalog.set_config('search_path', 'pg_catalog, pg_temp', true);
+
+    with recursive used (class, id, attribute) as (
+        select 'pg_class'::regclass::oid, to_regclass('outdex.probe')::oid, 0
+        union
+        select d.refclassid, d.refobjid, d.refobjsubid from used, lateral (
+            select 'pg_rewrite'::regclass::oid, r.oid from pg_rewrite r join pg_class v on v.oid = r.ev_class
+            where used.class = 'pg_class'::regclass and v.oid = used.id and v.relkind = 'v'
+            union all select used.class, used.id where used.class = 'pg_proc'::regclass) holder (class, id)
+        join pg_depend d on d.classid = holder.class and d.objid = holder.id
+    ), relation as (
+        select c.oid, c.relkind, array_remove(array_agg(distinct a.attname::text), null) as columns
+        from used join pg_class c on used.class = 'pg_class'::regclass and c.oid = used.id
+        left join pg_attribute a on a.attrelid = c.oid and a.attnum = used.attribute
+        group by c.oid, c.relkind
+    ), parsed as (
+        select string_agg(ev_action::text, ' ') as tree from pg_rewrite
+        where ev_class in (select oid from relation where relkind = 'v')
+    )
+    select jsonb_build_object(
+        'columns', (select jsonb_agg(jsonb_build_object('name', attname, 'type', atttypid, 'modifier', atttypmod,
+                                                        'collation', attcollation) order by attnum)
+                    from pg_attribute where attrelid = to_regclass('outdex.probe') and attnum > 0),
+        'reads', (select coalesce(jsonb_object_agg(oid, columns), '{}') from relation
+                  where relkind in ('r', 'p', 'm', 'f')),
+        'views', array(select oid from relation where relkind = 'v' and oid <> to_regclass('outdex.probe')),
+        'functions', array(select distinct id[1] from regexp_matches(tree, ':(?:op)?funcid (\d+)', 'g') id),
+        'tree', tree, 'deparsed', pg_get_viewdef(to_regclass('outdex.probe')))
+    into report from parsed;
+    raise sqlstate 'OD002';
+exception when sqlstate 'OD002' then
+    return report;
+end $$;
+
+-- Whether an error is the fault of the SQL, rather than of a lock or of the server.
+create or replace function outdex.is_mistake(state text) returns boolean language sql immutable as $$
+    select left(state, 2) in ('42', '22', '0A', '3F', '54')
+$$;
+
+create or replace function outdex.reads_whole_row(report jsonb) returns boolean language sql immutable as $$
+    select report->>'tree' ~ ':varattno 0 '
+$$;
+
+-- 'today' is read as a date when it is parsed, and so leaves no trace in the tree.
+create or replace function outdex.reads_clock(sql text, report jsonb) returns boolean language sql stable as $$
+    select report->>'tree' ~ 'SQLVALUEFUNCTION'
+        or exists (select from regexp_matches(sql, '''(?:now|today|tomorrow|yesterday)''', 'gi') word
+                   where strpos(report->>'deparsed', word[1]) = 0)
+        or exists (select from pg_proc where oid = any (outdex.texts(report->'functions')::oid[])
+                   and pronamespace = 'pg_catalog'::regnamespace
+                   and (provolatile = 'v' or proname in ('now', 'statement_timestamp', 'transaction_timestamp')
+                        or proname = 'age' and pronargs = 1))
+$$;
+
+-- The same as probe(), for one expression over the table outdex.probe_row; a mistake in it is refused.
+create or replace function outdex.probe_expression(role text, alias text, sql text, setting text, line anyelement)
+returns jsonb language plpgsql as $$
+begin
+    return outdex.probe(role, format(E'select (%s\n) as value from outdex.probe_row %I', sql, alias));
+exception when others then
+    if not outdex.is_mistake(sqlstate) then
+        raise;
+    end if;
+    perform outdex.refuse(line, format('%s: %s', setting, sqlerrm),
+        case role when 'source' then 'Correct the SQL, in which a name with capitals needs double quotes'
+                  else 'The store evaluates it, with enums as text: create there what it uses, or use `derive`' end);
+end $$;
+
+create or replace function outdex.add_probe_column(name text, type text, collated text) returns void
+language plpgsql as $$
+begin
+    execute format('alter table outdex.probe_row add %I %s %s', name, type, 'collate ' || collated);
+end $$;

@@ -1,0 +1,64 @@
+-- How a type is named in a store, and how its values become text. Reads catalogs only.
+
+create or replace function outdex.base_type(type oid) returns oid language sql stable as $$
+    select case when typtype = 'd' then outdex.base_type(typbasetype) else oid end from pg_type where oid = type
+$$;
+
+-- The type to cast a value's text to. It has no modifier and no constraint that could alter or refuse the value.
+create or replace function outdex.cast_type(type oid) returns text language sql stable as $$
+    select format_type(outdex.base_type(type), -1)
+$$;
+
+-- A domain becomes its base type, and an enum becomes text.
+create or replace function outdex.portable_type(type oid, modifier int) returns text language sql stable as $$
+    select case when typtype = 'd' then outdex.portable_type(typbasetype, typtypmod)
+                when typtype = 'e' then 'text'
+                when typcategory = 'A' and typelem <> 0 and typname !~ 'vector$'
+                    then outdex.portable_type(typelem, modifier) || '[]'
+                else format_type(oid, modifier) end
+    from pg_type where oid = type
+$$;
+
+-- Whether equal values have the same text, under any settings, and a cast gives that text.
+create or replace function outdex.is_plain(type oid) returns boolean language sql stable as $$
+    select outdex.base_type(type) = any ('{int2, int4, int8, text, varchar, uuid}'::regtype[])
+$$;
+
+-- SQL for the text of `expression`. A cast would not do for all: it trims a char(n), and a user may define one.
+create or replace function outdex.as_text(expression text, type oid) returns text language sql stable as $$
+    select format(case when outdex.is_plain(type) then '%1$s::text'
+                       else 'case when pg_catalog.num_nulls(%1$s) = 0 then pg_catalog.concat(%1$s) end' end, expression)
+$$;
+
+-- The types themselves and all that they are made of.
+create or replace function outdex.types_within(types oid[]) returns oid[] language sql stable as $$
+    with recursive part (type) as (
+        select unnest(types)
+        union
+        select inner_type from part join pg_type t on t.oid = part.type, lateral (
+            values (typbasetype), (typelem)
+            union all select atttypid from pg_attribute where attrelid = typrelid and attnum > 0
+            union all select rngsubtype from pg_range where t.oid in (rngtypid, rngmultitypid)) i (inner_type)
+        where inner_type <> 0)
+    select array(select type from part order by 1)
+$$;
+
+-- What a collation or a database sorts by, in words that compare across servers and versions.
+create or replace function outdex.locale_of(entry jsonb) returns text language sql immutable as $$
+    select regexp_replace(lower(replace(replace(
+        case when provider = 'c' then coalesce(entry->>'collcollate', entry->>'datcollate')
+             else provider || ':' || coalesce(entry->>'colllocale', entry->>'colliculocale', entry->>'datlocale',
+                                              entry->>'daticulocale', entry->>'collcollate') end,
+        '-', ''), '_', '')), '^(posix|b:c)$', 'c')
+    from coalesce(entry->>'collprovider', entry->>'datlocprovider', 'c') provider
+$$;
+
+create or replace function outdex.default_locale() returns text language sql stable as $$
+    select outdex.locale_of(to_jsonb(d)) from pg_database d where datname = current_database()
+$$;
+
+-- Null for a type that has no collation, and for the database's default.
+create or replace function outdex.collation_name(id oid) returns text language sql stable as $$
+    select format('%s.%I', collnamespace::regnamespace, collname) from pg_collation
+    where oid = id and collname <> 'default'
+$$;

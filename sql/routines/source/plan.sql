@@ -1,0 +1,236 @@
+-- Turns the file's indexes and tables into specs and definitions, or refuses them. `apply` rolls all of it back.
+
+create or replace function outdex.locate(written text, line anyelement) returns jsonb language plpgsql as $$
+declare
+    place jsonb := (select jsonb_build_object('schema', nspname, 'table', relname)
+                    from pg_class c join pg_namespace n on n.oid = relnamespace where c.oid = outdex.find_table(written));
+begin
+    if place is null then
+        perform outdex.refuse(line, format('there is no table "%s"', written),
+                              'Check the spelling, or write it as schema.name');
+    elsif outdex.obstacle_to_capture(place) is not null then
+        perform outdex.refuse(line, outdex.obstacle_to_capture(place), null);
+    elsif not pg_has_role((select relowner from pg_class where oid = outdex.relation_of(place)), 'usage') then
+        perform outdex.refuse(line, format('role %s does not own table %s', current_user, outdex.relation_of(place)),
+                              'Connect as its owner, or as a member of that role');
+    end if;
+    return place;
+end $$;
+
+-- The spec of a table, with its carried columns. `settings` is its entry under `tables`, if it has one.
+create or replace function outdex.plan_table(place jsonb, settings jsonb, line anyelement) returns jsonb
+language plpgsql as $$
+declare
+    relation regclass := outdex.relation_of(place);
+    known text[] := outdex.column_names(relation);
+    identity text[] := outdex.unique_key(relation, null);
+    spec jsonb;
+    entry jsonb;
+    report jsonb;
+begin
+    if settings ? 'identity' then
+        identity := outdex.without_repeats(array(
+            select outdex.find_column(name, known, 'table ' || relation, settings->'lines'->'identity')
+            from unnest(outdex.texts(settings->'identity')) name));
+    elsif identity is null then
+        perform outdex.refuse(line, format('table %s has no primary key', relation),
+                              'Add one, or name unique, not-null columns as its `identity` under `tables`');
+    end if;
+    spec := place || jsonb_build_object(
+        'identity', identity,
+        'derive', (select coalesce(jsonb_object_agg(outdex.unquoted(d->>'name'), d->'sql'), '{}')
+                   from jsonb_array_elements(settings->'derive') d),
+        'watch', array(select outdex.locate(w->>'name', w->'line') || jsonb_build_object('sql', w->'sql')
+                       from jsonb_array_elements(settings->'watch') w));
+    if outdex.obstacle_to_identity(spec) is not null then
+        perform outdex.refuse(settings->'lines'->'identity', outdex.obstacle_to_identity(spec), null);
+    end if;
+
+    for entry, report in
+        select d, case when outdex.unquoted(d->>'name') = any (known)
+                       then jsonb_build_object('fault', format('derive %s has the name of a column. Rename it', d->>'name'))
+                       else outdex.survey_derive(spec, outdex.unquoted(d->>'name')) end
+        from jsonb_array_elements(settings->'derive') d
+        union all
+        select w, outdex.survey_watch(spec, spec->'watch'->(n::int - 1))
+        from jsonb_array_elements(settings->'watch') with ordinality e (w, n)
+    loop
+        if report ? 'fault' then
+            perform outdex.refuse(entry->'line', report->>'fault', null);
+        end if;
+    end loop;
+
+    known := known || array(select jsonb_object_keys(spec->'derive'));
+    return spec || jsonb_build_object('columns', case when settings->>'carry' = 'all' then known else array(
+        select outdex.find_column(name, known, 'table ' || relation, settings->'lines'->'carry')
+        from unnest(outdex.texts(settings->'carry')) name) end);
+end $$;
+
+-- Makes outdex.probe_row: a table with the source table's columns and the derived ones.
+create or replace function outdex.make_probe_row(spec jsonb) returns void language plpgsql as $$
+begin
+    drop table if exists outdex.probe_row;
+    execute format('create table outdex.probe_row (like %s)', outdex.relation_of(spec));
+    perform outdex.add_probe_column(name, format_type((c->>'type')::oid, (c->>'modifier')::int),
+                                    outdex.collation_name((c->>'collation')::oid))
+    from jsonb_object_keys(spec->'derive') name, jsonb_extract_path(outdex.survey_derive(spec, name), 'columns', '0') c;
+end $$;
+
+-- Returns the columns that an expression reads, and adds its own, if it has a name, to outdex.probe_row.
+create or replace function outdex.plan_expression(spec jsonb, name text, sql text, setting text, line anyelement)
+returns text[] language plpgsql as $$
+declare
+    report jsonb := outdex.probe_expression('source', spec->>'table', sql, setting, line);
+    result jsonb := report->'columns'->0;
+begin
+    if report->>'tree' ~ 'SUBLINK|AGGREF|WINDOWFUNC' or outdex.reads_whole_row(report) then
+        perform outdex.refuse(line, setting || ' has a subquery, an aggregate or a reference to the whole row',
+                              'It may read only columns of the row: work the rest out under `derive`');
+    elsif exists (select from pg_proc where oid = any (outdex.texts(report->'functions')::oid[])
+                  and proname ~ '^enum_(lt|le|gt|ge|cmp|smaller|larger|first|last|range)$')
+       or exists (select from regexp_matches(report->>'tree', ':minmaxtype (\d+)', 'g') id
+                  join pg_type t on t.oid = outdex.base_type(id[1]::oid) where typtype = 'e') then
+        perform outdex.refuse(line, setting || ' leans on an enum''s order, but in an index table an enum is text',
+                              'List the labels with IN (...)');
+    elsif name = any (outdex.column_names(to_regclass('outdex.probe_row'))) then
+        perform outdex.refuse(line, setting || ' has the name of another column', 'Rename it');
+    elsif name is not null then
+        perform outdex.add_probe_column(name, format_type((result->>'type')::oid, (result->>'modifier')::int),
+                                        outdex.collation_name((result->>'collation')::oid));
+    end if;
+    return outdex.texts(report->'reads'->to_regclass('outdex.probe_row')::oid::text);
+end $$;
+
+create or replace function outdex.plan_input(name text, line anyelement) returns jsonb language plpgsql as $$
+declare
+    input pg_attribute := (select a from pg_attribute a where attrelid = to_regclass('outdex.probe_row') and attname = name);
+begin
+    if exists (select from pg_type where oid = any (outdex.types_within(array[input.atttypid]))
+               and typnamespace = 'pg_catalog'::regnamespace and typname ~ '^(reg|pg_|aclitem)') then
+        perform outdex.refuse(line, format('column "%s" has type %s, which means nothing in another database',
+                                           name, input.atttypid::regtype), 'Cast it to text under `derive`');
+    end if;
+    return jsonb_strip_nulls(jsonb_build_object(
+        'name', name, 'type', outdex.portable_type(input.atttypid, input.atttypmod),
+        'collation', outdex.collation_name(input.attcollation),
+        'locale', case when input.attcollation = 'default'::regcollation then outdex.default_locale() end));
+end $$;
+
+-- As much of an index's definition as a source can tell, and its `warnings`.
+create or replace function outdex.plan_index(spec jsonb, index jsonb) returns jsonb language plpgsql as $$
+declare
+    place text := 'table ' || outdex.relation_of(spec);
+    identity text[] := outdex.texts(spec->'identity');
+    lines jsonb := index->'lines';
+    published text[];
+    known text[];
+    used text[] := '{}';
+    entry jsonb;
+    keys text[];
+    columns text[];
+begin
+    perform outdex.make_probe_row(spec);
+    published := outdex.column_names(to_regclass('outdex.probe_row'));
+    for entry in select jsonb_array_elements(index->'compute') loop
+        used := used || outdex.plan_expression(spec, outdex.unquoted(entry->>'name'), entry->>'sql',
+                                               'compute ' || (entry->>'name'), entry->'line');
+    end loop;
+    if index ? 'where' then
+        used := used || outdex.plan_expression(spec, null, index->>'where', '`where`', lines->'where');
+    end if;
+
+    known := outdex.column_names(to_regclass('outdex.probe_row'));
+    keys := array(select outdex.find_column(k->>'name', known, place, lines->'key')
+                  from jsonb_array_elements(index->'key') k);
+    if keys <> outdex.without_repeats(keys) then
+        perform outdex.refuse(lines->'key', 'the key names a column twice', 'Name each once');
+    end if;
+    columns := outdex.without_repeats(keys || case when index->>'include' = 'all' then known else array(
+        select outdex.find_column(name, known, place, lines->'include')
+        from unnest(outdex.texts(index->'include')) name) end || identity);
+    if (columns || used) && '{_source, _version}' then
+        perform outdex.refuse(lines->'name', 'the column names _source and _version are reserved',
+                              'Leave the column out, or give it another name under `derive`');
+    end if;
+
+    return jsonb_build_object(
+        'alias', spec->'table', 'identity', identity, 'columns', columns, 'where', index->'where',
+        'inputs', array(select outdex.plan_input(name, lines->'name') from unnest(outdex.without_repeats(identity || array(
+                            select name from unnest(published) name where name = any (columns || used)
+                            order by name collate "C"))) name),
+        'compute', array(select jsonb_build_object('name', outdex.unquoted(c->>'name'), 'sql', c->'sql')
+                         from jsonb_array_elements(index->'compute') c),
+        'key', array(select jsonb_build_object('name', keys[n], 'descending', k->'descending')
+                     from jsonb_array_elements(index->'key') with ordinality e (k, n)),
+        'warnings', array(select format('index %s: the key column %s is an enum, which an index table holds and sorts '
+                                        'as text', index->>'name', attname)
+                          from pg_attribute join pg_type t on t.oid = outdex.base_type(atttypid)
+                          where attrelid = to_regclass('outdex.probe_row') and attname = any (keys) and typtype = 'e'));
+end $$;
+
+-- The tables that a watch query would have to read through, with scans discouraged.
+create or replace function outdex.tables_scanned_by(query text) returns text[] language plpgsql
+set enable_seqscan = off set enable_bitmapscan = off set enable_hashjoin = off set enable_mergejoin = off as $$
+declare
+    plan jsonb;
+begin
+    perform set_config('search_path', (select search_path from outdex.installation where part = 'source'), true);
+    execute 'explain (verbose, format json) ' || query into plan using '{}'::text[];
+    perform pg_catalog.set_config('search_path', 'pg_catalog, pg_temp', true);
+    return array(
+        select distinct node->>'Relation Name' from jsonb_path_query(plan, 'strict $.** ? (exists (@."Relation Name"))') node
+        where not exists (
+            select from pg_index left join pg_attribute on attrelid = indrelid and attnum = indkey[0]
+            where indexrelid = to_regclass(quote_ident(node->>'Schema') || '.' || quote_ident(node->>'Index Name'))
+              and strpos(node->>'Index Cond', coalesce(format('%I.', node->>'Alias') || quote_ident(attname), '(')) > 0));
+end $$;
+
+create or replace function outdex.plan_warnings(spec jsonb) returns text[] language sql as $$
+    select array(select format('watch %s has no index to use on %s, so each change to %1$s reads all of it',
+                               spec->'watch'->(n::int - 1)->>'table', scanned)
+                 from jsonb_array_elements_text(layout->'watches') with ordinality w (query, n),
+                      unnest(outdex.tables_scanned_by(query)) scanned)
+        || array(select distinct format('outdex cannot see into the function %s: every table that it reads must be '
+                                        'under `watch`', name) from jsonb_array_elements_text(layout->'opaque') name)
+    from outdex.survey(spec) layout
+$$;
+
+-- {now, tables: name -> spec, indexes: name -> definition, warnings}, for the indexes that this source feeds.
+create or replace function outdex.plan_source(indexes jsonb, tables jsonb) returns jsonb language plpgsql as $$
+declare
+    source text := (select name from outdex.installation where part = 'source');
+    specs jsonb := '{}';
+    definitions jsonb := '{}';
+    warnings text[] := '{}';
+    index jsonb;
+    settings jsonb;
+    place jsonb;
+    table_name text;
+    definition jsonb;
+begin
+    if current_setting('server_encoding') = 'SQL_ASCII' then
+        perform outdex.refuse(0, 'the database has the encoding SQL_ASCII, so its text has no known meaning',
+                              'Convert it to a real encoding');
+    end if;
+    perform outdex.locate(t->>'name', t->'lines'->'name') from jsonb_array_elements(tables) t where t->'sources' ? source;
+    for index in select jsonb_array_elements(indexes) loop
+        select t into settings from jsonb_array_elements(tables) t
+        where coalesce(outdex.find_table(t->>'name') = outdex.find_table(index->>'table'),
+                       lower((outdex.split_name(t->>'name'))[2]) = lower((outdex.split_name(index->>'table'))[2])
+                       and outdex.find_table(index->>'table') is null);
+        continue when not settings->'sources' ? source;
+        place := outdex.locate(index->>'table', index->'lines'->'table');
+        table_name := concat(place->>'schema', '.', place->>'table');
+        if not specs ? table_name then
+            specs := specs || jsonb_build_object(table_name, outdex.plan_table(place, settings, index->'lines'->'table'));
+        end if;
+        definition := outdex.plan_index(specs->table_name, index) || jsonb_build_object('table', table_name);
+        warnings := warnings || outdex.texts(definition->'warnings');
+        definitions := definitions || jsonb_build_object(index->>'name', definition - 'warnings');
+        specs := jsonb_set(specs, array[table_name, 'columns'],
+                           (specs->table_name->'columns') || jsonb_path_query_array(definition, '$.inputs[*].name'));
+    end loop;
+    return jsonb_build_object(
+        'now', outdex.microseconds(clock_timestamp()), 'tables', specs, 'indexes', definitions,
+        'warnings', warnings || array(select unnest(outdex.plan_warnings(value)) from jsonb_each(specs)));
+end $$;

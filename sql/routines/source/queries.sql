@@ -1,0 +1,88 @@
+-- Writes the relay's queries for one table. A key, in the outbox and in these queries, is the text of its one column,
+-- or the text of an array of its columns' texts.
+
+-- The columns of a key: their types, and SQL for the text of each, given the key as "outdex key".
+create or replace function outdex.key_parts(relation regclass, names text[])
+returns table (place bigint, name text, type oid, collated text, part text) language sql stable as $$
+    select place, name, atttypid, 'collate ' || coalesce(outdex.collation_name(attcollation),
+                                                         case when attcollation <> 0 then '"default"' end),
+           case when cardinality(names) = 1 then '"outdex key"' else format('("outdex key"::text[])[%s]', place) end
+    from unnest(names) with ordinality n (name, place) join pg_attribute on attrelid = relation and attname = name
+$$;
+
+-- SQL for the key of the row called `alias`.
+create or replace function outdex.key_of(relation regclass, names text[], alias text) returns text
+language sql stable as $$
+    select format(case when count(*) = 1 then '%s' else 'array[%s]::text[]::text' end,
+                  string_agg(outdex.as_text(format('%s.%I', alias, name), type), ', ' order by place))
+    from outdex.key_parts(relation, names)
+$$;
+
+-- SQL that is true of the one row whose key is "outdex key". An identity is its bytes: 1.0 does not find 1.00.
+create or replace function outdex.key_match(relation regclass, names text[], alias text) returns text
+language sql stable as $$
+    select string_agg(format('%1$s::%2$s = %3$s::%2$s %4$s', value, outdex.cast_type(type), part, collated)
+        || case when outdex.is_plain(type) and collated is null then ''
+                else format(' and %s collate "C" = %s', outdex.as_text(value, type), part) end, ' and ')
+    from outdex.key_parts(relation, names), format('%s.%I', alias, name) value
+$$;
+
+-- $1 is an array of a watched table's keys. Gives the keys of the rows that they touch.
+create or replace function outdex.watch_query(spec jsonb, watch jsonb, noted text[]) returns text
+language sql stable as $$
+    select format(
+        E'select distinct %s collate "C" as key from pg_catalog.unnest($1::text[]) "outdex key",\n'
+        'lateral (select %s) changed, lateral (%s\n) touched (%s), lateral (select %s) typed\n'
+        'where pg_catalog.num_nulls(%s) = 0',
+        outdex.key_of(relation, identity, 'typed'),
+        (select string_agg(format('%s::%s %s as %I', part, outdex.cast_type(type), collated, name), ', ')
+         from outdex.key_parts(outdex.relation_of(watch), noted)),
+        watch->>'sql',
+        string_agg(quote_ident(name), ', ' order by place),
+        string_agg(format('touched.%1$I::%2$s as %1$I', name, (select format_type(atttypid, atttypmod) from pg_attribute
+                          where attrelid = relation and attname = name)), ', '),
+        string_agg(format('touched.%I', name), ', '))
+    from outdex.relation_of(spec) relation, outdex.texts(spec->'identity') identity, outdex.key_parts(relation, identity)
+    group by relation, identity
+$$;
+
+-- $1 is the last key of the page before, and $2 the page's size. Gives the page's keys, their number and the last.
+create or replace function outdex.scan_query(spec jsonb, is_first boolean) returns text language sql stable as $$
+    select format(
+        'select keys, pg_catalog.cardinality(keys)::text, keys[pg_catalog.cardinality(keys)] from (select array('
+        'select %s from %s t where %s order by %s limit $2::int) offset 0) page (keys)',
+        outdex.key_of(relation, identity, 't'), relation,
+        case when is_first then '$1::text is null' else format('(%s) > (%s)',
+            string_agg(format('t.%I::%s', name, outdex.cast_type(type)), ', ' order by rank),
+            string_agg(format('%s::%s', replace(part, '"outdex key"', '$1::text'), outdex.cast_type(type)), ', '
+                       order by rank)) end,
+        string_agg(format('t.%I', name), ', ' order by rank))
+    from outdex.relation_of(spec) relation, outdex.texts(spec->'identity') identity,
+         outdex.key_parts(relation, identity), array_position(outdex.unique_key(relation, identity), name) rank
+    where rank is not null group by relation, identity
+$$;
+
+-- `read` gives a message's key and value for the keys $1[$2:$3], in order: no value if the row is gone, and an empty
+-- one if it has more than $4 bytes. `name` gives the message's key alone, and touches no table.
+create or replace function outdex.relay_queries(spec jsonb, columns jsonb) returns jsonb language sql stable as $$
+    select jsonb_build_object(
+        'name', format('select %s from %s', message_key, keys),
+        'read', format(
+            E'select %s, (select case when pg_catalog.octet_length(value) > $4::int then '''' else value end from (\n'
+            'select pg_catalog.row_to_json("outdex row".*)::text from (select %s from %s where %s) "outdex row"\n'
+            'offset 0) published (value)) from %s',
+            message_key,
+            (select string_agg(format('%s as %I', outdex.as_text(value->>'sql', (value->>'type')::oid), key), ', ')
+             from jsonb_each(columns) where key <> all (identity)),
+            relation, outdex.key_match(relation, identity, quote_ident(spec->>'table')), keys),
+        'scan_first', outdex.scan_query(spec, true),
+        'scan_next', outdex.scan_query(spec, false))
+    from outdex.relation_of(spec) relation, outdex.texts(spec->'identity') identity,
+         concat('pg_catalog.unnest(($1::text[])[$2::int:$3::int]) "outdex key"') keys,
+         lateral (select format('pg_catalog.concat(%s, %L)',
+                      string_agg(format('%L, pg_catalog.to_json(%s)', case rank when 1 then '{' else ',' end
+                                        || to_json(name) || ':', part), ', ' order by rank),
+                      ',"_source":' || (select to_json(i.name) from outdex.installation i where i.part = 'source') || '}')
+                  from (select *, row_number() over (order by name collate "C") as rank
+                        from outdex.key_parts(relation, identity)) sorted) k (message_key)
+$$;

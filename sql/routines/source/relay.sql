@@ -1,0 +1,103 @@
+-- The relay's lease, its versions, and the state of its resyncs.
+
+create or replace function outdex.lock_versions() returns void language sql set lock_timeout = '10s' as $$
+    select pg_advisory_xact_lock('outdex.last_version'::regclass::int, 0)
+$$;
+
+create or replace function outdex.check_lease(held bigint) returns void language plpgsql as $$
+begin
+    if not exists (select from outdex.lease where epoch = held) then
+        raise exception 'another relay has taken over' using errcode = 'OD003';
+    end if;
+end $$;
+
+-- Returns the new epoch, or null while another relay leads. `own_pid` is null behind a pooler, where it means nothing.
+create or replace function outdex.take_lease(own_pid int) returns bigint language plpgsql as $$
+declare
+    taken bigint;
+begin
+    update outdex.lease set epoch = greatest(epoch + 1, outdex.microseconds(clock_timestamp())), pid = own_pid,
+                            renewed_at = clock_timestamp()
+    where renewed_at not between clock_timestamp() - interval '8 s' and clock_timestamp() + interval '8 s'
+       or pid is not null and not exists (select from pg_stat_get_activity(pid))
+    returning epoch into taken;
+    if taken is not null then
+        perform outdex.lock_versions();
+        -- A frozen relay may be stuck halfway through a result, and hold locks on the application's tables.
+        perform pg_terminate_backend(pid) from pg_stat_activity
+        where datname = current_database() and usename = current_user and application_name = 'outdex relay'
+          and wait_event = 'ClientWrite';
+    end if;
+    return taken;
+end $$;
+
+create or replace function outdex.renew_lease(held bigint) returns boolean language sql as $$
+    update outdex.lease set renewed_at = clock_timestamp() where epoch = held returning true
+$$;
+
+create or replace function outdex.release_lease(held bigint) returns void language sql as $$
+    update outdex.lease set renewed_at = '-infinity', epoch = epoch + 1 where epoch = held
+$$;
+
+-- Returns the first of `wanted` new versions, all above `above`. The relay calls this after reading the rows, so a
+-- deposed one gets no version above its successor's. The commit is synchronous, which also makes durable whatever
+-- those reads saw: nothing is published that the source could still lose in a crash.
+create or replace function outdex.reserve_versions(held bigint, wanted int, above bigint) returns bigint
+language plpgsql as $$
+declare
+    first bigint;
+begin
+    perform outdex.lock_versions();
+    perform outdex.check_lease(held);
+    select greatest(last_value + 1, above + 1, outdex.microseconds(clock_timestamp())) into first from outdex.last_version;
+    perform setval('outdex.last_version', first + wanted - 1);
+    return first;
+end $$;
+
+create or replace function outdex.relay_state() returns json language sql stable as $$
+    select json_build_object(
+        'generation', (select generation from outdex.installation where part = 'source'),
+        'last_version', (select last_value from outdex.last_version),
+        'acknowledged_version', (select last_value from outdex.acknowledged_version),
+        'tables', array(
+            select jsonb_build_object('name', name, 'spec', spec) || to_jsonb(c) - 'facts'
+            from outdex.tables join outdex.captures c using (id) order by id))
+$$;
+
+-- Asks for a resync that begins after a version, unless there has been one.
+create or replace function outdex.request_resync(table_name text, after_version bigint) returns void language sql
+security definer set search_path = pg_catalog, pg_temp as $$
+    select outdex.want_resync(id, false) from outdex.tables join outdex.captures using (id)
+    where name = table_name and resync_from is distinct from 0 and greatest(sweep, resync_from) <= after_version
+$$;
+
+-- For when changes have been dropped or a history was lost. If records are `lost`, workers must forget their places.
+create or replace function outdex.resync_from_scratch(table_id int, lost boolean) returns void language sql
+security definer set search_path = pg_catalog, pg_temp as $$
+    update outdex.captures set log = greatest(log + 1, outdex.microseconds(clock_timestamp())), sweep = 0
+    where id = table_id and lost;
+    select outdex.want_resync(table_id, true);
+$$;
+
+-- Returns the resync's first version.
+create or replace function outdex.begin_resync(held bigint, table_id int) returns bigint language sql
+security definer set search_path = pg_catalog, pg_temp as $$
+    update outdex.captures set resync_from = outdex.reserve_versions(held, 1, 0), resync_cursor = null, resync_done = 0
+    where id = table_id returning resync_from
+$$;
+
+-- A null cursor ends the resync. Neither has any effect if another has been asked for meanwhile.
+create or replace function outdex.advance_resync(held bigint, table_id int, began bigint, cursor text, done bigint)
+returns void language sql security definer set search_path = pg_catalog, pg_temp as $$
+    select outdex.check_lease(held);
+    update outdex.captures set resync_cursor = cursor, resync_done = done
+    where id = table_id and resync_from = began and cursor is not null;
+    update outdex.captures set sweep = began, resync_from = null, resync_cursor = null, holding = false, pending = '{}'
+    where id = table_id and resync_from = began and cursor is null;
+$$;
+
+create or replace function outdex.estimate_rows(table_id int) returns bigint language sql stable as $$
+    select coalesce(sum(greatest(reltuples, pg_stat_get_live_tuples(c.oid))), 0)::bigint
+    from outdex.tables t, outdex.family_of(outdex.relation_of(spec)) member join pg_class c on c.oid = member
+    where t.id = table_id and relkind = 'r'
+$$;

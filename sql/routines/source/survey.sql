@@ -1,0 +1,195 @@
+-- Works out, from a table's spec and today's catalogs, what can be published and what must be captured.
+
+create or replace function outdex.relation_of(spec jsonb) returns regclass language sql stable as $$
+    select to_regclass(format('%I.%I', spec->>'schema', spec->>'table'))
+$$;
+
+-- pg_partition_tree() would wait for locks.
+create or replace function outdex.family_of(relation oid) returns setof oid language sql stable as $$
+    with recursive family (id) as (
+        select relation union all select inhrelid from family join pg_inherits on inhparent = id)
+    select id from family
+$$;
+
+-- Why a trigger cannot follow this table, or null.
+create or replace function outdex.obstacle_to_capture(spec jsonb) returns text language sql stable as $$
+    select format('table %s.%s ', spec->>'schema', spec->>'table') || case
+        when relation is null then 'does not exist. Bring it back, or change the file and run `outdex apply`'
+        when exists (select from outdex.family_of(relation) id join pg_class c on c.oid = id
+                     where relkind not in ('r', 'p'))
+            then 'is a view or a foreign table, or has such a partition. Name an ordinary table'
+        when exists (select from outdex.family_of(relation) id join pg_class c on c.oid = id where relpersistence <> 'p')
+            then 'is unlogged, so a crash would empty it unseen. Run ALTER TABLE ... SET LOGGED'
+        when exists (select from pg_inherits join pg_class c on c.oid = inhparent where c.oid = relation and relkind = 'r')
+            then 'is a parent in old-style inheritance. Index its children, or use declarative partitions'
+        when row_security_active(relation)
+            then 'hides rows by row-level security. Use a role that bypasses it' end
+    from outdex.relation_of(spec) relation
+$$;
+
+-- The columns of a unique index, in its order, that lie within `identity` and are not null. Null if there is none.
+create or replace function outdex.unique_key(relation regclass, identity text[]) returns text[] language sql stable as $$
+    select array_agg(attname::text order by place)
+    from pg_index, unnest(indkey::int2[]) with ordinality k (number, place)
+    left join pg_attribute on attrelid = relation and attnum = number
+    where indrelid = relation and indisunique and indisvalid and indpred is null and place <= indnkeyatts
+      and (identity is not null or indisprimary)
+    group by indexrelid, indisprimary
+    having bool_and(coalesce(attnotnull and coalesce(attname = any (identity), true), false))
+    order by indisprimary desc, indexrelid limit 1
+$$;
+
+create or replace function outdex.obstacle_to_identity(spec jsonb) returns text language sql stable as $$
+    select format('the identity (%s) of table %s.%s is not unique and not null. It needs a primary key, or NOT NULL '
+                  'and a unique index', array_to_string(identity, ', '), spec->>'schema', spec->>'table')
+    from outdex.relation_of(spec) relation, outdex.texts(spec->'identity') identity
+    where outdex.unique_key(relation, identity) is null or cardinality(identity) <> (
+        select count(*) from pg_attribute where attrelid = relation and attname = any (identity) and attnotnull)
+$$;
+
+-- Adds to {relation id: [column]} what a probe reads. What it cannot see into is taken to read every column.
+create or replace function outdex.with_reads(reads jsonb, report jsonb, opaque boolean) returns jsonb
+language sql stable as $$
+    select coalesce(jsonb_object_agg(id, array(
+               select distinct name from unnest(outdex.texts(reads->id) || outdex.texts(report->'reads'->id)
+                   || case when opaque then outdex.column_names(id::oid) end) name order by 1)), '{}')
+    from jsonb_object_keys(reads || (report->'reads')) id
+$$;
+
+create or replace function outdex.opaque_functions(report jsonb) returns text[] language sql stable as $$
+    select array(select oid::regproc::text from pg_proc where oid = any (outdex.texts(report->'functions')::oid[])
+                 and pronamespace <> 'pg_catalog'::regnamespace and provolatile <> 'i' and prosqlbody is null)
+$$;
+
+-- The probe of one `derive`, or {fault}.
+create or replace function outdex.survey_derive(spec jsonb, name text) returns jsonb language plpgsql as $$
+declare
+    relation regclass := outdex.relation_of(spec);
+    sql text := spec->'derive'->>name;
+    report jsonb;
+    unwatched text;
+begin
+    report := outdex.probe('source', format(E'select (%s\n) as value from %s', sql, relation));
+    select string_agg(id::oid::regclass::text, ', ') into unwatched from jsonb_object_keys(report->'reads') id
+    where not exists (select from jsonb_array_elements(spec->'watch') watch where outdex.relation_of(watch) = id::oid)
+      and (id::oid <> relation or report->>'tree' ~ format(':relid %1$s .*:relid %1$s ', id));
+    return case
+        when unwatched is not null then jsonb_build_object('fault', format(
+            'derive %s reads %s, which `watch` omits. Add a query for it under `watch`', name, unwatched))
+        when outdex.reads_clock(sql, report) then jsonb_build_object('fault', format(
+            'derive %s reads the clock or is volatile, so it would change with no write. Make it immutable', name))
+        when report->>'tree' ~ '^[^<]*<>[^{]*:hasTargetSRFs true' then jsonb_build_object('fault', format(
+            'derive %s returns a set. Wrap it in array(select ...), and unnest that under `compute`', name))
+        else report end;
+exception when others then
+    if not outdex.is_mistake(sqlstate) then
+        raise;
+    end if;
+    return jsonb_build_object('fault', format('derive %s: %s. Correct it and run `outdex apply`', name, sqlerrm));
+end $$;
+
+-- The probe of one `watch`, with the columns of `changed` as `noted` and the relay's query; or {fault}.
+create or replace function outdex.survey_watch(spec jsonb, watch jsonb) returns jsonb language plpgsql as $$
+declare
+    watched regclass := outdex.relation_of(watch);
+    report jsonb;
+    noted text[];
+begin
+    if outdex.obstacle_to_capture(watch) is not null then
+        return jsonb_build_object('fault', 'watched ' || outdex.obstacle_to_capture(watch));
+    end if;
+    execute format('lock table %s in access share mode', watched);
+    report := outdex.probe('source', format(E'select 1 as one from %s changed, lateral (%s\n) w', watched, watch->>'sql'));
+    noted := outdex.texts(outdex.with_reads('{}', report, outdex.reads_whole_row(report))->watched::oid::text);
+    perform outdex.probe('source', replace(outdex.watch_query(spec, watch, noted), '$1::text[]', 'null::text[]'));
+    return report || jsonb_build_object('noted', noted, 'query', outdex.watch_query(spec, watch, noted));
+exception when others then
+    if not outdex.is_mistake(sqlstate) then
+        raise;
+    end if;
+    return jsonb_build_object('fault', format('watch %s: %s. It must select the identity (%s) from `changed`',
+        watch->>'table', sqlerrm, array_to_string(outdex.texts(spec->'identity'), ', ')));
+end $$;
+
+-- Returns the layout: {problem} if nothing can be published, and otherwise
+--   columns  name -> type in a store, for those that can be published      faults   name -> why not, for the others
+--   hooks    [{position, relation, noted, compared}]                       depends  relation id -> [column]
+--   types, functions, views: the ids of what else the values depend on     opaque   functions that it cannot see into
+-- and the relay's queries. It holds the tables' shapes still until the transaction ends.
+create or replace function outdex.survey(spec jsonb) returns jsonb language plpgsql as $$
+declare
+    relation regclass := outdex.relation_of(spec);
+    identity text[] := outdex.texts(spec->'identity');
+    problem text := outdex.obstacle_to_capture(spec);
+    columns jsonb := '{}';  -- name -> {sql, type, modifier}
+    faults jsonb := '{}';
+    watches jsonb := '[]';
+    reads jsonb;
+    used jsonb := '[]';     -- the probes
+    report jsonb;
+    name text;
+begin
+    if problem is null then
+        execute format('lock table %s in access share mode', relation);
+        problem := outdex.obstacle_to_identity(spec);
+    end if;
+    if problem is not null then
+        return jsonb_build_object('problem', problem, 'columns', '{}'::jsonb, 'hooks', '[]'::jsonb);
+    end if;
+
+    select coalesce(jsonb_agg(outdex.survey_watch(spec, watch) order by place), '[]') into watches
+    from jsonb_array_elements(spec->'watch') with ordinality w (watch, place);
+    problem := jsonb_path_query_first(watches, '$[*].fault') #>> '{}';
+    reads := jsonb_build_object(relation::oid, identity);
+
+    foreach name in array outdex.without_repeats(identity || outdex.texts(spec->'columns')) loop
+        if spec->'derive' ? name then
+            report := case when problem is null then outdex.survey_derive(spec, name)
+                           else jsonb_build_object('fault', problem) end;
+        elsif name = any (outdex.column_names(relation)) then
+            report := outdex.probe('source', format('select %I from %s', name, relation));
+        else
+            report := jsonb_build_object('fault', format('table %s has no column "%s" any more. Bring it back, or '
+                                                         'change the file and run `outdex apply`', relation, name));
+        end if;
+        if report ? 'fault' then
+            faults := faults || jsonb_build_object(name, report->'fault');
+            continue;
+        end if;
+        columns := columns || jsonb_build_object(name, (report->'columns'->0) || jsonb_build_object('sql', coalesce(
+            '(' || (spec->'derive'->>name) || E'\n)', format('%I.%I', spec->>'table', name))));
+        reads := outdex.with_reads(reads, report, outdex.reads_whole_row(report));
+        used := used || (report - 'tree' || jsonb_build_object('opaque', outdex.opaque_functions(report)));
+    end loop;
+    return outdex.lay_out(spec, columns, faults, case when problem is null then watches else '[]' end, reads, used);
+end $$;
+
+create or replace function outdex.lay_out(spec jsonb, columns jsonb, faults jsonb, watches jsonb, reads jsonb, used jsonb)
+returns jsonb language sql stable as $$
+    with hook as (
+        select 0 as position, outdex.relation_of(spec) as relation, outdex.texts(spec->'identity') as noted
+        union all
+        select place, outdex.relation_of(spec->'watch'->(place::int - 1)), outdex.texts(watch->'noted')
+        from jsonb_array_elements(watches) with ordinality w (watch, place)
+    ), followed as (
+        select *, outdex.without_repeats(noted || case when jsonb_path_exists(used, '$[*].opaque[*]')
+            then outdex.column_names(relation) else outdex.texts(reads->relation::oid::text) end) as compared
+        from hook
+    )
+    select outdex.relay_queries(spec, columns) || jsonb_build_object(
+        'columns', (select jsonb_object_agg(key, outdex.portable_type((value->>'type')::oid, (value->>'modifier')::int))
+                    from jsonb_each(columns)),
+        'faults', faults,
+        'watches', jsonb_path_query_array(watches, '$[*].query'),
+        'hooks', (select jsonb_agg(jsonb_build_object('position', position, 'relation', relation::oid, 'noted', noted,
+                                                      'compared', compared) order by position) from followed),
+        'depends', (select jsonb_object_agg(id, names) from (
+            select relation::oid, jsonb_agg(distinct name) from followed, unnest(compared) name group by 1) d (id, names)),
+        'types', array(select t.oid from pg_type t where typtype in ('e', 'c') and t.oid = any (outdex.types_within(
+            array(select atttypid from followed join pg_attribute on attrelid = relation and attname = any (compared)
+                  union select (value->>'type')::oid from jsonb_each(columns)))) order by 1),
+        'functions', array(select oid from pg_proc where pronamespace <> 'pg_catalog'::regnamespace and oid = any (
+            outdex.texts(jsonb_path_query_array(used || watches, '$[*].functions[*]'))::oid[]) order by 1),
+        'views', jsonb_path_query_array(used || watches, '$[*].views[*]'),
+        'opaque', jsonb_path_query_array(used, '$[*].opaque[*]'))
+$$;

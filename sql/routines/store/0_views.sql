@@ -1,0 +1,56 @@
+-- What the store knows of its indexes. The other routines build on these, so this file comes first.
+
+create or replace function outdex.table_of(copy outdex.copies) returns text language sql immutable as $$
+    select format('%I.%I', copy.definition->>'schema', copy.relation)
+$$;
+
+-- One row for each copy, source and lane. A mark vouches for nothing until the sweep that it needs has been run.
+create or replace view outdex.marks as
+select f.copy, f.source, lane, m.version, m.newest, m.floor, m.sweep, m.sent, m.problem, m.resync_done, m.resync_total,
+       case when m.needs <= f.swept then m.snapshot end as snapshot,
+       case when m.needs <= f.swept then m.time when m.earlier_needs <= f.swept then m.earlier_time end as complete_to
+from outdex.feeds f
+cross join unnest(f.lanes) l (lane)
+left join lateral (select marks from outdex.progress p where p.copy = f.copy and p.lane = l.lane
+                   order by serial desc limit 1) p on true
+cross join jsonb_to_record(coalesce(p.marks->f.source, '{}')) m (
+    version bigint, newest bigint, floor bigint, sweep bigint, sent bigint, problem text, resync_done bigint,
+    resync_total bigint, snapshot text, "time" bigint, needs bigint, earlier_time bigint, earlier_needs bigint)
+where not f.retired;
+
+-- One row for each copy and source: the least over its lanes.
+create or replace view outdex.feed_states as
+select f.*, m.* from outdex.feeds f, lateral (
+    select case when count(complete_to) = count(*) then min(complete_to) end as complete_to,
+           min(coalesce(version, 0)) as version, min(coalesce(sweep, 0)) as sweep, max(floor) as floor,
+           max(sent) as heard_at, max(problem) filter (where sent > f.since) as problem,
+           max(resync_done) as resync_done, max(resync_total) as resync_total
+    from outdex.marks where copy = f.copy and source = f.source) m
+where not f.retired;
+
+create or replace view outdex.copy_states as
+select c.*, s.*, (select min(message) from outdex.troubles where copy = c.id and met_at > now() - interval '15 s') as trouble
+from outdex.copies c, lateral (
+    select coalesce(bool_and(coalesce(complete_to >= since, false)), false) as complete,
+           case when count(complete_to) = count(*) then min(complete_to) end as complete_to,
+           min(format('source %s: ', source) || problem) as problem
+    from outdex.feed_states where copy = c.id) s;
+
+create or replace view outdex.indexes as
+select live.index as name,
+       case when (case when next.id is null then live.problem else next.problem end) is not null then 'invalid'
+            when live.built and live.complete and live.problem is null
+                 and coalesce(next.definition = live.definition, true) then 'ready'
+            else 'building' end as state,
+       to_timestamp(0) + live.complete_to * interval '1 microsecond' as complete_to,
+       case when next.id is null then live.problem else next.problem end as problem,
+       next.id is not null as rebuilding,
+       live.definition->>'table' as source_table,
+       coalesce(next.definition, live.definition)->>'topic' as topic
+from outdex.copy_states live left join outdex.copy_states next on next.index = live.index and not next.live
+where live.live;
+
+create or replace view outdex.dead_letters as
+select p.id, c.index, nullif(p.source, '') collate "default" as source, p.identity, p.error, p.sqlstate, p.parked_at,
+       nullif(p.version, 0) as version, p.key, p.value, p.kafka_partition, p.kafka_offset
+from outdex.parked p join outdex.copies c on c.id = p.copy where c.live;

@@ -1,0 +1,114 @@
+-- The steward's work between batches: sweeps, purges, and bringing a built copy into service.
+
+-- [{kind, copy, index, ...}]. The kinds are resync, sweep and finish.
+create or replace function outdex.chores() returns json language sql stable as $$
+    with feed as materialized (
+        select f.*, c.index, c.definition->>'table' as source_table from outdex.feed_states f join outdex.copies c on id = copy
+    )
+    select to_json(
+        array(select json_build_object('kind', 'resync', 'copy', copy, 'index', index, 'source', source,
+                                       'table', source_table, 'version', floor)
+              from feed where floor > 0 and sweep <= floor and problem is null)
+        || array(select json_build_object('kind', 'sweep', 'copy', copy, 'index', index, 'source', source, 'version', sweep)
+                 from feed where sweep > swept)
+        || array(select json_build_object('kind', 'sweep', 'copy', copy, 'index', index, 'source', source,
+                                          'version', 9223372036854775807)
+                 from outdex.feeds join outdex.copies c on id = copy where retired)
+        || array(select json_build_object('kind', 'finish', 'copy', id, 'index', index) from outdex.copies c
+                 where not built or to_regclass(format('%I.%I', definition->>'schema', relation)) is null))
+$$;
+
+create or replace function outdex.purge_tombstones() returns void language sql as $$
+    delete from outdex.tombstones where ctid = any (array(
+        select t.ctid from outdex.feed_states f, lateral (
+            select ctid from outdex.tombstones where copy = f.copy and source = f.source and version <= f.version offset 0) t
+        where exists (select from outdex.tombstones) limit 500000))
+$$;
+
+-- Deletes a source's entries below a version from a few pages. Returns where to go on, or null when all is done.
+-- Such entries never move, unless the table is rewritten; then it starts again.
+create or replace function outdex.sweep(copy_id int, source_name text, threshold bigint, place jsonb) returns jsonb
+language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
+declare
+    pages constant int := 1000;
+    target regclass := (select outdex.table_of(c)::regclass from outdex.copies c join outdex.feeds on copy = id
+                        where id = copy_id and source = source_name
+                          and (retired or swept < threshold and threshold < 9223372036854775807));
+    leaves oid[] := array(select relid from pg_partition_tree(target) where isleaf order by 1);
+    files text;
+    leaf int := 1;
+    page bigint := 0;
+begin
+    if target is null then
+        return null;
+    end if;
+    execute format('lock table %s in row exclusive mode', target);
+    leaves := coalesce(nullif(leaves, '{}'), array[target::oid]);
+    files := (select string_agg(pg_relation_filenode(id)::text, ' ') from unnest(leaves) id);
+    if place->>'files' = files then
+        leaf := place->>'leaf';
+        page := place->>'page';
+    end if;
+    execute format('delete from %s where ctid >= $1 and ctid < $2 and _version < $3 and _source = $4', leaves[leaf]::regclass)
+    using format('(%s,0)', page)::tid, format('(%s,0)', page + pages)::tid, threshold, source_name;
+    if (page + pages) * current_setting('block_size')::int < pg_relation_size(leaves[leaf]) then
+        return jsonb_build_object('files', files, 'leaf', leaf, 'page', page + pages);
+    elsif leaf < cardinality(leaves) then
+        return jsonb_build_object('files', files, 'leaf', leaf + 1, 'page', 0);
+    end if;
+
+    delete from outdex.parked where copy = copy_id and source = source_name and version < threshold;
+    delete from outdex.tombstones where copy = copy_id and source = source_name and version < threshold;
+    delete from outdex.feeds where copy = copy_id and source = source_name and retired and threshold = 9223372036854775807;
+    update outdex.feeds set swept = greatest(swept, threshold) where copy = copy_id and source = source_name;
+    return null;
+end $$;
+
+-- Empties a copy and has it loaded again, this time with the key's B-tree in place. The new id fences all old work.
+create or replace function outdex.reload_copy(old outdex.copies) returns void language plpgsql as $$
+declare
+    feeds outdex.feeds[] := array(select f from outdex.feeds f where copy = old.id and not retired);
+    fresh outdex.copies;
+begin
+    perform outdex.forget_copy(old.id);
+    insert into outdex.copies (index, definition, live, relation, keyed)
+    values (old.index, old.definition, old.live, old.relation, true) returning * into fresh;
+    perform outdex.run_statements(case when to_regclass(outdex.table_of(fresh)) is null then outdex.table_statements(fresh)
+                                       else array['truncate ' || outdex.table_of(fresh), outdex.key_statement(fresh)] end);
+    perform outdex.grant_to_runners(outdex.table_of(fresh));
+    perform outdex.add_feed(fresh, source, since, has_history) from unnest(feeds);
+end $$;
+
+-- Takes a copy one step towards service. Returns what it did, or null if there is nothing to do yet.
+create or replace function outdex.finish(copy_id int) returns text language plpgsql security definer
+set search_path = pg_catalog, pg_temp set enable_seqscan = on set maintenance_work_mem = '256MB' as $$
+declare
+    copy outdex.copies;
+begin
+    select * into copy from outdex.copies where id = copy_id for no key update skip locked;
+    if not found then
+        return null;
+    elsif to_regclass(outdex.table_of(copy)) is null then
+        perform outdex.reload_copy(copy);
+        return 'its table is gone; building it again';
+    elsif copy.built or not (select complete from outdex.copy_states where id = copy_id) then
+        return null;
+    end if;
+
+    if not copy.keyed then
+        begin
+            execute outdex.key_statement(copy);
+            execute 'analyze ' || outdex.table_of(copy);
+        exception when program_limit_exceeded or data_exception then
+            perform outdex.reload_copy(copy);
+            return 'a key does not fit a B-tree; loading again, to park that row';
+        end;
+        update outdex.copies set keyed = true where id = copy_id;
+        return 'built the key''s B-tree';
+    elsif not copy.live then
+        return outdex.swap(copy);
+    end if;
+    update outdex.copies set built = true where id = copy_id;
+    perform outdex.announce('store');
+    return 'ready';
+end $$;

@@ -1,0 +1,160 @@
+-- Making and dropping the copies of an index. Touches the index tables, outdex.copies, outdex.feeds and outdex.progress.
+
+create or replace function outdex.key_order(definition jsonb) returns text language sql immutable as $$
+    select string_agg(quote_ident(name) || case when descending then ' desc' else '' end, ', ')
+    from jsonb_to_recordset(definition->'key') k (name text, descending boolean)
+$$;
+
+-- The inputs that make up the identity; `place` is that among all inputs.
+create or replace function outdex.identity_parts(definition jsonb)
+returns table (place bigint, name text, type text, collated text) language sql stable as $$
+    select place, input->>'name', input->>'type',
+           (select 'collate "C"' from pg_type where oid = to_regtype(input->>'type') and typcollation <> 0)
+    from jsonb_array_elements(definition->'inputs') with ordinality i (input, place)
+    where place <= jsonb_array_length(definition->'identity')
+$$;
+
+create or replace function outdex.key_statement(copy outdex.copies) returns text language sql immutable as $$
+    select format('create index %I on %s (%s)', format('_outdex_%s_key', copy.id), outdex.table_of(copy),
+                  outdex.key_order(copy.definition))
+$$;
+
+create or replace function outdex.table_statements(copy outdex.copies) returns text[] language sql stable as $$
+    select format('create table %s (%s, _source text not null, _version bigint not null)%s', target,
+                  (select string_agg(concat_ws(' ', quote_ident(c->>'name'), c->>'type', 'collate ' || (c->>'collation')), ', ')
+                   from jsonb_array_elements(copy.definition->'columns') c),
+                  case when count is not null then format(' partition by hash (%I)', copy.definition->'key'->0->>'name') end)
+        || array(select format('create table %s partition of %s for values with (modulus %s, remainder %s)', name, target,
+                               count, n) from unnest(leaves) with ordinality l (name, place), lateral (select place - 1) r (n))
+        -- Deletes must work even where a publication takes in all tables.
+        || array(select format('alter table %s replica identity full', name) from unnest(target || leaves) name)
+        || format('create index %I on %s (%s, _source collate "C")', format('_outdex_%s_identity', copy.id), target,
+                  (select string_agg(concat_ws(' ', quote_ident(name), collated), ', ' order by place)
+                   from outdex.identity_parts(copy.definition)))
+        || array(select outdex.key_statement(copy) where copy.keyed)
+    from outdex.table_of(copy) target, cast(copy.definition->>'hash_partitions' as int) count,
+         lateral (select array(select format('%I.%I', copy.definition->>'schema', format('_outdex_%s_part_%s', copy.id, n))
+                               from generate_series(0, count - 1) n)) p (leaves)
+$$;
+
+create or replace function outdex.grant_to_runners(target text) returns void language sql as $$
+    select outdex.run_statements(array(
+        select format('grant select, insert, delete on %s to %I', target, role) from outdex.runners
+        where role in (select rolname from pg_roles) and to_regclass(target) is not null))
+$$;
+
+create or replace function outdex.add_feed(copy outdex.copies, source text, since bigint, has_history boolean)
+returns void language sql as $$
+    with feed as (
+        insert into outdex.feeds values ((add_feed.copy).id, source, case when copy.definition ? 'topic'
+            then array(select generate_series(0, (copy.definition->>'partitions')::int - 1)::text)
+            else array[source] end, has_history and copy.definition ? 'topic', since)
+        returning lanes)
+    insert into outdex.progress (copy, lane) select (add_feed.copy).id, new_lane from feed, unnest(lanes) new_lane
+    where not exists (select from outdex.progress p where p.copy = (add_feed.copy).id and lane = new_lane);
+    select outdex.announce('store');
+$$;
+
+-- `sources` is {source: its time}. From a topic, the key's B-tree is built after the load, which is much faster; with
+-- no broker that would hold up the relay. Returns the statements that it ran.
+create or replace function outdex.create_copy(new_definition jsonb, sources jsonb, has_history boolean) returns text[]
+language plpgsql as $$
+declare
+    serving outdex.copies := (select c from outdex.copies c where index = new_definition->>'name' and live);
+    fresh outdex.copies;
+    statements text[];
+begin
+    insert into outdex.copies (index, definition, live, relation, keyed)
+    values (new_definition->>'name', new_definition, serving.id is null, new_definition->>'relation',
+            not new_definition ? 'topic')
+    returning * into fresh;
+    if not fresh.live then
+        update outdex.copies set relation = '_outdex_' || id where id = fresh.id returning * into fresh;
+    end if;
+    statements := outdex.run_statements(outdex.table_statements(fresh));
+    perform outdex.grant_to_runners(outdex.table_of(fresh));
+    perform outdex.add_feed(fresh, key, value::bigint, has_history) from jsonb_each_text(sources);
+    perform outdex.carry_additions(serving, fresh) where serving.id is not null;
+    return statements;
+end $$;
+
+create or replace function outdex.sources_of(copy_id int) returns jsonb language sql stable as $$
+    select coalesce(jsonb_object_agg(source, since), '{}') from outdex.feeds where copy = copy_id and not retired
+$$;
+
+create or replace function outdex.forget_copy(copy_id int) returns void language sql as $$
+    delete from outdex.copies where id = copy_id;
+    delete from outdex.tombstones where copy = copy_id;
+    select outdex.announce('store');
+$$;
+
+create or replace function outdex.drop_copy(copy outdex.copies) returns text[] language sql as $$
+    select outdex.forget_copy(copy.id);
+    select outdex.run_statements(array[format('drop table if exists %s', outdex.table_of(copy))]);
+$$;
+
+create or replace function outdex.drop_index(index_name text) returns jsonb language plpgsql as $$
+begin
+    return jsonb_build_object('change', 'drop', 'statements', array(
+        select unnest(outdex.drop_copy(c)) from outdex.copies c where index = index_name));
+exception when dependent_objects_still_exist then
+    perform outdex.refuse(0, format('index %s cannot be dropped: %s', index_name, sqlerrm), 'Drop them first');
+end $$;
+
+-- Returns {change, statements}, or null if the index is already so, or on its way. Retires no source.
+create or replace function outdex.define_index(wanted jsonb, sources jsonb) returns jsonb language plpgsql as $$
+declare
+    serving outdex.copies := (select c from outdex.copies c where index = wanted->>'name' and live);
+    next outdex.copies := (select c from outdex.copies c where index = wanted->>'name' and not live);
+    statements text[] := '{}';
+    change text;
+    fed int;
+    added text;
+begin
+    if next.definition <> wanted then
+        statements := outdex.drop_copy(next);
+        next := null;
+        change := 'call off the redefinition of';
+    end if;
+    -- Its earlier records were skipped, so a new source has no history.
+    for fed, added in select c.id, key from outdex.copies c, jsonb_each(sources)
+                      where c.index = wanted->>'name' and c.definition->'table' = wanted->'table'
+                        and not exists (select from outdex.feeds where copy = c.id and source = key) loop
+        perform outdex.add_feed(c, added, (sources->>added)::bigint, false) from outdex.copies c where id = fed;
+        change := 'add sources to';
+    end loop;
+
+    if next.id is null and serving.definition is distinct from wanted then
+        statements := statements || outdex.create_copy(wanted, sources, true);
+        change := case when serving.id is null then 'create' else 'redefine' end;
+    end if;
+    return case when change is not null then jsonb_build_object('change', change, 'statements', statements) end;
+end $$;
+
+-- The steward then sweeps the entries away. Moving the serials fails any batch that would add more.
+create or replace function outdex.retire_source(index_name text, source_name text) returns jsonb language sql as $$
+    with retired as (
+        update outdex.feeds set retired = true
+        where source = source_name and not retired and copy in (select id from outdex.copies where index = index_name)
+        returning copy)
+    update outdex.progress set serial = serial + 1, marks = marks - source_name where copy in (select copy from retired);
+    select outdex.announce('store');
+    select jsonb_build_object('change', format('retire source %s from', source_name), 'statements', '[]'::jsonb);
+$$;
+
+-- Returns the id of the copy that is being built: that of a rebuild already under way, if there is one.
+create or replace function outdex.start_rebuild(index_name text, from_topic boolean) returns int language plpgsql as $$
+declare
+    serving outdex.copies := outdex.live_copy(index_name);
+    next outdex.copies;
+begin
+    perform from outdex.copies where id = serving.id for no key update;
+    select * into next from outdex.copies where index = serving.index and not live;
+    if next.id is not null and not from_topic and exists (select from outdex.feeds where copy = next.id and has_history) then
+        perform outdex.drop_copy(next);
+    elsif next.id is not null then
+        return next.id;
+    end if;
+    perform outdex.create_copy(coalesce(next.definition, serving.definition), outdex.sources_of(serving.id), from_topic);
+    return (select id from outdex.copies where index = serving.index and not live);
+end $$;

@@ -1,0 +1,141 @@
+-- Completes an index's definition with what only the store can tell, or refuses it. `apply` rolls all of it back.
+
+-- The collation that sorts here as an input's does on the source; null for this database's default.
+create or replace function outdex.plan_collation(input jsonb, line anyelement) returns text language plpgsql as $$
+declare
+    chosen text := input->>'collation';
+begin
+    if chosen is null and coalesce(input->>'locale' = outdex.default_locale(), true) then
+        return null;
+    end if;
+    chosen := coalesce(chosen, (
+        select outdex.collation_name(oid) from pg_collation c
+        where outdex.locale_of(to_jsonb(c)) = input->>'locale' and collisdeterministic
+          and collencoding in (-1, pg_char_to_encoding(current_setting('server_encoding')))
+        order by oid limit 1));
+    if to_regcollation(chosen) is null then
+        perform outdex.refuse(line, format('the store lacks the collation %s of column "%s"',
+                                           coalesce(chosen, input->>'locale'), input->>'name'),
+                              'Create it there with CREATE COLLATION');
+    end if;
+    return chosen;
+end $$;
+
+create or replace function outdex.plan_column(input jsonb, line anyelement) returns jsonb language plpgsql as $$
+declare
+    collated text := outdex.plan_collation(input, line);
+begin
+    if to_regtype(input->>'type') is null then
+        perform outdex.refuse(line, format('the store lacks the type %s of column "%s"', input->>'type', input->>'name'),
+                              'Create the type or its extension there, or cast the column under `derive`');
+    end if;
+    perform outdex.add_probe_column(input->>'name', input->>'type', collated);
+    return jsonb_strip_nulls(jsonb_build_object('name', input->'name', 'type', input->'type', 'collation', collated));
+end $$;
+
+-- Runs a statement over outdex.probe_row with the file's search path, and returns its error, or null.
+create or replace function outdex.objection_to(statement text) returns text language plpgsql as $$
+begin
+    perform set_config('search_path', (select search_path from outdex.installation where part = 'store'), true);
+    execute statement;
+    raise sqlstate 'OD002';
+exception when others then
+    if sqlstate <> 'OD002' and not outdex.is_mistake(sqlstate) then
+        raise;
+    end if;
+    return case when sqlstate <> 'OD002' then sqlerrm end;
+end $$;
+
+-- Returns {type, collation, is_set} of an expression that is immutable.
+create or replace function outdex.plan_result(alias text, sql text, setting text, line anyelement) returns jsonb
+language plpgsql as $$
+declare
+    report jsonb := outdex.probe_expression('store', alias, sql, setting, line);
+    result jsonb := report->'columns'->0;
+    is_set boolean := report->>'tree' ~ ':hasTargetSRFs true';
+begin
+    -- PostgreSQL's own judgement of an index expression is the best, but it gives none on a set.
+    if outdex.reads_clock(sql, report) or (case when is_set
+        then exists (select from pg_proc where oid = any (outdex.texts(report->'functions')::oid[]) and provolatile <> 'i')
+        else outdex.objection_to(format(E'alter table outdex.probe_row rename to %1$I; '
+                                        'create index on outdex.%1$I (((%2$s\n) is null))', alias, sql)) ~* 'immutable' end)
+    then
+        perform outdex.refuse(line, setting || ' is not immutable, so its value could change with no write',
+                              'Leave out the clock and the settings: for example, write `at time zone ''UTC''`');
+    end if;
+    return jsonb_strip_nulls(jsonb_build_object(
+        'type', outdex.portable_type((result->>'type')::oid, (result->>'modifier')::int),
+        'collation', outdex.collation_name((result->>'collation')::oid), 'is_set', is_set));
+end $$;
+
+create or replace function outdex.plan_place(definition jsonb, line anyelement) returns jsonb language plpgsql as $$
+declare
+    part text[] := outdex.split_name(definition->>'name');
+    own outdex.copies := (select c from outdex.copies c where index = plan_place.definition->>'name' and live);
+    home text := coalesce(part[1], own.definition->>'schema',
+                          (select schemas[1] from outdex.installation i where i.part = 'store'), 'public');
+begin
+    if octet_length(part[2]) > 63 or home = 'outdex' then
+        perform outdex.refuse(line, 'an index table''s name has at most 63 bytes, and is not in the schema outdex',
+                              'Choose another name');
+    elsif to_regnamespace(quote_ident(home)) is null or not has_schema_privilege(home, 'create') then
+        perform outdex.refuse(line, format('the store has no schema "%s" in which role %s may create a table', home,
+                                           current_user), 'Create the schema, or grant CREATE on it');
+    elsif own.id is null and to_regclass(format('%I.%I', home, part[2])) is not null then
+        perform outdex.refuse(line, format('the store already has a table %s.%s, which is not this index''s', home, part[2]),
+                              'Give the index another name, or drop that table');
+    end if;
+    return jsonb_build_object('schema', home, 'relation', part[2]);
+end $$;
+
+create or replace function outdex.plan_store(definition jsonb, index jsonb) returns jsonb language plpgsql as $$
+declare
+    lines jsonb := index->'lines';
+    alias text := definition->>'alias';
+    inputs jsonb := '[]';
+    computed jsonb := '[]';
+    entry jsonb;
+    line jsonb;
+    objection text;
+begin
+    drop table if exists outdex.probe_row;
+    create table outdex.probe_row ();
+    for entry in select jsonb_array_elements(definition->'inputs') loop
+        inputs := inputs || outdex.plan_column(entry, lines->'name');
+    end loop;
+    for entry, line in select c, index->'compute'->(n::int - 1)->'line'
+                       from jsonb_array_elements(definition->'compute') with ordinality e (c, n) loop
+        entry := entry || outdex.plan_result(alias, entry->>'sql', 'compute ' || (entry->>'name'), line);
+        computed := computed || entry;
+        perform outdex.add_probe_column(entry->>'name', entry->>'type', entry->>'collation');
+        if jsonb_array_length(jsonb_path_query_array(computed, '$[*] ? (@.is_set == true)')) > 1 then
+            perform outdex.refuse(line, 'more than one computed column returns a set', 'Give each an index of its own');
+        elsif (entry->'is_set')::boolean then
+            objection := outdex.objection_to(format('select distinct %I from outdex.probe_row', entry->>'name'));
+        end if;
+    end loop;
+    if definition->>'where' is not null then
+        entry := outdex.plan_result(alias, definition->>'where', '`where`', lines->'where');
+        if entry->>'type' <> 'boolean' or (entry->'is_set')::boolean then
+            perform outdex.refuse(lines->'where', '`where` is not one boolean', 'Write a condition');
+        end if;
+    end if;
+
+    definition := definition || outdex.plan_place(definition, lines->'name') || jsonb_build_object(
+        'inputs', inputs, 'compute', computed,
+        'columns', array(select c - 'sql' - 'is_set'
+                         from jsonb_array_elements_text(definition->'columns') with ordinality n (name, place)
+                         join jsonb_array_elements(inputs || computed) c on c->>'name' = name order by place));
+    objection := coalesce(
+        objection,
+        outdex.objection_to(format('create index on outdex.probe_row (%s)', outdex.key_order(definition))),
+        case when definition ? 'hash_partitions' then outdex.objection_to(format(
+            'create table outdex.probe (like outdex.probe_row) partition by hash (%I)', definition->'key'->0->>'name')) end);
+    if objection is not null then
+        perform outdex.refuse(lines->'key', 'this key cannot be indexed: ' || objection,
+                              'Under `compute`, cast it to a type that sorts, such as text or jsonb');
+    end if;
+    perform outdex.check_replaceable(c, plan_store.definition, lines->'name') from outdex.copies c
+    where c.index = plan_store.definition->>'name' and live and c.definition <> plan_store.definition;
+    return definition;
+end $$;

@@ -1,0 +1,80 @@
+-- What applications call. Any role may, so these tell nothing of any row.
+
+create or replace function outdex.live_copy(index_name text) returns outdex.copies language plpgsql stable as $$
+declare
+    found_copy outdex.copies;
+begin
+    select * into found_copy from outdex.copies where live and lower(index) = lower(index_name)
+    order by index = index_name desc limit 1;
+    if not found then
+        raise exception 'this store has no index "%"', index_name using errcode = 'undefined_object',
+            hint = 'The view outdex.indexes lists those that it has.';
+    end if;
+    return found_copy;
+end $$;
+
+create or replace function outdex.store_for(index text, value text) returns text language sql stable security definer
+set search_path = pg_catalog, pg_temp as $$
+    select store from unnest(outdex.texts((outdex.live_copy(index)).definition->'stores')) store
+    order by md5(store || ':' || coalesce(value, '')) collate "C" desc limit 1
+$$;
+
+-- Whether a copy's marks cover a token. The time counts too, since transaction ids are reused after a restore.
+create or replace function outdex.covers(copy_id int, token text) returns boolean language plpgsql stable
+set enable_seqscan = off set jit = off as $$
+declare
+    part text[] := regexp_match(token, '^([^:]+):(\d{0,19}):(\d{1,18})$');
+begin
+    if part is null then
+        raise exception 'malformed token "%"', token using errcode = 'invalid_parameter_value',
+            hint = 'Pass what outdex.token() returned on the source, unchanged.';
+    end if;
+    -- Null if the source does not feed the copy.
+    return (select bool_and(coalesce(snapshot is not null and complete_to >= part[3]::bigint
+                and (part[2] = '' or pg_visible_in_snapshot(nullif(part[2], '')::xid8, snapshot::pg_snapshot)), false))
+            from outdex.marks where copy = copy_id and source = part[1]);
+end $$;
+
+create or replace function outdex.wait(index text, token text, timeout interval) returns boolean language plpgsql
+security definer set search_path = pg_catalog, pg_temp as $$
+declare
+    started timestamptz := clock_timestamp();
+    covered boolean;
+begin
+    if timeout is null then
+        raise exception 'the timeout is null' using errcode = 'invalid_parameter_value', hint = 'Pass one such as ''5s''.';
+    end if;
+    loop
+        covered := outdex.covers((outdex.live_copy(index)).id, token);
+        if covered is null then
+            raise exception 'index "%" is not fed by source "%"', index, split_part(token, ':', 1)
+                using errcode = 'invalid_parameter_value', hint = 'Take the token on the source that you wrote to.';
+        end if;
+        if covered or clock_timestamp() >= started + timeout then
+            return covered;
+        end if;
+        if current_setting('transaction_isolation') in ('repeatable read', 'serializable') then
+            raise exception 'outdex.wait cannot see progress from a % transaction', current_setting('transaction_isolation')
+                using errcode = 'invalid_transaction_state', hint = 'Call it before the transaction, under READ COMMITTED.';
+        end if;
+        perform pg_sleep(least(0.001 + extract(epoch from clock_timestamp() - started) / 20, 0.05));
+    end loop;
+end $$;
+
+-- For `outdex wait`: how each of the indexes stands against the tokens, which are {source: token}.
+create or replace function outdex.standing(index_names jsonb, tokens jsonb) returns json language sql stable as $$
+    select coalesce(json_agg(json_build_object(
+        'index', c.index, 'copy', c.id,
+        'done', c.live and c.built and not exists (
+            select from outdex.feeds where copy = c.id
+            and (retired or not outdex.covers(c.id, coalesce(tokens->>source, source || '::0')))),
+        -- One that was reported just after the token may have been cured just before it.
+        'problem', (select min(format('source %s: ', source) || problem) from outdex.feed_states
+                    where copy = c.id and heard_at > split_part(tokens->>source, ':', 3)::bigint + 1000000),
+        'trouble', c.trouble,
+        'resync_done', (select sum(resync_done) from outdex.feed_states where copy = c.id),
+        'resync_total', (select sum(resync_total) from outdex.feed_states where copy = c.id),
+        'dead_letters', (select count(*) from outdex.parked where copy = c.id))), '[]')
+    from outdex.copy_states c
+    where index_names ? c.index and not (c.live and exists (select from outdex.copies where index = c.index and not live))
+$$;

@@ -1,0 +1,188 @@
+-- Putting a rebuilt copy in the live one's place, with all that users have attached to it.
+
+create or replace function outdex.views_on(target regclass) returns setof pg_class language sql stable as $$
+    select * from pg_class where oid in (
+        select ev_class from pg_depend join pg_rewrite r on classid = 'pg_rewrite'::regclass and r.oid = objid
+        where refclassid = 'pg_class'::regclass and refobjid = target and ev_class <> target)
+$$;
+
+-- Something attached to the table that cannot be moved to another, or null.
+create or replace function outdex.anchor_of(target regclass) returns text language sql stable as $$
+    select min(anchor) from (
+        select format('the view %s', oid::regclass) from outdex.views_on(target)
+        where relkind <> 'v' or not pg_has_role(relowner, 'usage')
+        union all
+        select pg_describe_object(classid, objid, 0) from pg_depend
+        where refclassid = 'pg_class'::regclass and refobjid = target
+          and classid = any ('{pg_policy, pg_trigger, pg_publication_rel, pg_proc}'::regclass[])
+        union all
+        select pg_describe_object(classid, objid, 0) from pg_depend join pg_class c on c.oid = target
+        where refclassid = 'pg_type'::regclass and refobjid = reltype and deptype = 'n'
+        union all
+        select format('the foreign key %s', conname) from pg_constraint where confrelid = target
+        union all
+        select 'row-level security' from pg_class where oid = target and relrowsecurity) a (anchor)
+$$;
+
+create or replace function outdex.has_same_shape(one jsonb, other jsonb) returns boolean language sql immutable as $$
+    select (one->'columns', one->'key', one->'identity', one->'hash_partitions')
+        is not distinct from (other->'columns', other->'key', other->'identity', other->'hash_partitions')
+$$;
+
+create or replace function outdex.check_replaceable(serving outdex.copies, wanted jsonb, line anyelement) returns void
+language plpgsql as $$
+declare
+    target regclass := to_regclass(outdex.table_of(serving));
+    obstacle text := coalesce(outdex.anchor_of(target), (
+        select min(format('the view %s, which reads its column "%s",', ev_class::regclass, attname))
+        from pg_depend join pg_rewrite r on classid = 'pg_rewrite'::regclass and r.oid = objid
+        join pg_attribute on attrelid = target and attnum = refobjsubid
+        where refclassid = 'pg_class'::regclass and refobjid = target and attname not in ('_source', '_version')
+          and not jsonb_path_query_array(wanted, '$.columns[*].name') ? attname));
+begin
+    if obstacle is not null and not outdex.has_same_shape(serving.definition, wanted) then
+        perform outdex.refuse(line, format('%s cannot follow index %s to its new shape', obstacle, serving.index),
+                              'Drop it, apply again, and make it anew once the index is ready');
+    end if;
+end $$;
+
+-- Gives a copy the indexes and check constraints that users have added to the live one, where they still make sense.
+create or replace function outdex.carry_additions(serving outdex.copies, fresh outdex.copies) returns void
+language plpgsql as $$
+declare
+    old regclass := to_regclass(outdex.table_of(serving));
+    new regclass := outdex.table_of(fresh);
+    statement text;
+begin
+    for statement in
+        select format('create %s index if not exists %I on %s %s', case when indisunique then 'unique' end,
+                      format('_outdex_%s_for_%s', fresh.id, indexrelid), new,
+                      substr(text, strpos(text, old::text || ' USING ') + length(old::text)))
+        from pg_index join pg_class c on c.oid = indexrelid, pg_get_indexdef(indexrelid) text
+        where indrelid = old and indisvalid and relname !~ '^_outdex_\d+_(key|identity)$'
+        union all
+        select format('alter table %s add constraint %I %s not valid', new, conname,
+                      regexp_replace(pg_get_constraintdef(oid), ' NOT VALID$', ''))
+        from pg_constraint where conrelid = old and contype = 'c'
+    loop
+        begin
+            execute statement;
+        exception when undefined_column or undefined_function or datatype_mismatch or duplicate_object then
+            null;
+        end;
+    end loop;
+end $$;
+
+-- The statements that give `new` the grants and comment of `old`, and no others.
+create or replace function outdex.grant_statements(old regclass, new regclass) returns text[] language sql stable as $$
+    select array(select distinct format('revoke all on %s from %s', new, coalesce(nullif(grantee, 0)::regrole::text, 'public'))
+                 from pg_class, aclexplode(relacl) where oid = new and grantee <> relowner)
+        || array(select format('grant %s %s on %s to %s %s', privilege_type, '(' || quote_ident(name) || ')', new,
+                               coalesce(nullif(grantee, 0)::regrole::text, 'public'),
+                               case when is_grantable then 'with grant option' end)
+                 from (select null::text, relacl from pg_class where oid = old
+                       union all
+                       select attname, attacl from pg_attribute
+                       where attrelid = old and attname = any (outdex.column_names(new))) held (name, rights),
+                      aclexplode(rights))
+        || array(select format('comment on %s %s is %L', case relkind when 'v' then 'view' else 'table' end, new, remark)
+                 from pg_class, obj_description(old, 'pg_class') remark where oid = old and remark is not null)
+$$;
+
+-- `query` names the new table. A view whose columns change type has to be made anew.
+create or replace function outdex.repoint_view(view pg_class, query text) returns void language plpgsql as $$
+declare
+    name text := view.oid::regclass;
+    options text := 'with (' || array_to_string(view.reloptions, ', ') || ')';
+begin
+    execute format('create or replace view %s %s as %s', name, options, query);
+exception when invalid_table_definition then
+    execute format('alter view %s rename to _outdex_retired_view', name);
+    execute format('create view %s %s as %s', name, options, query);
+    perform outdex.run_statements(outdex.grant_statements(view.oid, name));
+    execute format('drop view %s', view.oid::regclass);
+end $$;
+
+create or replace function outdex.swap_tables(serving outdex.copies, fresh outdex.copies) returns void
+language plpgsql as $$
+declare
+    old regclass := outdex.table_of(serving);
+    new regclass := outdex.table_of(fresh);
+    views pg_class[] := array(select v from outdex.views_on(old) v);
+    queries text[] := array(select pg_get_viewdef(oid) from unnest(views));
+    renames text[] := array(
+        select format('alter index if exists %I.%I rename to %I', fresh.definition->>'schema',
+                      format('_outdex_%s_for_%s', fresh.id, indexrelid), relname)
+        from pg_index join pg_class c on c.oid = indexrelid where indrelid = old);
+begin
+    -- Views are locked before the table, as their readers do.
+    perform outdex.run_statements(
+        outdex.grant_statements(old, new)
+        || array(select format('alter view %s owner to %s', oid::regclass, relowner::regrole) from unnest(views))
+        || format('alter table %s rename to %I', old, format('_outdex_%s_retired', serving.id))
+        || format('alter table %s rename to %I', new, serving.relation));
+    perform outdex.repoint_view(views[n], queries[n]) from generate_subscripts(views, 1) n;
+    execute format('drop table %s', old);
+    perform outdex.run_statements(renames);
+end $$;
+
+-- Slower, but it leaves the table itself in place.
+create or replace function outdex.swap_contents(serving outdex.copies, fresh outdex.copies) returns void
+language sql as $$
+    select outdex.run_statements(array[
+        format('lock table %s in exclusive mode', outdex.table_of(fresh)),
+        format('delete from %s', outdex.table_of(serving)),
+        format('insert into %1$s (%3$s) select %3$s from %2$s', outdex.table_of(serving), outdex.table_of(fresh),
+               (select string_agg(quote_ident(name), ', ') from unnest(outdex.column_names(outdex.table_of(fresh))) name)),
+        format('drop table %s', outdex.table_of(fresh))])
+$$;
+
+create or replace function outdex.open_snapshots() returns text[] language sql as $$
+    select array(select virtualxid from pg_locks join pg_stat_activity using (pid)
+                 where locktype = 'virtualxid' and mode = 'ExclusiveLock' and datname = current_database()
+                   and backend_xmin is not null and usesysid is not null and pid <> pg_backend_pid())
+$$;
+
+-- Whether the fresh copy has all that the live one has, so that no reader sees time go back. `slack` is in microseconds.
+create or replace function outdex.has_caught_up(serving int, fresh int, slack bigint) returns boolean language sql as $$
+    select not exists (
+        select from outdex.marks old join outdex.marks new on new.source = old.source and new.copy = fresh
+        where old.copy = serving and (new.lane = old.lane or old.lane = old.source or new.lane = new.source)
+          and (new.complete_to is null or new.complete_to + slack < old.complete_to
+               or new.lane = old.lane and new.version + slack < old.newest))
+$$;
+
+create or replace function outdex.swap(fresh outdex.copies) returns text language plpgsql as $$
+declare
+    serving outdex.copies := outdex.live_copy(fresh.index);
+    give_up timestamptz;
+begin
+    -- A REPEATABLE READ transaction that began before the copy was complete would see only part of it.
+    if fresh.readers is null then
+        update outdex.copies set readers = outdex.open_snapshots() where id = fresh.id;
+        return 'loaded; the swap waits for older transactions to end';
+    elsif fresh.readers && outdex.open_snapshots() or not outdex.has_caught_up(serving.id, fresh.id, 2000000) then
+        return null;
+    end if;
+
+    -- This stops the live copy's worker, and no reader.
+    execute format('lock table %s in exclusive mode', outdex.table_of(serving));
+    give_up := clock_timestamp() + interval '1 s';
+    while not outdex.has_caught_up(serving.id, fresh.id, 0) loop
+        if clock_timestamp() > give_up then
+            return null;
+        end if;
+        perform pg_sleep(0.005);
+    end loop;
+
+    if outdex.anchor_of(outdex.table_of(serving)) is not null and outdex.has_same_shape(serving.definition, fresh.definition) then
+        perform outdex.swap_contents(serving, fresh);
+    else
+        perform outdex.check_replaceable(serving, fresh.definition, 0);
+        perform outdex.carry_additions(serving, fresh);  -- those made since the rebuild began
+        perform outdex.swap_tables(serving, fresh);
+    end if;
+    perform outdex.forget_copy(serving.id);
+    update outdex.copies set live = true, built = true, relation = serving.relation, readers = null where id = fresh.id;
+    return 'swapped the rebuilt copy in';
+end $$;
