@@ -274,6 +274,7 @@ static bool parse(struct document *document, char *bytes, size_t size, struct er
     return parsed;
 }
 
+/* These two mistakes have no line, so they name the file. */
 static bool read_file(const char *path, char *bytes, size_t *size, struct error *error)
 {
     FILE *file = fopen(path, "rbe");
@@ -284,11 +285,11 @@ static bool read_file(const char *path, char *bytes, size_t *size, struct error 
     if (file)
         fclose(file);
     if (cause)
-        return mistake(error, 0, "Name a readable file with -c FILE or $OUTDEX_CONFIG.", "cannot read the file: %s",
+        return mistake(error, 0, "Name a readable file with -c FILE or $OUTDEX_CONFIG.", "cannot read %s: %s", path,
                        strerror(cause));
     if (*size > DOCUMENT_MAX_BYTES)
         return mistake(error, 0, "Check that it is the right file. Long SQL can move into a function.",
-                       "the file is larger than the limit of %d MiB", DOCUMENT_MAX_BYTES >> 20);
+                       "%s is larger than the limit of %d MiB", path, DOCUMENT_MAX_BYTES >> 20);
     return true;
 }
 

@@ -12,5 +12,5 @@ unit_support = static_library('unit_support', 'main.c', 'config_text.c', depende
 foreach name : unit_tests
     test(name, executable('test_' + name, 'test_@0@.c'.format(name), link_with: unit_support,
                           dependencies: [common, check]),
-         suite: 'unit', timeout: 300)
+         workdir: meson.project_source_root(), timeout: 300)
 endforeach

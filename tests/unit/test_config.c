@@ -253,6 +253,29 @@ START_TEST(cut_sql_is_found_in_any_encoding)
     ck_assert_ptr_nonnull(strstr(error.message, "cut"));
 }
 
+START_TEST(the_sample_file_loads_with_every_setting_switched_on)
+{
+    char text[8192] = "";
+    FILE *sample = fopen("deploy/outdex.sample.yaml", "re");
+
+    ck_assert_ptr_nonnull(sample);
+    ck_assert_uint_lt(fread(text, 1, sizeof text, sample), sizeof text);
+    fclose(sample);
+    load(text);
+    ck_assert_ptr_null(config->kafka);
+
+    /* Prose has one blank after the sign. */
+    for (char *sign = text; (sign = strstr(sign + 1, "\n#")) != NULL;)
+        if (sign[2] != ' ' || sign[3] == ' ')
+            sign[1] = '\n';
+    setenv("US_URL", "dbname=us", 1);
+    setenv("KAFKA_PASSWORD", "secret", 1);
+    load(text);
+    ck_assert_ptr_nonnull(config->kafka);
+    ck_assert_uint_eq(json_array_size(config->indexes), 2);
+    ck_assert_uint_eq(json_array_size(config->tables), 1);
+}
+
 void add_tests(TCase *tests)
 {
     tcase_add_checked_fixture(tests, NULL, unload);
@@ -263,6 +286,7 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, every_setting_of_an_index_and_a_table);
     tcase_add_test(tests, variables_are_replaced_once);
     tcase_add_test(tests, aliases_and_merges);
+    tcase_add_test(tests, the_sample_file_loads_with_every_setting_switched_on);
     add_table_test(tests, key_directions, key_columns);
     add_table_test(tests, sql_arrives_whole, whole_sql);
     add_table_test(tests, other_spellings_give_the_same, spellings);

@@ -148,9 +148,9 @@ START_TEST(an_unreadable_file_is_refused)
     struct error error = {0};
 
     ck_assert_ptr_null(config_load("/", &error));
-    ck_assert_str_eq(error.message, "cannot read the file: Is a directory");
+    ck_assert_str_eq(error.message, "cannot read /: Is a directory");
     ck_assert_ptr_null(config_load("/nonexistent/outdex.yaml", &error));
-    ck_assert_str_eq(error.message, "cannot read the file: No such file or directory");
+    ck_assert_str_eq(error.message, "cannot read /nonexistent/outdex.yaml: No such file or directory");
     ck_assert_int_eq(error.kind, ERROR_USAGE);
 }
 
