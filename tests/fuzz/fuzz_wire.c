@@ -1,0 +1,56 @@
+/* Any message becomes a record that the indexer can act on, unless its format is newer than ours.
+ * The input's lines are the format, version and kind headers, the key and the value. An empty line is an absent part.
+ */
+#include "common/json.h"
+#include "common/wire.h"
+#include "tests/fuzz/fuzz.h"
+
+#include <assert.h>
+
+/* A block of exactly the line's size, so that the sanitizer sees a read past its end. */
+static struct bytes take_line(struct bytes *input)
+{
+    const char *end = memchr(input->data, '\n', input->length);
+    size_t length = end ? (size_t)(end - input->data) : input->length;
+    struct bytes line = {length ? memcpy(allocate(length, 1), input->data, length) : NULL, length};
+
+    input->data += length + (end != NULL);
+    input->length -= length + (end != NULL);
+    return line;
+}
+
+static void check_record(const struct record *record)
+{
+    struct bytes text;
+
+    if (record->kind == RECORD_ERROR || record->kind == RECORD_GARBLED)
+        assert(member_text(record->body, "error") && member_text(record->body, "sqlstate"));
+    if (record->kind == RECORD_GARBLED)
+        return;
+    assert(record->version > 0 && is_utf8(record->source));
+    if (record->kind == RECORD_ROW)
+        each_member (name, value, record->body)
+            assert(record_column(record, name, &text) && (text.data || json_is_null(value)));
+    each_member (name, value, record->identity)
+        assert(json_is_string(value) && record_column(record, name, &text));
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    struct bytes input = {(const char *)data, size};
+    struct message message;
+    struct bytes *parts[] = {&message.format, &message.version, &message.kind, &message.key, &message.value};
+    struct record record;
+    struct error error;
+
+    for (size_t at = 0; at < COUNT_OF(parts); at++)
+        *parts[at] = take_line(&input);
+    if (wire_decode(&message, &record, &error))
+        check_record(&record);
+    else
+        assert(strstr(error.message, "newer"));
+    record_finish(&record);
+    for (size_t at = 0; at < COUNT_OF(parts); at++)
+        free((char *)parts[at]->data);
+    return 0;
+}

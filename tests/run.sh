@@ -1,0 +1,54 @@
+#!/usr/bin/env bash
+# Installs what is missing, builds, and runs the unit tests and then the integration tests.
+#
+#   tests/run.sh [PYTEST_ARGUMENT...]    for example: -k rebuild, or tests/integration/test_apply.py -n 0
+#
+# OUTDEX_BUILD          the build folder (default: build)
+# OUTDEX_MESON_OPTIONS  further options for `meson setup`
+# OUTDEX_TEST_BROKERS   a Kafka broker to use; set but empty, none (default: start one)
+set -euo pipefail
+
+cd "$(dirname "$0")/.."
+source deploy/lib/packages.sh
+source deploy/lib/build.sh
+source deploy/lib/servers.sh
+
+build=$(realpath -m "${OUTDEX_BUILD:-build}")
+read -ra meson_options <<<"${OUTDEX_MESON_OPTIONS:-}"
+scratch=$(mktemp -d)
+broker_pid=
+trap 'stop_process "$broker_pid" KILL; rm -rf "$scratch"' EXIT
+
+warn_of_no_broker() {
+    cat >&2 <<'WARNING'
+
+********************************************************************************
+*  NO KAFKA BROKER: every test that goes through Kafka is SKIPPED.             *
+*  deploy/local-kafka.sh needs Java 17 and, the first time, Maven Central.     *
+********************************************************************************
+
+WARNING
+}
+
+install_postgres
+debian_install check pgbouncer openssl python3-{pytest,pytest-xdist,psycopg2,confluent-kafka,yaml}
+build_outdex . "$build" "${meson_options[@]}"
+
+meson test -C "$build" --no-rebuild --verbose
+
+if [[ ! -v OUTDEX_TEST_BROKERS ]]; then
+    echo "Starting a Kafka broker" >&2
+    start_broker "$scratch/kafka" || true
+fi
+export OUTDEX=$build/outdex OUTDEX_TEST_BROKERS=${OUTDEX_TEST_BROKERS:-${broker_address:-}}
+if [[ -z $OUTDEX_TEST_BROKERS ]]; then
+    warn_of_no_broker
+    [[ -z ${CI:-} ]] || exit 1
+fi
+
+[[ " $*" == *" tests/"* ]] || set -- tests/integration "$@"
+status=0
+# Debian's own Python is the one that sees Debian's modules. The tests mostly wait, so one more runs than there are cores.
+/usr/bin/python3 -m pytest -n "$(($(nproc) < 8 ? $(nproc) + 1 : 8))" "$@" || status=$?
+[[ -n $OUTDEX_TEST_BROKERS ]] || warn_of_no_broker
+exit "$status"
