@@ -187,3 +187,14 @@ class Deployment:
         for daemon in self.daemons:
             assert_sanitary(daemon.log)
         assert set(statuses) <= {0, 2, -signal.SIGKILL, -signal.SIGTERM}, f"a daemon crashed: {statuses}"
+
+    def discard(self):
+        """Removes its databases from the shared server, and its topics, which would slow a long run down."""
+        for database in [*self.sources.values(), *self.stores.values()]:
+            if database.server is self.postgres:
+                self.postgres.admin(f"drop database if exists {database.name} with (force)")
+        if self.kafka and self.kafka.is_shared:
+            self.kafka.delete_topics(self.topics())
+
+    def topics(self):
+        return sorted(name for name in self.kafka.topics() if name.startswith(self.prefix))

@@ -27,6 +27,8 @@ class Message:
 class Kafka:
     """A client of the broker at `address`."""
 
+    is_shared = True
+
     def __init__(self, address):
         self.address = address
         self.properties = {"bootstrap.servers": address, "log_level": 0}
@@ -37,6 +39,10 @@ class Kafka:
 
     def topics(self):
         return admin.AdminClient(self.properties).list_topics(timeout=60).topics
+
+    def delete_topics(self, topics):
+        if topics:
+            self.administer("delete_topics", topics)
 
     def topic_config(self, topic):
         entries, = self.administer("describe_configs", [admin.ConfigResource("topic", topic)])
@@ -78,6 +84,8 @@ class Kafka:
 
 class Broker(Kafka):
     """A broker of our own. `settings` are further lines of server.properties."""
+
+    is_shared = False
 
     def __init__(self, *settings):
         self.directory, self.port = pathlib.Path(tempfile.mkdtemp(prefix="outdex-kafka-")), claim_port()

@@ -1,0 +1,74 @@
+"""Fixtures for the black-box tests. Each xdist worker has one PostgreSQL server; all share $OUTDEX_TEST_BROKERS."""
+
+import contextlib
+import os
+
+import pytest
+
+pytest.register_assert_rewrite("support")
+
+from support.deployment import Deployment  # noqa: E402
+from support.kafka import Kafka  # noqa: E402
+from support.postgres import Postgres  # noqa: E402
+
+LOG_TAIL = 6000
+open_deployments = []
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    """Shared, so a test that stops or reconfigures a server must start its own."""
+    with contextlib.closing(Postgres(wal_level="minimal", max_wal_senders=0, full_page_writes="off")) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def kafka():
+    address = os.environ.get("OUTDEX_TEST_BROKERS")
+    if not address:
+        pytest.skip("no Kafka broker: OUTDEX_TEST_BROKERS is empty")
+    return Kafka(address)
+
+
+@pytest.fixture(scope="session")
+def deploy(postgres, tmp_path_factory):
+    """`with deploy(kafka_or_none) as site`, for a second deployment or for one that a whole module shares."""
+    @contextlib.contextmanager
+    def deployment(kafka=None):
+        site = Deployment(tmp_path_factory.mktemp("site"), postgres, kafka)
+        open_deployments.append(site)
+        try:
+            yield site
+        finally:
+            open_deployments.remove(site)
+            try:
+                site.close()
+            finally:
+                site.discard()
+    return deployment
+
+
+@pytest.fixture
+def direct(deploy):
+    with deploy() as site:
+        yield site
+
+
+@pytest.fixture
+def brokered(deploy, kafka):
+    with deploy(kafka) as site:
+        yield site
+
+
+@pytest.fixture(params=["direct", "brokered"])
+def site(request):
+    """Runs the test once without Kafka and once with it."""
+    return request.getfixturevalue(request.param)
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport():
+    report = (yield).get_result()
+    if report.failed:
+        report.sections += [(f"end of {daemon.log_file}", daemon.log[-LOG_TAIL:])
+                            for site in open_deployments for daemon in site.daemons]
