@@ -1,0 +1,13 @@
+/* The last minutes' figures, so that the status page has its charts as soon as it is opened. */
+#pragma once
+
+#include <jansson.h>
+
+enum {
+    HISTORY_INTERVAL_MS = 3000
+};
+
+/* Appends a sample to the list, and drops the oldest:
+ *   {at, sources: name -> {pending, records}, indexes: name -> {lag_seconds, records}}
+ * `at` is in seconds on a steady clock, and `records` is what this process has published or applied so far. */
+void history_record(json_t *history, const json_t *health);

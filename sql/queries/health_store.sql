@@ -1,0 +1,17 @@
+-- A store's indexes, by name. `complete_to` gives each source's time, or null until its part is built. The definition
+-- and the build are those of the newest copy. No index table is read, so a locked one does not hold this up.
+select coalesce(json_object_agg(i.name, json_build_object(
+    'state', i.state, 'problem', i.problem, 'rebuilding', i.rebuilding, 'table', i.source_table, 'topic', i.topic,
+    'definition', newest.definition - 'inputs',
+    'trouble', (select min(trouble) from outdex.copy_states where index = i.name),
+    'complete_to', (select json_object_agg(source, case when live.built and complete_to >= since then complete_to end
+                                           order by source)
+                    from outdex.feed_states where copy = live.id),
+    'build', case when i.rebuilding or i.state = 'building' then (
+        select json_build_object(
+            'done', coalesce(sum(resync_done), 0), 'total', coalesce(sum(resync_total), 0),
+            'still_seconds', case when count(heard_at) = 0 then extract(epoch from now() - newest.created_at)::float8 end)
+        from outdex.feed_states where copy = newest.id) end) order by i.name), '{}')
+from outdex.indexes i
+join outdex.copies live on live.index = i.name and live.live
+join outdex.copies newest on newest.index = i.name and newest.live <> i.rebuilding
