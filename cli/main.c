@@ -13,7 +13,7 @@ enum {
 };
 
 static const struct command *const commands[] = {
-    &apply_command, &run_command, &wait_command, &rebuild_command, &uninstall_command,
+    &apply_command, &run_command, &wait_command, &status_command, &rebuild_command, &uninstall_command,
 };
 
 static void print_version(void)
