@@ -1,0 +1,109 @@
+# Every daemon reports on the whole system, so each rule folds them into one alert.
+# Test a change with: promtool test rules alerts.test.yml
+groups:
+  - name: outdex
+    rules:
+      # The other rules are silent then, since their figures come from the daemons.
+      - alert: OutdexDown
+        expr: max by (job) (up{job="outdex"}) == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "No outdex daemon answers"
+          runbook: docs/runbook.md#no-relay-is-running
+
+      - alert: OutdexSourceUnreachable
+        expr: min by (job, source) (outdex_source_up) == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "Source {{ $labels.source }} cannot be read"
+          runbook: docs/runbook.md#a-database-is-unreachable
+
+      - alert: OutdexStoreUnreachable
+        expr: min by (job, store) (outdex_store_up) == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "Store {{ $labels.store }} cannot be read"
+          runbook: docs/runbook.md#a-database-is-unreachable
+
+      - alert: OutdexNotApplied
+        expr: max by (job) (outdex_problems{kind="not_applied"}) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "A database is not set up as the file says"
+          runbook: docs/runbook.md#the-file-and-the-databases-differ
+
+      - alert: OutdexNoRelay
+        expr: max by (job, source) (outdex_source_relayed) == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "No process relays source {{ $labels.source }}"
+          runbook: docs/runbook.md#no-relay-is-running
+
+      - alert: OutdexIndexLagging
+        expr: >
+          max by (job, index, source) (
+            outdex_index_lag_seconds > on (job, instance) group_left () outdex_max_lag_seconds)
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "Index {{ $labels.index }} is {{ $value | humanizeDuration }} behind source {{ $labels.source }}"
+          runbook: docs/runbook.md#lag-grows
+
+      # Lag that grows as fast as the clock: some stage has stopped, and is not merely slow.
+      - alert: OutdexIndexStalled
+        expr: >
+          max by (job, index, source) (
+            deriv(outdex_index_lag_seconds[3m]) > 0.95 and outdex_index_lag_seconds > 180)
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "Index {{ $labels.index }} takes in nothing from source {{ $labels.source }}"
+          runbook: docs/runbook.md#lag-grows
+
+      # An index has no lag before it is built, so the rule above cannot see a stuck build.
+      - alert: OutdexWorkHeldUp
+        expr: max by (job, kind) (outdex_problems{kind=~"stalled|trouble"}) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "A build or a batch does not get on ({{ $labels.kind }})"
+          runbook: docs/runbook.md#a-build-does-not-finish
+
+      - alert: OutdexIndexInvalid
+        expr: max by (job, index) (outdex_index_state{state="invalid"}) == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "Index {{ $labels.index }} is invalid"
+          runbook: docs/runbook.md#an-index-is-invalid
+
+      - alert: OutdexDeadLetters
+        expr: max by (job, index) (outdex_dead_letters) > 0
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "Rows missing from index {{ $labels.index }}: {{ $value }}"
+          runbook: docs/runbook.md#dead-letters-appear
+
+      - alert: OutdexOutboxGrowing
+        expr: max by (job, source) (outdex_outbox_pending > 100000 and deriv(outdex_outbox_pending[5m]) > 0)
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "The outbox of source {{ $labels.source }} keeps growing"
+          runbook: docs/runbook.md#the-outbox-grows
+
+      - alert: OutdexOutboxNearLimit
+        expr: >
+          max by (job, source) (
+            outdex_outbox_pending / on (job, instance) group_left () outdex_max_outbox) >= 0.8
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "The outbox of source {{ $labels.source }} is at {{ $value | humanizePercentage }} of max_outbox"
+          runbook: docs/runbook.md#the-outbox-grows

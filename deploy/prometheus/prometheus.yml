@@ -1,0 +1,12 @@
+global:
+  scrape_interval: 15s
+  evaluation_interval: 15s
+
+rule_files:
+  - alerts.yml
+
+scrape_configs:
+  - job_name: outdex
+    static_configs:
+      # List every daemon. This name is the service's in the Compose file; on one machine it is 127.0.0.1:9464.
+      - targets: ["outdex:9464"]
