@@ -16,4 +16,11 @@ libraries = [
 ]
 
 subdir('common')
+subdir('outbox')
+subdir('indexer')
+subdir('consumer')
+subdir('cli')
+
+outdex = executable('outdex', cli_sources, dependencies: [consumer, indexer, outbox, common], install: true)
+
 subdir('tests/unit')

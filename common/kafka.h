@@ -23,6 +23,9 @@ void *kafka_owner(void *opaque);
 /* Adds that complaint, which is what explains a timeout. Returns false. */
 bool kafka_failed(struct kafka_client *client, const char *attempt, const char *cause, struct error *error);
 
+/* Also fetches the topic's metadata, without which librdkafka would idle a second before its first use. */
+rd_kafka_topic_t *kafka_open_topic(struct kafka_client *client, const char *name, struct error *error) MUST_CHECK;
+
 /* The caller frees these. */
 char *kafka_topic_name(const char *prefix, const char *table);
 char *kafka_transactional_id(const char *prefix, const char *source);

@@ -132,6 +132,23 @@ bool kafka_failed(struct kafka_client *client, const char *attempt, const char *
     return error_remedy(error, "Check the brokers, their ACLs, and kafka.properties in the file");
 }
 
+rd_kafka_topic_t *kafka_open_topic(struct kafka_client *client, const char *name, struct error *error)
+{
+    rd_kafka_topic_t *topic = rd_kafka_topic_new(client->handle, name, NULL);
+    const rd_kafka_metadata_t *metadata = NULL;
+    rd_kafka_resp_err_t code =
+        topic ? rd_kafka_metadata(client->handle, 0, topic, &metadata, KAFKA_TIMEOUT_MS) : rd_kafka_last_error();
+
+    if (!code) {
+        rd_kafka_metadata_destroy(metadata);
+        return topic;
+    }
+    if (topic)
+        rd_kafka_topic_destroy(topic);
+    kafka_failed(client, name, rd_kafka_err2str(code), error);
+    return NULL;
+}
+
 char *kafka_transactional_id(const char *prefix, const char *source)
 {
     return text_format("%s.relay.%s", prefix, source);

@@ -11,6 +11,8 @@ enum {
 
 /* Raised by outdex.refuse(), with the file's line in the column field. */
 static const char refusal_sqlstate[] = "OD001";
+/* Raised when a lease or a lane has passed to another process. */
+static const char fenced_sqlstate[] = "OD003";
 
 bool pg_connection_failed(struct pg *pg, struct error *error)
 {
@@ -36,6 +38,7 @@ static bool statement_failed(struct pg *pg, const PGresult *result, struct error
         return pg_connection_failed(pg, error);
     error_record(error, refusal ? ERROR_USAGE : ERROR_SERVER, "%s", field_or_empty(result, PG_DIAG_MESSAGE_PRIMARY));
     snprintf(error->sqlstate, sizeof error->sqlstate, "%s", sqlstate);
+    error->transient = text_equal(sqlstate, fenced_sqlstate) || pg_gave_way(error);
     if (refusal)
         error->line = (int)strtol(field_or_empty(result, PG_DIAG_COLUMN_NAME), NULL, 10);
     return error_remedy(error, "%s", field_or_empty(result, PG_DIAG_MESSAGE_HINT));
@@ -102,6 +105,11 @@ static bool collect_only(struct pg *pg, int sent, int deadline_seconds, struct e
 static bool send_script(struct pg *pg, const char *sql, int deadline_seconds, struct error *error)
 {
     return is_usable(pg, error) && collect_only(pg, PQsendQuery(pg->connection, sql), deadline_seconds, error);
+}
+
+bool pg_is_lost(const struct pg *pg)
+{
+    return pg->abandoned || PQstatus(pg->connection) != CONNECTION_OK;
 }
 
 bool pg_begin(struct pg *pg, struct error *error)

@@ -21,6 +21,8 @@ struct pg;
 struct pg *pg_open(const char *url, const char *purpose, struct error *error) MUST_CHECK;
 void pg_close(struct pg *pg);
 bool pg_is_pooled(const struct pg *pg);
+/* After a failure: whether it was the connection that failed, and not only the statement. */
+bool pg_is_lost(const struct pg *pg);
 
 /* Changes a setting for the life of the connection. Not inside a transaction. */
 bool pg_pin(struct pg *pg, const char *name, const char *value, struct error *error) MUST_CHECK;

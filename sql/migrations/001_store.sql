@@ -30,7 +30,7 @@ create table outdex.progress (
     copy int references outdex.copies on delete cascade,
     lane text,
     serial bigint default 0,
-    next_offset bigint not null default 0,
+    next_offset bigint not null,       -- negative: start at the end
     read_at bigint not null default 0, -- deletes published after this time, in milliseconds, may not have been read
     marks jsonb not null default '{}', -- source -> high-water mark
     primary key (copy, lane, serial)

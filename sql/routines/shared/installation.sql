@@ -139,6 +139,7 @@ declare
     statement text;
 begin
     foreach statement in array statements loop
+        exit when current_setting('outdex.dry_run', true) = 'on';
         execute statement;
     end loop;
     return statements;

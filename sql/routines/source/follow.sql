@@ -129,10 +129,13 @@ end $$;
 create or replace function outdex.define_table(table_name text, new_spec jsonb) returns jsonb language plpgsql as $$
 declare
     known record;
-    surveyed jsonb := outdex.survey(new_spec);
+    surveyed jsonb;
     added text[];
     redefined boolean;
 begin
+    new_spec := new_spec || jsonb_build_object('columns', array(
+        select distinct name collate "C" from unnest(outdex.texts(new_spec->'columns')) name order by 1));
+    surveyed := outdex.survey(new_spec);
     if not exists (select from outdex.tables where name = table_name) then
         with declared as (insert into outdex.tables (name, spec) values (table_name, new_spec) returning id)
         insert into outdex.captures (id, log) select id, outdex.microseconds(clock_timestamp()) from declared

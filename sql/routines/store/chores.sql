@@ -67,7 +67,8 @@ end $$;
 -- Empties a copy and has it loaded again, this time with the key's B-tree in place. The new id fences all old work.
 create or replace function outdex.reload_copy(old outdex.copies) returns void language plpgsql as $$
 declare
-    feeds outdex.feeds[] := array(select f from outdex.feeds f where copy = old.id and not retired);
+    feeds outdex.feeds[] := array(select f from outdex.feeds f where copy = old.id and not retired
+                                 order by has_history desc);
     fresh outdex.copies;
 begin
     perform outdex.forget_copy(old.id);
@@ -85,14 +86,15 @@ set search_path = pg_catalog, pg_temp set enable_seqscan = on set maintenance_wo
 declare
     copy outdex.copies;
 begin
-    select * into copy from outdex.copies where id = copy_id for no key update skip locked;
+    select * into copy from outdex.copies c
+    where id = copy_id and (to_regclass(outdex.table_of(c)) is null
+                            or not built and (select complete from outdex.copy_states where id = copy_id))
+    for no key update skip locked;
     if not found then
         return null;
     elsif to_regclass(outdex.table_of(copy)) is null then
         perform outdex.reload_copy(copy);
         return 'its table is gone; building it again';
-    elsif copy.built or not (select complete from outdex.copy_states where id = copy_id) then
-        return null;
     end if;
 
     if not copy.keyed then

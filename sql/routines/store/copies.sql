@@ -50,7 +50,8 @@ returns void language sql as $$
             then array(select generate_series(0, (copy.definition->>'partitions')::int - 1)::text)
             else array[source] end, has_history and copy.definition ? 'topic', since)
         returning lanes)
-    insert into outdex.progress (copy, lane) select (add_feed.copy).id, new_lane from feed, unnest(lanes) new_lane
+    insert into outdex.progress (copy, lane, next_offset)
+    select (add_feed.copy).id, new_lane, case when has_history then 0 else -1 end from feed, unnest(lanes) new_lane
     where not exists (select from outdex.progress p where p.copy = (add_feed.copy).id and lane = new_lane);
     select outdex.announce('store');
 $$;
@@ -74,7 +75,7 @@ begin
     statements := outdex.run_statements(outdex.table_statements(fresh));
     perform outdex.grant_to_runners(outdex.table_of(fresh));
     perform outdex.add_feed(fresh, key, value::bigint, has_history) from jsonb_each_text(sources);
-    perform outdex.carry_additions(serving, fresh) where serving.id is not null;
+    perform outdex.carry_additions(serving, fresh) where not fresh.live and to_regclass(outdex.table_of(fresh)) is not null;
     return statements;
 end $$;
 

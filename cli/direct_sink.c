@@ -1,0 +1,137 @@
+#include "cli/direct_sink.h"
+
+#include "common/log.h"
+#include "indexer/indexer.h"
+
+struct outlet {
+    struct steward *steward;
+    struct indexer *indexer; /* NULL once the store has missed a delivery */
+    struct retry retry;
+    char *subject;
+};
+
+struct direct_sink {
+    struct sink sink;
+    const char *source;
+    const struct stream *streams;
+    struct outlet *outlets;
+    size_t outlet_count;
+};
+
+static size_t open_outlets(const struct direct_sink *self)
+{
+    size_t count = 0;
+
+    for (size_t i = 0; i < self->outlet_count; i++)
+        count += self->outlets[i].indexer != NULL;
+    return count;
+}
+
+/* One store's failure holds up no other. With one store it is the relay's own, to report and retry. */
+static void leave_behind(const struct direct_sink *self, struct outlet *outlet, struct error *error)
+{
+    if (outlet->indexer && !error->transient)
+        indexer_note_trouble(outlet->indexer, NULL, error);
+    indexer_close(outlet->indexer);
+    outlet->indexer = NULL;
+    if (self->outlet_count > 1)
+        retry_failed(&outlet->retry, outlet->subject, error);
+    error_record_attempt(error, "store %s", steward_store(outlet->steward)->name);
+}
+
+static bool attach(struct sink *sink, struct stream *streams, size_t count, struct error *error)
+{
+    struct direct_sink *self = (struct direct_sink *)sink;
+
+    for (struct stream *stream = streams; stream < streams + count; stream++) {
+        if (stream->topic) {
+            error_record(error, ERROR_USAGE, "table %s was applied with Kafka, which this file lacks", stream->table);
+            return error_remedy(error, "Restart with the file that was applied");
+        }
+        stream->lowest_version = INT64_MAX;
+    }
+    self->streams = streams;
+    for (struct outlet *outlet = self->outlets; outlet < self->outlets + self->outlet_count; outlet++) {
+        if (steward_sees_store(outlet->steward))
+            outlet->indexer = indexer_open(outlet->steward, INDEXER_DIRECT, error);
+        else
+            error_record(error, ERROR_SERVER, "it cannot be reached");
+        if (!outlet->indexer)
+            leave_behind(self, outlet, error);
+        for (struct stream *stream = streams; outlet->indexer && stream < streams + count; stream++)
+            indexer_versions(outlet->indexer, stream->table, self->source, &stream->lowest_version,
+                             &stream->highest_version);
+    }
+    return open_outlets(self) > 0;
+}
+
+static bool deliver(struct sink *sink, const struct batch *batch, struct error *error)
+{
+    struct direct_sink *self = (struct direct_sink *)sink;
+    AUTO_FREE struct arrival *arrivals = allocate(batch->count, sizeof *arrivals);
+
+    for (size_t i = 0; i < batch->count; i++) {
+        const struct outgoing *item = &batch->items[i];
+
+        arrivals[i] = (struct arrival){.stream = self->streams[item->stream].table, .partition = NO_PARTITION};
+        wire_decode_parts(item->kind, batch->first_version + (int64_t)i, batch_key(batch, item),
+                          batch_value(batch, item), &arrivals[i].record);
+    }
+    for (struct outlet *outlet = self->outlets; outlet < self->outlets + self->outlet_count; outlet++) {
+        if (!outlet->indexer)
+            continue;
+        if ((!indexer_is_outdated(outlet->indexer) || indexer_reload(outlet->indexer, error)) &&
+            indexer_apply(outlet->indexer, arrivals, batch->count, error))
+            retry_succeeded(&outlet->retry, outlet->subject);
+        else
+            leave_behind(self, outlet, error);
+    }
+    for (size_t i = 0; i < batch->count; i++)
+        record_finish(&arrivals[i].record);
+    return open_outlets(self) > 0;
+}
+
+static enum sink_state state(struct sink *sink)
+{
+    const struct direct_sink *self = (struct direct_sink *)sink;
+
+    for (const struct outlet *outlet = self->outlets; outlet < self->outlets + self->outlet_count; outlet++)
+        if (!outlet->indexer && retry_is_due(&outlet->retry) && steward_sees_store(outlet->steward))
+            return SINK_RECOVERED;
+    return open_outlets(self) == self->outlet_count ? SINK_WHOLE : SINK_PARTIAL;
+}
+
+static void detach(struct sink *sink)
+{
+    struct direct_sink *self = (struct direct_sink *)sink;
+
+    for (size_t i = 0; i < self->outlet_count; i++) {
+        indexer_close(self->outlets[i].indexer);
+        self->outlets[i].indexer = NULL;
+    }
+}
+
+static void destroy(struct sink *sink)
+{
+    struct direct_sink *self = (struct direct_sink *)sink;
+
+    for (size_t i = 0; i < self->outlet_count; i++)
+        free(self->outlets[i].subject);
+    free(self->outlets);
+    free(self);
+}
+
+struct sink *direct_sink_create(const char *source, struct steward *const *stewards, size_t store_count)
+{
+    struct direct_sink *self = allocate(1, sizeof *self);
+
+    *self = (struct direct_sink){.sink = {attach, deliver, state, detach, destroy},
+                                 .source = source,
+                                 .outlets = allocate(store_count, sizeof *self->outlets),
+                                 .outlet_count = store_count};
+    for (size_t i = 0; i < store_count; i++)
+        self->outlets[i] =
+            (struct outlet){.steward = stewards[i],
+                            .subject = text_format("source %s to store %s", source, steward_store(stewards[i])->name)};
+    return &self->sink;
+}

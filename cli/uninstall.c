@@ -1,0 +1,113 @@
+#include "cli/command.h"
+#include "cli/patience.h"
+#include "common/json.h"
+#include "common/kafka.h"
+#include "common/schema.h"
+
+struct removal {
+    enum role role;
+    json_t *topics; /* gathers those of what is removed */
+};
+
+static bool remove_role(struct pg *pg, void *context, struct error *error)
+{
+    const struct removal *removal = context;
+    AUTO_JSON json_t *topics = pg_json(
+        pg, error,
+        removal->role == ROLE_SOURCE
+            ? "select json_object_agg(spec->>'topic', true) from outdex.tables where spec ? 'topic'"
+            : "select json_object_agg(definition->>'topic', true) from outdex.copies where definition ? 'topic'");
+
+    json_object_update(removal->topics, topics);
+    return topics &&
+           (removal->role == ROLE_SOURCE ||
+            pg_run(pg, error, "select outdex.drop_index(index) from outdex.copies where live")) &&
+           schema_remove(pg, removal->role, error);
+}
+
+static bool uninstall_from(const struct endpoint *endpoint, struct removal removal, struct error *error)
+{
+    AUTO_PG struct pg *pg = schema_connect(removal.role, endpoint, "uninstall", error);
+    AUTO_JSON json_t *installed = pg ? schema_inspect(pg, removal.role, endpoint, error) : NULL;
+
+    if (!installed)
+        return false;
+    if (!json_is_null(installed) && !patiently(pg, true, remove_role, &removal, error))
+        return error_wrap(error, "%s %s", role_name(removal.role), endpoint->name);
+    printf("%s %s: %s\n", role_name(removal.role), endpoint->name,
+           json_is_null(installed) ? "nothing to remove" : "removed");
+    return true;
+}
+
+static bool delete_group(struct kafka_client *client, const struct config *config, const char *store, bool building,
+                         struct error *error)
+{
+    AUTO_FREE char *group = kafka_group_name(config->kafka->prefix, store, building);
+
+    return kafka_delete_group(client, group, error) ||
+           error_remedy(error, "Stop every `outdex run`, and run this again");
+}
+
+static bool clear_kafka(struct kafka_client *client, const struct config *config, const json_t *topics,
+                        struct error *error)
+{
+    each_member (topic, unused, topics) {
+        if (!kafka_delete_topic(client, topic, error))
+            return false;
+        printf("topic %s: removed\n", topic);
+    }
+    for (size_t i = 0; i < config->store_count; i++)
+        if (!delete_group(client, config, config->stores[i].name, false, error) ||
+            !delete_group(client, config, config->stores[i].name, true, error))
+            return false;
+    return true;
+}
+
+/* Only the databases know the topics' names, so Kafka must be seen to answer before they forget them. */
+static bool uninstall_all(const struct config *config, json_t *topics, struct error *error)
+{
+    AUTO_KAFKA struct kafka_client *client =
+        config->kafka ? kafka_client_create(RD_KAFKA_PRODUCER, rd_kafka_conf_new(), config->kafka, NULL, NULL, error)
+                      : NULL;
+    AUTO_JSON json_t *answer = client ? kafka_describe_topics(client, NULL, error) : NULL;
+
+    if (config->kafka && !answer)
+        return false;
+    for (size_t i = 0; i < config->source_count; i++)
+        if (!uninstall_from(&config->sources[i], (struct removal){ROLE_SOURCE, topics}, error))
+            return false;
+    for (size_t i = 0; i < config->store_count; i++)
+        if (!uninstall_from(&config->stores[i], (struct removal){ROLE_STORE, topics}, error))
+            return false;
+    return !client || clear_kafka(client, config, topics, error);
+}
+
+static bool run_uninstall(const struct invocation *invocation, struct error *error)
+{
+    const struct config *config = invocation->config;
+    const char *only = member_text(invocation->flags, "source");
+    AUTO_JSON json_t *topics = json_object();
+
+    if (only && !config_source(config, only))
+        return error_set(error, ERROR_USAGE, "the file has no source \"%s\"", only);
+    if (only && member_flag(invocation->flags, "drop-indexes")) {
+        error_record(error, ERROR_USAGE, "--drop-indexes drops every source's entries, so it cannot go with --source");
+        return error_remedy(error, "To remove one source's, take it out of the file and run `outdex apply --prune`");
+    }
+    if (member_flag(invocation->flags, "drop-indexes"))
+        return uninstall_all(config, topics, error);
+    for (size_t i = 0; i < config->source_count; i++)
+        if ((!only || text_equal(only, config->sources[i].name)) &&
+            !uninstall_from(&config->sources[i], (struct removal){ROLE_SOURCE, topics}, error))
+            return false;
+    return true;
+}
+
+const struct command uninstall_command = {
+    .name = "uninstall",
+    .summary = "Remove all that `apply` put into the sources",
+    .flags = (const struct flag[]){{"source", "NAME", "only from this source"},
+                                   {"drop-indexes", NULL, "also the index tables, the stores' schemas and the topics"},
+                                   {0}},
+    .run = run_uninstall,
+};

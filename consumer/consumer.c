@@ -1,0 +1,163 @@
+#include "consumer/consumer.h"
+
+#include "common/clock.h"
+#include "common/json.h"
+#include "common/log.h"
+#include "common/task.h"
+#include "consumer/intake.h"
+#include "indexer/steward.h"
+
+enum {
+    IDLE_MS = 50,
+    ABSENCE_MS = 2000, /* after a pause this long, the topics' settings may no longer be what we know */
+};
+
+struct consumer {
+    const struct kafka_config *kafka;
+    struct steward *steward;
+    enum indexer_scope scope;
+    char *group, *subject;
+    struct task *task;
+    struct retry retry;
+
+    struct indexer *indexer;
+    json_t *topics;
+    struct member member;
+    struct intake intake;
+};
+
+/* The group in service subscribes to every topic, so that taking over a built copy needs no rebalance. The other
+ * exists only while there is something to build. */
+static bool follow_indexes(struct consumer *consumer, struct error *error)
+{
+    AUTO_JSON json_t *before = consumer->topics;
+
+    consumer->topics = indexer_topics(consumer->indexer, consumer->scope == INDEXER_BUILDING);
+    if (json_array_size(consumer->topics) == 0) {
+        intake_finish(&consumer->intake);
+        member_leave(&consumer->member);
+        return true;
+    }
+    if (!consumer->member.client && !member_join(&consumer->member, consumer->kafka, consumer->group, error))
+        return false;
+    if (!json_equal(before, consumer->topics))
+        consumer->member.describe_due = 0;
+    return true;
+}
+
+/* Progress in memory counts for nothing once another process may have moved it, so both are read again. */
+static bool catch_up_with_changes(struct consumer *consumer, struct error *error)
+{
+    struct member *member = &consumer->member;
+    bool must_reload = member->needs_seek || indexer_is_outdated(consumer->indexer);
+
+    if (must_reload && (!indexer_reload(consumer->indexer, error) || !follow_indexes(consumer, error)))
+        return false;
+    if (!member->client)
+        return true;
+    if (clock_ms() >= member->describe_due && !member_subscribe(member, consumer->topics, error))
+        return false;
+    if (!must_reload || member_seek(member, consumer->indexer, error))
+        return true;
+    member->needs_seek = true;
+    return error->transient;
+}
+
+static bool apply_intake(struct consumer *consumer, struct error *error)
+{
+    struct intake *intake = &consumer->intake;
+    struct member *member = &consumer->member;
+
+    if (intake->count == 0 || member->needs_seek)
+        return true;
+    if (intake_is_full(intake))
+        member_wake_fetcher(member, intake->arrivals[0].stream, intake->arrivals[0].partition);
+    if (!indexer_apply(consumer->indexer, intake->arrivals, intake->count, error)) {
+        member->needs_seek = true;
+        return indexer_recover(consumer->indexer, error);
+    }
+    if (!intake->refused_topic) {
+        member_share_offsets(member);
+        retry_succeeded(&consumer->retry, consumer->subject);
+    }
+    return true;
+}
+
+static bool consume_batch(struct consumer *consumer, struct error *error)
+{
+    int64_t began = clock_ms();
+    struct error refusal;
+    bool is_gathered = intake_gather(&consumer->intake, &consumer->member, &refusal);
+
+    if (clock_ms() - began > ABSENCE_MS) {
+        consumer->member.describe_due = 0;
+        consumer->member.needs_seek = true;
+    }
+    bool is_applied = apply_intake(consumer, error);
+    if (consumer->intake.refused_topic)
+        indexer_note_trouble(consumer->indexer, consumer->intake.refused_topic, &refusal);
+    intake_clear(&consumer->intake);
+    if (is_applied && !is_gathered)
+        *error = refusal;
+    return is_applied && is_gathered;
+}
+
+static bool consume(struct consumer *consumer, struct error *error)
+{
+    consumer->indexer = indexer_open(consumer->steward, consumer->scope, error);
+    if (!consumer->indexer || !follow_indexes(consumer, error))
+        return false;
+    while (!stop_requested()) {
+        task_pulse();
+        if (!catch_up_with_changes(consumer, error))
+            return false;
+        if (consumer->member.client && !consume_batch(consumer, error))
+            return false;
+        if (!consumer->member.client && task_sleep(IDLE_MS))
+            retry_succeeded(&consumer->retry, consumer->subject);
+    }
+    return true;
+}
+
+/* On failure it leaves the group, since another process may be able to do what this one cannot. */
+static void run_consumer(void *argument)
+{
+    struct consumer *consumer = argument;
+    struct error error;
+    int64_t pause = 0;
+
+    while (task_sleep(pause)) {
+        pause = IDLE_MS;
+        if (steward_sees_store(consumer->steward) && !consume(consumer, &error))
+            pause = retry_failed(&consumer->retry, consumer->subject, &error);
+        intake_finish(&consumer->intake);
+        member_leave(&consumer->member);
+        indexer_close(consumer->indexer);
+        json_decref(consumer->topics);
+        consumer->indexer = NULL;
+        consumer->topics = NULL;
+    }
+}
+
+struct consumer *consumer_start(const struct kafka_config *kafka, struct steward *steward, enum indexer_scope scope)
+{
+    struct consumer *consumer = allocate(1, sizeof *consumer);
+    const char *store = steward_store(steward)->name;
+
+    *consumer = (struct consumer){
+        .kafka = kafka,
+        .steward = steward,
+        .scope = scope,
+        .group = kafka_group_name(kafka->prefix, store, scope == INDEXER_BUILDING),
+        .subject = text_format("%s of store %s", scope == INDEXER_BUILDING ? "builder" : "worker", store)};
+    consumer->task = task_start(consumer->subject, run_consumer, consumer);
+    return consumer;
+}
+
+void consumer_stop(struct consumer *consumer)
+{
+    task_join(consumer->task);
+    free(consumer->group);
+    free(consumer->subject);
+    free(consumer);
+}

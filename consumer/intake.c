@@ -1,0 +1,108 @@
+#include "consumer/intake.h"
+
+#include "common/clock.h"
+#include "common/json.h"
+#include "common/kafka_message.h"
+
+enum {
+    MOST_MESSAGES = 8192,
+    MOST_BYTES = 4 << 20,
+    FIRST_MESSAGE_MS = 100,
+    /* Below these, a topic's settings would make an idle second or a little clock skew look like a danger. */
+    SHORTEST_RETENTION_MS = 2000,
+    SHORTEST_COMPACTION_LAG_MS = 5000,
+};
+
+bool intake_is_full(const struct intake *intake)
+{
+    return intake->count >= MOST_MESSAGES || intake->bytes >= MOST_BYTES;
+}
+
+/* Compaction may have dropped a record from before an old mark, for the sake of a newer one that is still ahead. */
+static void distrust_old_mark(struct arrival *arrival, const json_t *topic)
+{
+    int64_t safe_ms = greatest(kafka_topic_number(topic, "min.compaction.lag.ms"), SHORTEST_COMPACTION_LAG_MS);
+
+    if (arrival->record.kind == RECORD_MARK && clock_wall_us() / 1000 - arrival->published_ms > safe_ms)
+        json_object_del(arrival->record.body, "snapshot");
+}
+
+static int64_t horizon_of(const struct intake *intake, const char *name, const json_t *topic)
+{
+    if (intake->count && intake->arrivals[intake->count - 1].stream == name)
+        return intake->arrivals[intake->count - 1].horizon_ms;
+    return clock_wall_us() / 1000 - greatest(kafka_topic_number(topic, "delete.retention.ms"), SHORTEST_RETENTION_MS);
+}
+
+/* Takes over the message. */
+static bool add_message(struct intake *intake, struct member *member, rd_kafka_message_t *received, struct error *error)
+{
+    struct arrival *arrival = &intake->arrivals[intake->count];
+    struct message message = kafka_message_view(received);
+    void *entry = json_object_iter_at(member->topics, rd_kafka_topic_name(received->rkt));
+    const char *name = json_object_iter_key(entry);
+    const json_t *topic = json_object_iter_value(entry);
+
+    *arrival = (struct arrival){.stream = name,
+                                .partition = received->partition,
+                                .offset = received->offset,
+                                .published_ms = rd_kafka_message_timestamp(received, NULL),
+                                .horizon_ms = horizon_of(intake, name, topic)};
+    if (!entry || !wire_decode(&message, &arrival->record, error)) {
+        rd_kafka_message_destroy(received);
+        intake->refused_topic = name;
+        return !entry || error_wrap(error, "topic %s", name);
+    }
+    distrust_old_mark(arrival, topic);
+    intake->bytes += message.key.length + message.value.length;
+    intake->messages[intake->count++] = received;
+    return true;
+}
+
+/* librdkafka mends a lost connection by itself. */
+static bool take_event(struct member *member, rd_kafka_message_t *event, struct error *error)
+{
+    bool succeeded = true;
+
+    if (event->err == RD_KAFKA_RESP_ERR__AUTO_OFFSET_RESET)
+        member->needs_seek = true;
+    else if (event->err != RD_KAFKA_RESP_ERR__TRANSPORT && event->err != RD_KAFKA_RESP_ERR__ALL_BROKERS_DOWN)
+        succeeded = kafka_failed(member->client, "consuming", rd_kafka_message_errstr(event), error);
+    rd_kafka_message_destroy(event);
+    return succeeded;
+}
+
+bool intake_gather(struct intake *intake, struct member *member, struct error *error)
+{
+    if (!intake->arrivals) {
+        intake->arrivals = allocate(MOST_MESSAGES, sizeof *intake->arrivals);
+        intake->messages = allocate(MOST_MESSAGES, sizeof(void *));
+    }
+    while (!intake_is_full(intake) && !member->needs_seek) {
+        rd_kafka_message_t *message =
+            rd_kafka_consumer_poll(kafka_handle(member->client), intake->count ? 0 : FIRST_MESSAGE_MS);
+
+        if (!message)
+            break;
+        if (!(message->err ? take_event(member, message, error) : add_message(intake, member, message, error)))
+            return false;
+    }
+    return true;
+}
+
+void intake_clear(struct intake *intake)
+{
+    for (size_t i = 0; i < intake->count; i++) {
+        record_finish(&intake->arrivals[i].record);
+        rd_kafka_message_destroy(intake->messages[i]);
+    }
+    *intake = (struct intake){.arrivals = intake->arrivals, .messages = intake->messages};
+}
+
+void intake_finish(struct intake *intake)
+{
+    intake_clear(intake);
+    free(intake->arrivals);
+    free(intake->messages);
+    *intake = (struct intake){0};
+}

@@ -1,0 +1,150 @@
+#include "consumer/member.h"
+
+#include "common/clock.h"
+#include "common/json.h"
+
+enum {
+    DESCRIBE_MS = 30000,
+    MISSING_TOPIC_MS = 1000,
+    OFFSETS_MS = 1000,
+};
+
+static const char *const fixed_settings[][2] = {
+    {"isolation.level", "read_committed"},
+    {"auto.offset.reset", "error"}, /* never jump over records */
+    {"partition.assignment.strategy", "range"},
+    {"enable.auto.offset.store", "false"},
+    /* How soon a dead member's partitions pass to another */
+    {"session.timeout.ms", "6000"},
+    {"heartbeat.interval.ms", "1000"},
+    /* The memory that prefetching may take */
+    {"queued.min.messages", "24000"},
+    {"queued.max.messages.kbytes", "8192"},
+    {"max.partition.fetch.bytes", "524288"},
+    {"fetch.max.bytes", "2097152"},
+    {"fetch.wait.max.ms", "250"},
+    {"fetch.error.backoff.ms", "50"},
+};
+
+static void on_rebalance(rd_kafka_t *handle, rd_kafka_resp_err_t event, rd_kafka_topic_partition_list_t *partitions,
+                         void *opaque)
+{
+    struct member *member = kafka_owner(opaque);
+    bool is_grant = event == RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS;
+
+    rd_kafka_topic_partition_list_destroy(member->granted);
+    member->granted = rd_kafka_topic_partition_list_new(0);
+    rd_kafka_assign(handle, is_grant ? member->granted : NULL); /* nothing is read until the store has been asked */
+    for (int i = 0; is_grant && i < partitions->cnt; i++)
+        rd_kafka_topic_partition_list_add(member->granted, partitions->elems[i].topic, partitions->elems[i].partition);
+    member->needs_seek = true;
+    rd_kafka_yield(handle);
+}
+
+bool member_join(struct member *member, const struct kafka_config *kafka, const char *group, struct error *error)
+{
+    const char *settings[2 * COUNT_OF(fixed_settings) + 3] = {"group.id", group};
+    rd_kafka_conf_t *conf = rd_kafka_conf_new();
+
+    memcpy(settings + 2, fixed_settings, sizeof fixed_settings);
+    rd_kafka_conf_set_rebalance_cb(conf, on_rebalance);
+    member->client = kafka_client_create(RD_KAFKA_CONSUMER, conf, kafka, settings, member, error);
+    if (!member->client)
+        return false;
+    member->granted = rd_kafka_topic_partition_list_new(0);
+    rd_kafka_poll_set_consumer(kafka_handle(member->client));
+    return true;
+}
+
+void member_leave(struct member *member)
+{
+    if (!member->client)
+        return;
+    rd_kafka_consumer_close(kafka_handle(member->client));
+    rd_kafka_topic_partition_list_destroy(member->granted);
+    kafka_client_destroy(member->client);
+    json_decref(member->topics);
+    *member = (struct member){0};
+}
+
+static bool have_same_topics(const json_t *one, const json_t *other)
+{
+    each_member (topic, description, one)
+        if (!json_object_get(other, topic))
+            return false;
+    return json_object_size(one) == json_object_size(other);
+}
+
+bool member_subscribe(struct member *member, const json_t *topics, struct error *error)
+{
+    AUTO_JSON json_t *before = member->topics;
+    rd_kafka_t *handle = kafka_handle(member->client);
+
+    member->topics = kafka_describe_topics(member->client, topics, error);
+    member->describe_due =
+        clock_ms() + (json_object_size(member->topics) == json_array_size(topics) ? DESCRIBE_MS : MISSING_TOPIC_MS);
+    if (!member->topics || have_same_topics(before, member->topics))
+        return member->topics != NULL;
+
+    rd_kafka_topic_partition_list_t *wanted = rd_kafka_topic_partition_list_new(0);
+    each_member (topic, description, member->topics)
+        rd_kafka_topic_partition_list_add(wanted, topic, RD_KAFKA_PARTITION_UA);
+    rd_kafka_resp_err_t code = wanted->cnt ? rd_kafka_subscribe(handle, wanted) : rd_kafka_unsubscribe(handle);
+    rd_kafka_topic_partition_list_destroy(wanted);
+    return !code || kafka_failed(member->client, "subscribing", rd_kafka_err2str(code), error);
+}
+
+static bool add_position(struct member *member, struct indexer *indexer, const rd_kafka_topic_partition_t *granted,
+                         rd_kafka_topic_partition_list_t *positions, struct error *error)
+{
+    int64_t low = 0, high = 0;
+
+    if (indexer_position(indexer, granted->topic, granted->partition) < 0)
+        return true;
+    rd_kafka_resp_err_t code = rd_kafka_query_watermark_offsets(kafka_handle(member->client), granted->topic,
+                                                                granted->partition, &low, &high, KAFKA_TIMEOUT_MS);
+    if (code)
+        return kafka_failed(member->client, granted->topic, rd_kafka_err2str(code), error);
+    if (!indexer_check_span(indexer, granted->topic, granted->partition, low, high, error))
+        return false;
+    rd_kafka_topic_partition_list_add(positions, granted->topic, granted->partition)->offset =
+        indexer_position(indexer, granted->topic, granted->partition);
+    return true;
+}
+
+bool member_seek(struct member *member, struct indexer *indexer, struct error *error)
+{
+    rd_kafka_t *handle = kafka_handle(member->client);
+    rd_kafka_topic_partition_list_t *positions = rd_kafka_topic_partition_list_new(member->granted->cnt);
+    /* Fetching stops first, since each request would queue behind a fetch that waits for records. */
+    rd_kafka_resp_err_t code = rd_kafka_assign(handle, positions);
+    bool succeeded = true;
+
+    for (int i = 0; succeeded && i < member->granted->cnt; i++)
+        succeeded = add_position(member, indexer, &member->granted->elems[i], positions, error);
+    if (succeeded && !code)
+        code = rd_kafka_assign(handle, positions);
+    rd_kafka_topic_partition_list_destroy(positions);
+    member->needs_seek = false;
+    return succeeded && (!code || kafka_failed(member->client, "assigning partitions", rd_kafka_err2str(code), error));
+}
+
+void member_share_offsets(struct member *member)
+{
+    rd_kafka_t *handle = kafka_handle(member->client);
+    rd_kafka_topic_partition_list_t *positions = NULL;
+
+    if (clock_ms() < member->offsets_due || rd_kafka_assignment(handle, &positions))
+        return;
+    if (!rd_kafka_position(handle, positions))
+        rd_kafka_offsets_store(handle, positions);
+    rd_kafka_topic_partition_list_destroy(positions);
+    member->offsets_due = clock_ms() + OFFSETS_MS;
+}
+
+void member_wake_fetcher(struct member *member, const char *topic, int partition)
+{
+    int64_t low = 0, high = 0;
+
+    rd_kafka_query_watermark_offsets(kafka_handle(member->client), topic, partition, &low, &high, KAFKA_TIMEOUT_MS);
+}

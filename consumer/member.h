@@ -1,0 +1,27 @@
+/* Membership of a consumer group. The group only shares out the partitions; the store says where each is read from. */
+#pragma once
+
+#include "common/kafka.h"
+#include "indexer/indexer.h"
+
+/* Zero is one that has not joined. */
+struct member {
+    struct kafka_client *client;
+    json_t *topics; /* those subscribed to, as kafka_describe_topics() gives them */
+    int64_t describe_due, offsets_due;
+    rd_kafka_topic_partition_list_t *granted;
+    bool needs_seek; /* what was fetched is void, and member_seek() must come next */
+};
+
+bool member_join(struct member *member, const struct kafka_config *kafka, const char *group, struct error *error)
+    MUST_CHECK;
+void member_leave(struct member *member);
+
+/* Subscribes to those of the topics that exist, and reads their settings afresh. */
+bool member_subscribe(struct member *member, const json_t *topics, struct error *error) MUST_CHECK;
+/* Starts each granted partition at the indexer's position. */
+bool member_seek(struct member *member, struct indexer *indexer, struct error *error) MUST_CHECK;
+/* Now and then tells the group how far we have applied, for tools that show lag. */
+void member_share_offsets(struct member *member);
+/* Once its queue has been full, librdkafka fetches no more for a second, unless something wakes it. */
+void member_wake_fetcher(struct member *member, const char *topic, int partition);

@@ -1,0 +1,28 @@
+/* The messages of one delivery, in the order of their versions. */
+#pragma once
+
+#include "common/wire.h"
+
+struct outgoing {
+    size_t stream; /* its place among the streams that the sink was attached to */
+    enum record_kind kind;
+    bool everywhere; /* a mark for every partition, and not only for those that the batch has touched */
+    size_t at, key_length, value_length;
+};
+
+/* Zero is an empty batch. */
+struct batch {
+    struct buffer bytes;
+    struct outgoing *items;
+    size_t count, capacity;
+    int64_t first_version;
+};
+
+/* Copies the key and the value. The pointer returned holds until the next call. */
+struct outgoing *batch_add(struct batch *batch, size_t stream, enum record_kind kind, struct bytes key,
+                           struct bytes value);
+void batch_truncate(struct batch *batch, size_t count);
+void batch_finish(struct batch *batch);
+
+struct bytes batch_key(const struct batch *batch, const struct outgoing *item);
+struct bytes batch_value(const struct batch *batch, const struct outgoing *item);

@@ -1,0 +1,246 @@
+#include "outbox/kafka_sink.h"
+
+#include "common/clock.h"
+#include "common/json.h"
+#include "common/kafka_message.h"
+#include "common/log.h"
+#include "outbox/kafka_tail.h"
+
+enum {
+    BATCH_OVERHEAD = 256, /* Kafka's framing and our headers, around one message */
+    PRODUCER_BATCH_BYTES = 512 << 10,
+};
+
+struct outlet {
+    rd_kafka_topic_t *topic;
+    bool *touched;      /* by partition, in this batch */
+    int64_t end_offset; /* of partition 0, when last seen */
+};
+
+struct kafka_sink {
+    struct sink sink;
+    const struct kafka_config *kafka;
+    const char *source;
+
+    struct kafka_client *producer;
+    struct stream *streams;
+    struct outlet *outlets;
+    size_t count;
+    const char *failure; /* of a delivery in this batch */
+};
+
+static void on_delivery(rd_kafka_t *handle, const rd_kafka_message_t *message, void *opaque)
+{
+    struct kafka_sink *self = kafka_owner(opaque);
+    struct outlet *outlet = message->_private;
+
+    (void)handle;
+    if (message->err) {
+        self->failure = self->failure ? self->failure : rd_kafka_err2str(message->err);
+    } else if (message->partition == 0 && message->offset >= 0) {
+        if (message->offset < outlet->end_offset)
+            self->failure = "a topic's offsets went back, so it has lost records";
+        outlet->end_offset = message->offset + 1;
+    }
+}
+
+static bool transaction_step(struct kafka_sink *self, const char *attempt, rd_kafka_error_t *fault, struct error *error)
+{
+    if (!fault)
+        return true;
+    kafka_failed(self->producer, attempt, rd_kafka_error_string(fault), error);
+    rd_kafka_error_destroy(fault);
+    return false;
+}
+
+/* Makes the topics that are gone, and learns the limits of all. */
+static bool prepare_topics(struct kafka_sink *self, struct kafka_client *client, struct error *error)
+{
+    AUTO_JSON json_t *names = json_array();
+
+    for (const struct stream *stream = self->streams; stream < self->streams + self->count; stream++) {
+        if (!stream->topic) {
+            error_record(error, ERROR_USAGE, "table %s was applied with no broker", stream->table);
+            return error_remedy(error, "Run `outdex apply` with this file");
+        }
+        json_array_append_new(names, json_string(stream->topic));
+    }
+    AUTO_JSON json_t *found = kafka_describe_topics(client, names, error);
+    for (struct stream *stream = self->streams; found && stream < self->streams + self->count; stream++) {
+        const json_t *topic = json_object_get(found, stream->topic);
+
+        if (!topic) {
+            log_warning("Kafka", "topic %s is gone; making it again", stream->topic);
+            if (kafka_create_topic(client, self->kafka, stream->topic, stream->partitions, error))
+                error_record(error, ERROR_SERVER, "topic %s had to be made again", stream->topic);
+            return false;
+        }
+        if (member_integer(topic, "partitions") < stream->partitions) {
+            error_record(error, ERROR_USAGE, "topic %s has fewer than its %d partitions", stream->topic,
+                         stream->partitions);
+            return error_remedy(error, "Add the partitions, or delete the topic and let outdex make it again");
+        }
+        stream->most_bytes = (size_t)least(
+            greatest(kafka_topic_number(topic, "max.message.bytes") - BATCH_OVERHEAD, BATCH_OVERHEAD), WIRE_MOST_BYTES);
+    }
+    return found != NULL;
+}
+
+static bool start_producer(struct kafka_sink *self, struct error *error)
+{
+    int64_t batch_bytes = PRODUCER_BATCH_BYTES;
+
+    for (size_t i = 0; i < self->count; i++)
+        batch_bytes = least(batch_bytes, (int64_t)self->streams[i].most_bytes);
+
+    AUTO_FREE char *id = kafka_transactional_id(self->kafka->prefix, self->source);
+    AUTO_FREE char *batch_size = text_format("%" PRId64, batch_bytes);
+    AUTO_FREE char *message_size = text_format("%d", 2 * WIRE_MOST_BYTES);
+    /* Uncommitted reads are for the end offsets, which must include other relays' open transactions. */
+    const char *const settings[] = {"transactional.id",
+                                    id,
+                                    "transaction.timeout.ms",
+                                    "10000",
+                                    "batch.size",
+                                    batch_size,
+                                    "message.max.bytes",
+                                    message_size,
+                                    "linger.ms",
+                                    "20",
+                                    "isolation.level",
+                                    "read_uncommitted",
+                                    "queue.buffering.max.messages",
+                                    "10000000",
+                                    NULL};
+    rd_kafka_conf_t *conf = rd_kafka_conf_new();
+
+    rd_kafka_conf_set_dr_msg_cb(conf, on_delivery);
+    self->producer = kafka_client_create(RD_KAFKA_PRODUCER, conf, self->kafka, settings, self, error);
+    if (!self->producer)
+        return false;
+    for (size_t i = 0; i < self->count; i++) {
+        self->outlets[i].touched = allocate((size_t)self->streams[i].partitions, sizeof(bool));
+        self->outlets[i].topic = kafka_open_topic(self->producer, self->streams[i].topic, error);
+        if (!self->outlets[i].topic)
+            return false;
+    }
+    return transaction_step(self, "fencing earlier relays",
+                            rd_kafka_init_transactions(kafka_handle(self->producer), KAFKA_TIMEOUT_MS), error);
+}
+
+static bool find_last_version(struct kafka_sink *self, struct kafka_client *reader, size_t which, struct error *error)
+{
+    struct stream *stream = &self->streams[which];
+    struct tail tail = {.topic = stream->topic, .source = self->source, .is_thorough = stream->expected_version > 0};
+    rd_kafka_resp_err_t code = rd_kafka_query_watermark_offsets(kafka_handle(self->producer), stream->topic, 0,
+                                                                &tail.low, &tail.high, KAFKA_TIMEOUT_MS);
+
+    if (code)
+        return kafka_failed(self->producer, stream->topic, rd_kafka_err2str(code), error);
+    if (!kafka_tail_version(reader, &tail, &stream->highest_version, error))
+        return false;
+    stream->lowest_version = stream->highest_version;
+    self->outlets[which].end_offset = tail.high;
+    return true;
+}
+
+static bool attach(struct sink *sink, struct stream *streams, size_t count, struct error *error)
+{
+    struct kafka_sink *self = (struct kafka_sink *)sink;
+    AUTO_KAFKA struct kafka_client *reader = kafka_tail_client(self->kafka, error);
+
+    self->streams = streams;
+    self->count = count;
+    self->outlets = allocate(count, sizeof *self->outlets);
+    if (!reader || !prepare_topics(self, reader, error) || !start_producer(self, error))
+        return false;
+    for (size_t i = 0; i < count; i++)
+        if (!find_last_version(self, reader, i, error))
+            return false;
+    return true;
+}
+
+static void produce(struct kafka_sink *self, const struct batch *batch, const struct outgoing *item, int32_t partition)
+{
+    struct outlet *outlet = &self->outlets[item->stream];
+    struct bytes key = batch_key(batch, item), value = batch_value(batch, item);
+    rd_kafka_headers_t *headers = kafka_message_headers(item->kind, batch->first_version + (item - batch->items));
+    /* Nothing is copied: the batch outlives the flush, or the producer. */
+    rd_kafka_resp_err_t code =
+        rd_kafka_producev(kafka_handle(self->producer), RD_KAFKA_V_RKT(outlet->topic), RD_KAFKA_V_PARTITION(partition),
+                          RD_KAFKA_V_KEY(key.data, key.length), RD_KAFKA_V_VALUE((void *)value.data, value.length),
+                          RD_KAFKA_V_HEADERS(headers), RD_KAFKA_V_OPAQUE(outlet), RD_KAFKA_V_END);
+
+    outlet->touched[partition] = item->kind != RECORD_MARK;
+    if (code) {
+        rd_kafka_headers_destroy(headers);
+        self->failure = rd_kafka_err2str(code);
+    }
+}
+
+static void route(struct kafka_sink *self, const struct batch *batch, const struct outgoing *item)
+{
+    int32_t partitions = self->streams[item->stream].partitions;
+    struct bytes key = batch_key(batch, item);
+
+    /* Over the partitions as applied, so that adding some to the topic moves no key. */
+    if (item->kind != RECORD_MARK)
+        produce(self, batch, item,
+                rd_kafka_msg_partitioner_murmur2(NULL, key.data, key.length, partitions, NULL, NULL));
+    else
+        for (int32_t partition = 0; partition < partitions; partition++)
+            if (item->everywhere || partition == 0 || self->outlets[item->stream].touched[partition])
+                produce(self, batch, item, partition);
+}
+
+static bool deliver(struct sink *sink, const struct batch *batch, struct error *error)
+{
+    struct kafka_sink *self = (struct kafka_sink *)sink;
+    rd_kafka_t *handle = kafka_handle(self->producer);
+
+    self->failure = NULL;
+    if (!transaction_step(self, "beginning a transaction", rd_kafka_begin_transaction(handle), error))
+        return false;
+    for (size_t i = 0; i < batch->count && !self->failure; i++)
+        route(self, batch, &batch->items[i]);
+
+    rd_kafka_resp_err_t code = rd_kafka_flush(handle, KAFKA_TIMEOUT_MS);
+    if (code || self->failure)
+        return kafka_failed(self->producer, "publishing", self->failure ? self->failure : rd_kafka_err2str(code),
+                            error);
+    return transaction_step(self, "committing", rd_kafka_commit_transaction(handle, KAFKA_TIMEOUT_MS), error);
+}
+
+static enum sink_state state(struct sink *sink)
+{
+    (void)sink;
+    return SINK_WHOLE;
+}
+
+/* An open transaction is left for the next producer to abort. */
+static void detach(struct sink *sink)
+{
+    struct kafka_sink *self = (struct kafka_sink *)sink;
+
+    for (size_t i = 0; i < self->count; i++) {
+        if (self->outlets[i].topic)
+            rd_kafka_topic_destroy(self->outlets[i].topic);
+        free(self->outlets[i].touched);
+    }
+    kafka_client_destroy(self->producer);
+    free(self->outlets);
+    *self = (struct kafka_sink){.sink = self->sink, .kafka = self->kafka, .source = self->source};
+}
+
+static void destroy(struct sink *sink)
+{
+    free(sink);
+}
+
+struct sink *kafka_sink_create(const struct kafka_config *kafka, const char *source)
+{
+    struct kafka_sink *self = allocate(1, sizeof *self);
+
+    *self = (struct kafka_sink){.sink = {attach, deliver, state, detach, destroy}, .kafka = kafka, .source = source};
+    return &self->sink;
+}

@@ -1,0 +1,7 @@
+/* Publishes each batch as one Kafka transaction. */
+#pragma once
+
+#include "common/config.h"
+#include "outbox/sink.h"
+
+struct sink *kafka_sink_create(const struct kafka_config *kafka, const char *source);

@@ -1,0 +1,88 @@
+#include "outbox/kafka_tail.h"
+
+#include "common/clock.h"
+#include "common/kafka_message.h"
+#include "common/task.h"
+
+enum {
+    FIRST_WINDOW = 256,
+    PATIENCE_MS = 3 * KAFKA_TIMEOUT_MS, /* another relay's dead transaction has to time out */
+};
+
+struct kafka_client *kafka_tail_client(const struct kafka_config *kafka, struct error *error)
+{
+    static const char *const settings[] = {"isolation.level",
+                                           "read_committed",
+                                           "enable.partition.eof",
+                                           "true",
+                                           "enable.auto.commit",
+                                           "false",
+                                           "auto.offset.reset",
+                                           "error",
+                                           "fetch.wait.max.ms",
+                                           "1",
+                                           "queued.max.messages.kbytes",
+                                           "8192",
+                                           NULL};
+
+    return kafka_client_create(RD_KAFKA_CONSUMER, rd_kafka_conf_new(), kafka, settings, NULL, error);
+}
+
+static void note_mark(const rd_kafka_message_t *received, struct bytes mark_key, int64_t *version)
+{
+    struct message message = kafka_message_view(received);
+    struct record record;
+    struct error newer_format;
+
+    if (!bytes_equal(message.key, mark_key))
+        return;
+    if (wire_decode(&message, &record, &newer_format) && record.kind == RECORD_MARK)
+        *version = greatest(*version, record.version);
+    record_finish(&record);
+}
+
+static bool search(struct kafka_client *client, rd_kafka_topic_t *topic, const struct tail *tail, int64_t from,
+                   int64_t to, int64_t *version, struct error *error)
+{
+    AUTO_FREE char *mark_key = wire_mark_key(tail->source);
+    rd_kafka_resp_err_t code = rd_kafka_consume_start(topic, 0, from) ? rd_kafka_last_error() : 0;
+    int64_t heard_at = clock_ms();
+
+    while (from < to && !code) {
+        rd_kafka_message_t *message = rd_kafka_consume(topic, 0, 100);
+
+        task_pulse();
+        if (!message) {
+            if (stop_requested() || clock_ms() - heard_at > PATIENCE_MS)
+                code = RD_KAFKA_RESP_ERR__TIMED_OUT;
+            continue;
+        }
+        heard_at = clock_ms();
+        from = message->offset + !message->err;
+        if (!message->err)
+            note_mark(message, bytes_of(mark_key), version);
+        else if (message->err != RD_KAFKA_RESP_ERR__PARTITION_EOF)
+            code = message->err;
+        rd_kafka_message_destroy(message);
+    }
+    rd_kafka_consume_stop(topic, 0);
+    return !code || kafka_failed(client, tail->topic, rd_kafka_err2str(code), error);
+}
+
+bool kafka_tail_version(struct kafka_client *client, const struct tail *tail, int64_t *version, struct error *error)
+{
+    rd_kafka_topic_t *topic = kafka_open_topic(client, tail->topic, error);
+    bool succeeded = topic != NULL;
+    int64_t to = tail->high;
+
+    *version = 0;
+    for (int64_t window = FIRST_WINDOW; succeeded && !*version && to > tail->low; window *= 8) {
+        int64_t from = greatest(to - window, tail->low);
+
+        succeeded = search(client, topic, tail, from, to, version, error);
+        to = tail->is_thorough ? from : tail->low;
+    }
+    if (topic)
+        rd_kafka_topic_destroy(topic);
+    return succeeded;
+}

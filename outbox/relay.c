@@ -1,0 +1,161 @@
+#include "outbox/relay.h"
+
+#include "common/clock.h"
+#include "common/schema.h"
+#include "common/task.h"
+#include "outbox/term.h"
+
+enum {
+    STANDBY_MS = 25,
+    SHORTEST_PAUSE_MS = 1,
+    LONGEST_PAUSE_MS = 50,
+    RESIGN_AFTER_MS = 15000,
+};
+
+struct relay {
+    const struct config *config;
+    const struct endpoint *source;
+    char *subject;
+    struct sink *sink;
+    struct keeper *keeper;
+    struct task *task;
+    struct retry retry;
+    int64_t announced_epoch;
+    int64_t worked_at; /* or began to lead */
+};
+
+/* This comes before any version is taken, since that would hide the signs. */
+static bool detect_lost_history(struct term *term, int64_t source_version, struct error *error)
+{
+    for (size_t i = 0; i < term->table_count; i++)
+        term->last_version = greatest(term->last_version, term->streams[i].highest_version);
+
+    bool is_source_behind = term->last_version > source_version;
+    for (struct table *table = term->tables; table < term->tables + term->table_count; table++) {
+        const struct stream *stream = &term->streams[table->stream];
+        bool has_lost_records = stream->lowest_version < stream->expected_version;
+
+        if (!is_source_behind && !has_lost_records)
+            continue;
+        log_warning(table->subject, "%s; it will be resynced",
+                    has_lost_records ? "the next stage has lost records that it had taken"
+                                     : "the source is behind what it has published, as after a restore");
+        if (!pg_run(term->pg, error, "select outdex.resync_from_scratch($1, $2)", PG_INTEGER(table->id),
+                    PG_BOOLEAN(has_lost_records)))
+            return false;
+    }
+    return true;
+}
+
+static bool take_office(struct relay *relay, struct term *term, struct error *error)
+{
+    int64_t source_version = 0;
+
+    term->pg = schema_open(ROLE_SOURCE, relay->source, "relay", error);
+    if (!term->pg || !pg_reuse_plans(term->pg, error) ||
+        !pg_run(term->pg, error, "select outdex.check_lease($1)", PG_INTEGER(term->epoch)) ||
+        !tables_load(term, &source_version, error) ||
+        !term->sink->attach(term->sink, term->streams, term->table_count, error) ||
+        !detect_lost_history(term, source_version, error))
+        return false;
+    if (relay->announced_epoch != term->epoch)
+        log_info(relay->subject, "this process now relays it");
+    relay->announced_epoch = term->epoch;
+    cycle_start_over(term);
+    return true;
+}
+
+/* Returns true if the term ends with no failure. */
+static bool serve(struct relay *relay, struct term *term, struct error *error)
+{
+    int64_t busy_at = clock_ms();
+
+    while (keeper_epoch(term->keeper) == term->epoch && term->sink->state(term->sink) != SINK_RECOVERED) {
+        bool worked = false, is_table_back = false;
+
+        if (!tables_bring_back(term, &is_table_back, error))
+            return false;
+        if (is_table_back)
+            cycle_start_over(term);
+        if (!cycle_run(term, &worked, error) || !resync_step(term, &worked, error))
+            return false;
+        retry_succeeded(&relay->retry, relay->subject);
+        relay->worked_at = clock_ms();
+        if (worked || term->wants_cover)
+            busy_at = clock_ms();
+        /* Polls are close together just after a change, when the next is likeliest. */
+        else if (!task_sleep(least(SHORTEST_PAUSE_MS + (clock_ms() - busy_at) / 16, LONGEST_PAUSE_MS)))
+            break;
+    }
+    return true;
+}
+
+static bool hold_term(struct relay *relay, int64_t epoch, struct error *error)
+{
+    struct term term = {.config = relay->config,
+                        .source = relay->source->name,
+                        .subject = relay->subject,
+                        .keeper = relay->keeper,
+                        .sink = relay->sink,
+                        .epoch = epoch};
+    bool ended_well = take_office(relay, &term, error) && serve(relay, &term, error);
+
+    relay->sink->detach(relay->sink);
+    tables_finish(&term);
+    batch_finish(&term.batch);
+    free(term.previous.snapshot);
+    free(term.present.snapshot);
+    pg_close(term.pg);
+    return ended_well;
+}
+
+static void run_relay(void *argument)
+{
+    struct relay *relay = argument;
+    struct error error;
+    int64_t pause = 0;
+
+    while (task_sleep(pause)) {
+        int64_t epoch = keeper_epoch(relay->keeper);
+
+        pause = STANDBY_MS;
+        if (!epoch)
+            relay->worked_at = clock_ms();
+        else if (!hold_term(relay, epoch, &error))
+            pause = retry_failed(&relay->retry, relay->subject, &error);
+        if (clock_ms() - relay->worked_at > RESIGN_AFTER_MS) {
+            keeper_resign(relay->keeper);
+            relay->worked_at = clock_ms();
+        }
+    }
+}
+
+struct relay *relay_start(const struct config *config, const struct endpoint *source, struct sink *sink)
+{
+    struct relay *relay = allocate(1, sizeof *relay);
+
+    *relay = (struct relay){.config = config,
+                            .source = source,
+                            .subject = text_format("source %s", source->name),
+                            .sink = sink,
+                            .keeper = keeper_start(config, source),
+                            .worked_at = clock_ms()};
+    relay->task = task_start(relay->subject, run_relay, relay);
+    return relay;
+}
+
+void relay_stop(struct relay *relay)
+{
+    task_join(relay->task);
+    keeper_stop(relay->keeper);
+    relay->sink->destroy(relay->sink);
+    free(relay->subject);
+    free(relay);
+}
+
+bool relay_request_resync(const struct endpoint *source, const char *table, int64_t after_version, struct error *error)
+{
+    AUTO_PG struct pg *pg = schema_open(ROLE_SOURCE, source, "steward", error);
+
+    return pg && pg_run(pg, error, "select outdex.request_resync($1, $2)", table, PG_INTEGER(after_version));
+}

@@ -1,0 +1,115 @@
+/* Publishes every row of a table, a page at a time between cycles. The first backfill is one of these. When it ends,
+ * the marks carry its first version as the sweep: whatever is older no longer exists. */
+#include "common/clock.h"
+#include "common/json.h"
+#include "common/metrics.h"
+#include "outbox/term.h"
+
+enum {
+    PAGES_A_SECOND = 10
+}; /* under backfill_rate */
+
+/* The columns of the layout's scan queries */
+enum {
+    KEYS,
+    COUNT,
+    LAST_KEY
+};
+
+/* A mark goes first. A copy that lacks history notes the first that it sees, and needs a resync begun after that. */
+static bool begin(struct term *term, struct table *table, struct error *error)
+{
+    table->needs_mark = true;
+    if (!deliver(term, MARKS_AS_NEEDED, error))
+        return false;
+
+    AUTO_RESULT PGresult *first =
+        pg_query(term->pg, error, "select outdex.begin_resync($1, $2)", PG_INTEGER(term->epoch), PG_INTEGER(table->id));
+    if (!first)
+        return pg_gave_way(error);
+    table->resync_from = pg_integer(first, 0, 0);
+    table->resync_total = 0;
+    metrics_add(METRIC_RESYNCS, 1, term->source, term->streams[table->stream].table);
+    log_info(table->subject, "publishing all rows");
+    return true;
+}
+
+static bool estimate_rows(struct term *term, struct table *table, struct error *error)
+{
+    AUTO_RESULT PGresult *rows = pg_query(term->pg, error, "select outdex.estimate_rows($1)", PG_INTEGER(table->id));
+
+    if (rows)
+        table->resync_total = greatest(pg_integer(rows, 0, 0), 1);
+    return rows != NULL;
+}
+
+/* A NULL cursor ends the resync. The source learns of it only if all of the next stage has the rows. */
+static bool advance(struct term *term, struct table *table, const char *cursor, struct error *error)
+{
+    if (term->sink->state(term->sink) == SINK_WHOLE &&
+        !pg_run(term->pg, error, "select outdex.advance_resync($1, $2, $3, $4, $5)", PG_INTEGER(term->epoch),
+                PG_INTEGER(table->id), PG_INTEGER(table->resync_from), cursor, PG_INTEGER(table->resync_done)))
+        return false;
+    text_replace(&table->resync_cursor, cursor);
+    retry_succeeded(&table->retry, table->subject);
+    if (cursor)
+        return true;
+    log_info(table->subject, "published all %" PRId64 " rows", table->resync_done);
+    table->sweep = table->resync_from;
+    table->resync_from = RESYNC_NONE;
+    json_object_del(table->state, "holding");
+    json_object_del(table->state, "pending");
+    term->wants_cover = true;
+    return true;
+}
+
+static bool publish_page(struct term *term, struct table *table, int64_t *budget, struct error *error)
+{
+    struct pg_statement *scan =
+        PG_STATEMENT(member_text(table->layout, table->resync_cursor ? "scan_next" : "scan_first"),
+                     table->resync_cursor, PG_INTEGER(*budget));
+
+    scan->binary_result = true;
+    scan->deadline_seconds = PG_BATCH_SECONDS;
+    AUTO_RESULT PGresult *page = pg_execute(term->pg, scan, error);
+    if (!page)
+        return table_set_aside(term, table, error);
+    if (!publish_rows(term, table, pg_bytes(page, 0, KEYS), error))
+        return false;
+    if (table->is_aside)
+        return true;
+
+    int64_t rows = pg_integer(page, 0, COUNT);
+    bool is_last = rows < *budget;
+    *budget -= rows;
+    table->resync_done += rows;
+    table->needs_mark = true;
+    return deliver(term, MARKS_AS_NEEDED, error) &&
+           advance(term, table, is_last ? NULL : pg_text(page, 0, LAST_KEY), error);
+}
+
+bool resync_step(struct term *term, bool *worked, struct error *error)
+{
+    int64_t rate = term->config->backfill_rate, began = clock_ms();
+    int64_t allowed = rate ? greatest(least(rate / PAGES_A_SECOND, BATCH_RECORDS), 1) : BATCH_RECORDS, budget = allowed;
+
+    if (began < term->resync_due)
+        return true;
+    /* The tables take turns to go first, so that a small one does not wait for a large one. */
+    for (size_t i = 0; i < term->table_count && budget > 0; i++) {
+        struct table *table = &term->tables[term->resync_turn++ % term->table_count];
+
+        if (table->resync_from == RESYNC_NONE || !table_is_readable(table))
+            continue;
+        *worked = true;
+        if (table->resync_from == RESYNC_WANTED && !begin(term, table, error))
+            return false;
+        if (!table->resync_total && !estimate_rows(term, table, error))
+            return false;
+        if (table->resync_from != RESYNC_WANTED && !publish_page(term, table, &budget, error))
+            return false;
+    }
+    if (rate)
+        term->resync_due = began + ((allowed - budget) * 1000 + rate - 1) / rate;
+    return true;
+}

@@ -1,0 +1,33 @@
+/* The next stage, as one source's relay sees it: Kafka, or the indexers themselves. */
+#pragma once
+
+#include "outbox/batch.h"
+
+/* One source table's messages. */
+struct stream {
+    char *table;
+    char *topic; /* NULL if the indexes were applied with no broker */
+    int partitions;
+    int64_t expected_version; /* the next stage should hold this much, or 0 if it need hold nothing */
+
+    /* attach() fills these in. */
+    int64_t lowest_version, highest_version; /* of the last marks that the next stage holds */
+    size_t most_bytes;                       /* of one message */
+};
+
+enum sink_state {
+    SINK_WHOLE,
+    SINK_PARTIAL,   /* a part of the next stage has missed a delivery, so the outbox must keep its changes */
+    SINK_RECOVERED, /* that part is back: attach again, and start over from the outbox */
+};
+
+struct sink {
+    /* Fences any earlier relay. The streams stay the caller's, and in place until detach(). */
+    bool (*attach)(struct sink *sink, struct stream *streams, size_t count, struct error *error);
+    /* Returns once the messages are held durably. After a failure only detach() may follow. */
+    bool (*deliver)(struct sink *sink, const struct batch *batch, struct error *error);
+    enum sink_state (*state)(struct sink *sink);
+    /* Safe at any time. */
+    void (*detach)(struct sink *sink);
+    void (*destroy)(struct sink *sink);
+};
