@@ -1,0 +1,47 @@
+"""Reading and writing outdex's Kafka messages, apart from the product's own code."""
+
+import json
+
+from .indexes import index_field
+from .kafka import Message
+
+
+def compact(document):
+    return json.dumps(document, separators=(",", ":"), ensure_ascii=False).encode()
+
+
+def header(message, name):
+    return dict(message.headers).get("outdex-" + name)
+
+
+def version(message):
+    return int(header(message, "version"))
+
+
+def headers(number, kind=None, format_number=1):
+    fields = {"format": format_number, "version": number, "kind": kind}
+    return [("outdex-" + name, str(value).encode()) for name, value in fields.items() if value is not None]
+
+
+def row_message(partition, row_id, number, columns, source="main"):
+    """`columns` is name -> text, or None for a delete."""
+    key = compact({"id": str(row_id), "_source": source})
+    return Message(partition, key, None if columns is None else compact(columns), headers(number))
+
+
+def read_topic(site, index):
+    return site.kafka.read(index_field(site, index, "topic"))
+
+
+def published_rows(site, index):
+    """The rows and deletes in an index's topic."""
+    return [message for message in read_topic(site, index) if header(message, "kind") is None]
+
+
+def newest_row_version(site, index):
+    """Stays the same for as long as the relay reads no row of the table."""
+    return max(map(version, published_rows(site, index)))
+
+
+def write_topic(site, index, messages):
+    site.kafka.write(index_field(site, index, "topic"), messages)
