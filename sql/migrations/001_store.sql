@@ -33,6 +33,7 @@ create table outdex.progress (
     next_offset bigint not null,       -- negative: start at the end
     read_at bigint not null default 0, -- deletes published after this time, in milliseconds, may not have been read
     marks jsonb not null default '{}', -- source -> high-water mark
+    saved_at timestamptz not null default now(),
     primary key (copy, lane, serial)
 ) with (autovacuum_vacuum_scale_factor = 0);
 

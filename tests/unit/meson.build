@@ -5,6 +5,7 @@ unit_tests = [
     'config',
     'config_mistakes',
     'duration',
+    'wire',
 ]
 
 unit_support = static_library('unit_support', 'main.c', 'config_text.c', dependencies: [common, check],

@@ -130,7 +130,8 @@ declare
 begin
     for given in select * from jsonb_populate_recordset(null::outdex.progress, lanes) loop
         update outdex.progress
-        set serial = serial + 1, next_offset = given.next_offset, read_at = given.read_at, marks = given.marks
+        set serial = serial + 1, next_offset = given.next_offset, read_at = given.read_at, marks = given.marks,
+            saved_at = now()
         where copy = given.copy and lane = given.lane and serial = given.serial;
         if not found then
             raise exception 'the index''s progress was moved by another process' using errcode = 'OD003';
