@@ -31,3 +31,4 @@ struct command {
 
 extern const struct command apply_command, run_command, wait_command, rebuild_command, uninstall_command;
 extern const struct command status_command;
+extern const struct command get_command, dlq_command, verify_command, advise_command;

@@ -1,0 +1,20 @@
+-- The table and key of index $1, how often it has been read other than by outdex, and over how many seconds. outdex goes
+-- by the identity's B-tree. Each CREATE INDEX scans the table too: once, or if it is large once in each of its processes.
+select json_build_object(
+    'table', outdex.table_of(c), 'key', jsonb_path_query_array(definition, '$.key[*].name'),
+    'lookups', coalesce(sum(by_index + greatest(pg_stat_get_numscans(part) - indexes * scans_to_build, 0)), 0),
+    'seconds', extract(epoch from now() - greatest(min(created_at), min(stats_reset)))::float8)
+from outdex.copies c
+join pg_stat_database on datname = current_database()
+cross join to_regclass(outdex.table_of(c)) target
+cross join lateral (select target union select inhrelid from pg_inherits where inhparent = target) leaf (part)
+cross join lateral (
+    select count(*),
+           coalesce(sum(pg_stat_get_numscans(indexrelid)) filter (where root.relname !~ '^_outdex_\d+_identity$'), 0)
+    from pg_index
+    join pg_class root on root.oid = coalesce(pg_partition_root(indexrelid), indexrelid)
+    where indrelid = part) i (indexes, by_index)
+cross join lateral (
+    select case when pg_relation_size(part) < pg_size_bytes(current_setting('min_parallel_table_scan_size'))
+                then 1 else 1 + current_setting('max_parallel_maintenance_workers')::int end) b (scans_to_build)
+where c.index = $1 and live group by c.id, outdex.table_of(c)

@@ -1,0 +1,64 @@
+-- Writes the statements with which `verify` and `get --fetch` read an index's rows. They find a row, and render its
+-- values, as the relay's queries do. Reads outdex.tables, outdex.captures and the catalogs.
+
+-- Why this source cannot give what an index takes in, or null.
+create or replace function outdex.obstacle_to_reading(spec jsonb, layout jsonb, definition jsonb) returns text
+language sql stable as $$
+    select case
+        when spec is null then format('table %s is not captured', definition->>'table')
+        when layout ? 'problem' then layout->>'problem'
+        when outdex.relation_of(spec) is null then outdex.obstacle_to_capture(spec)
+        when spec->'identity' <> definition->'identity' then 'the table''s identity is being redefined'
+        else (select min(coalesce(layout->'faults'->>name, format('column "%s" is not published any more', name)))
+              from jsonb_to_recordset(definition->'inputs') i (name text) where not layout->'columns' ? name) end
+$$;
+
+-- SQL for the text of one of the table's columns, or of a derived one.
+create or replace function outdex.column_text(spec jsonb, name text) returns text language sql stable as $$
+    select outdex.as_text(
+        coalesce('(' || (spec->'derive'->>name) || E'\n)', format('%I.%I', spec->>'table', name)),
+        (select atttypid from pg_attribute where attrelid = outdex.relation_of(spec) and attname = name))
+$$;
+
+-- Returns {problem}, or these. $1 is a JSON list of keys.
+--   check   for each key in turn: the inputs as the text of an array (null if the row is gone, empty if they have more
+--           than $2 bytes), their hash, and the transaction that wrote the row
+--   fetch   for each key in turn: the inputs, and the whole row as a JSON object of texts
+--   absent  those of the keys that name no row
+--   scan_first, scan_next   a page of keys as JSON; the parameters are those of the relay's scan
+create or replace function outdex.reading_statements(definition jsonb) returns json language plpgsql stable as $$
+declare
+    keys constant text := 'pg_catalog.json_array_elements_text($1::json) with ordinality "outdex keys" '
+                          '("outdex key", "outdex n")';
+    known record;
+    relation regclass;
+    the_row text;
+    inputs text;
+begin
+    select * into known from outdex.tables join outdex.captures using (id) where name = definition->>'table';
+    if outdex.obstacle_to_reading(known.spec, known.layout, definition) is not null then
+        return json_build_object('problem', outdex.obstacle_to_reading(known.spec, known.layout, definition));
+    end if;
+    relation := outdex.relation_of(known.spec);
+    the_row := format('from %s where %s offset 0', relation,
+                      outdex.key_match(relation, outdex.texts(known.spec->'identity'), quote_ident(known.spec->>'table')));
+    select format('array[%s]::text', string_agg(format('(%s) collate "C"', outdex.column_text(known.spec, input->>'name')),
+                                                ', ' order by place))
+    into inputs from jsonb_array_elements(definition->'inputs') with ordinality i (input, place);
+
+    return json_build_object(
+        'check', format(
+            'select case when pg_catalog.octet_length(inputs) > $2::int then '''' else inputs end, '
+            'pg_catalog.hashtextextended(inputs, 0), writer from %s left join lateral (select %s, %I.xmin %s) '
+            '"outdex row" (inputs, writer) on true order by "outdex n"', keys, inputs, known.spec->>'table', the_row),
+        'fetch', format(
+            'select "outdex row".* from %s left join lateral (select %s, (select pg_catalog.row_to_json("outdex whole".*) '
+            'from (select %s) "outdex whole") %s) "outdex row" on true order by "outdex n"', keys, inputs,
+            (select string_agg(format('%s as %I', outdex.column_text(known.spec - 'derive', name), name), ', ')
+             from unnest(outdex.column_names(relation)) name), the_row),
+        'absent', format('select "outdex key" from %s where not exists (select %s)', keys, the_row),
+        'scan_first', format('select pg_catalog.to_json(keys) from (%s) page', known.layout->>'scan_first'),
+        'scan_next', format('select pg_catalog.to_json(keys) from (%s) page', known.layout->>'scan_next'),
+        'has_watches', jsonb_array_length(known.spec->'watch') > 0,
+        'rows', outdex.estimate_rows(known.id));
+end $$;

@@ -1,0 +1,86 @@
+-- Writes the statements with which `verify` compares an index table with its source's rows. A key is as in the outbox:
+-- the text of the identity's one column, or the text of an array of its columns' texts.
+
+-- SQL for the key of the entry `t`.
+create or replace function outdex.entry_key(definition jsonb) returns text language sql stable as $$
+    select format(case when count(*) = 1 then '%s' else 'array[%s]::text' end,
+                  string_agg(format('pg_catalog.concat(t.%I) collate "C"', name), ', ' order by place))
+    from outdex.identity_parts(definition)
+$$;
+
+-- The entries of the rows in $1, each with its row's place as "outdex n". $1 is a JSON list of rows, each the text of an
+-- array of the inputs' texts, or null.
+create or replace function outdex.entries_of_list(definition jsonb) returns text language sql stable as $$
+    select outdex.entries_query(definition, format(
+        'select n as "outdex n", %s from (select n, inputs::text[] from pg_catalog.json_array_elements_text($1::json) '
+        'with ordinality l (inputs, n) where inputs is not null offset 0) l offset 0',
+        string_agg(format('inputs[%s]::%s %s as %I', place, input->>'type', 'collate ' || (input->>'collation'),
+                          input->>'name'), ', ')))
+    from jsonb_array_elements(definition->'inputs') with ordinality i (input, place)
+$$;
+
+-- The next $2 entries' rows, in the order of the identity's B-tree: the key, the source, whether that feeds the index,
+-- and the position to pass as $1 for the page after. Ties keep a row's entries on one page.
+create or replace function outdex.holdings_query(copy outdex.copies, is_first boolean) returns text
+language sql stable as $$
+    select format(
+        'select distinct on (%1$s, %2$s) %2$s, t._source, t._source in (%3$s), pg_catalog.to_json(array[%4$s]) '
+        'from (select %5$s from %6$s t where %7$s and pg_catalog.num_nulls(%5$s) = 0 order by %1$s '
+        'fetch first ($2::int) rows with ties) t order by %1$s, %2$s',
+        ordering, outdex.entry_key(copy.definition),
+        format('select source from outdex.feeds where copy = (select (outdex.live_copy(%L)).id)', copy.index),
+        texts, names, outdex.table_of(copy),
+        case when is_first then '$1::json is null' else format('(%s) > (%s)', ordering, after) end)
+    from (select string_agg(format('t.%I %s', name, collated), ', ' order by place) as ordering,
+                 string_agg(format('t.%I', name), ', ' order by place) as names,
+                 string_agg(format('pg_catalog.concat(t.%I) collate "C"', name), ', ' order by place) as texts,
+                 string_agg(format('($1::json->>%s)::%s', place - 1, type), ', ' order by place) as after
+          from (select * from outdex.identity_parts(copy.definition)
+                union all
+                select jsonb_array_length(copy.definition->'identity') + 1, '_source', 'text', 'collate "C"') part) p
+$$;
+
+-- Returns the definition, and these. A footprint is the number of a row's entries, and a hash of their text.
+--   expected  $1 is a list of rows. The place and footprint of each that should have entries in this store
+--   found     $1 is a list of keys, and $2 their source. Each one's place, footprint, newest version, and whether it is
+--             a dead letter
+--   erase     deletes those keys' entries that are above version $3, or from a source that does not feed the index
+--   identify  a list of keys as a list of {column: text}
+--   holdings_first, holdings_next
+-- None names a copy by its id, so they outlast a rebuild.
+create or replace function outdex.checking_statements(index_name text) returns json language plpgsql stable as $$
+declare
+    copy outdex.copies := outdex.live_copy(index_name);
+    definition jsonb := copy.definition;
+    copy_id text := format('(select (outdex.live_copy(%L)).id)', copy.index);
+    is_match text := outdex.identity_match(definition) || ' and t._source collate "C" = $2::text';
+    footprint text;
+    keys text;
+    parts text;
+begin
+    select format('pg_catalog.count(*) as entries, pg_catalog.bit_xor(pg_catalog.hashtextextended(row(%s)::text, 0))',
+                  string_agg(format('t.%I', name), ', '))
+    into footprint from jsonb_to_recordset(definition->'columns') c (name text);
+    select format('(select n, %s from pg_catalog.json_array_elements_text($1::json) with ordinality l (key, n) offset 0) b',
+                  case when count(*) = 1 then 'key as i1'
+                       else string_agg(format('(key::text[])[%1$s] as i%1$s', place), ', ') end),
+           format('array[%s]', string_agg('b.i' || place, ', ' order by place))
+    into keys, parts from outdex.identity_parts(definition);
+
+    return json_build_object(
+        'definition', definition,
+        'expected', format('select t."outdex n", %s from (%s) t group by 1', footprint, outdex.entries_of_list(definition)),
+        'found', format(
+            'select b.n, f.*, case when f.entries = 0 then exists (select from outdex.parked where copy = %s '
+            'and source = $2::text and digest = pg_catalog.md5(%s::text)::uuid offset 0) end '
+            'from %s, lateral (select %s, pg_catalog.max(t._version) from %s t where %s) f',
+            copy_id, parts, keys, footprint, outdex.table_of(copy), is_match),
+        'erase', format(
+            'delete from %s t using %s where %s and (t._version > $3::int8 '
+            'or $2::text not in (select source from outdex.feeds where copy = %s))',
+            outdex.table_of(copy), keys, is_match, copy_id),
+        'identify', format('select pg_catalog.json_agg(pg_catalog.json_object(%L::text[], %s) order by n) from %s',
+                           outdex.texts(definition->'identity'), parts, keys),
+        'holdings_first', outdex.holdings_query(copy, true),
+        'holdings_next', outdex.holdings_query(copy, false));
+end $$;

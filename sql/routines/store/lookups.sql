@@ -1,0 +1,163 @@
+-- Writes the statements of `outdex get`. Reads outdex.copies; the statements read one index table.
+
+-- Null if this store has no such index. Stores that give the same `shape` hold parts of the same index.
+create or replace function outdex.lookup_state(index_name text) returns json language sql stable as $$
+    select json_build_object(
+        'name', index, 'definition', definition, 'built', built, 'complete', complete, 'problem', problem,
+        'shape', md5(jsonb_build_array(
+            index, definition->'table', definition->'key', definition->'identity', definition->'where',
+            definition->'stores', jsonb_path_query_array(definition, '$.compute[*].sql'),
+            jsonb_path_query_array(definition, '$.columns[*].name'))::text))
+    from outdex.copy_states where live and lower(index) = lower(index_name) order by index = index_name desc limit 1
+$$;
+
+create or replace function outdex.entry_columns(definition jsonb)
+returns table (place bigint, name text, type regtype, collation_name text, value text, as_text text)
+language sql stable as $$
+    select place, c->>'name', type, c->>'collation', value, outdex.as_text(value, type)
+    from jsonb_array_elements(definition->'columns') with ordinality e (c, place), to_regtype(c->>'type') type,
+         format('t.%I', c->>'name') value
+$$;
+
+-- What orders the entries `t` with no ties: the key, the rest of the identity, and the source. If a row can have several
+-- entries under one key, their places in the table come last.
+create or replace function outdex.lookup_order(definition jsonb)
+returns table (place bigint, name text, value text, as_text text, type text, collated text, direction text, is_key boolean)
+language sql stable as $$
+    with key as (
+        select * from rows from (jsonb_to_recordset(definition->'key') as (name text, descending boolean))
+        with ordinality k (name, descending, rank)
+    )
+    select row_number() over (order by rank), name, value, as_text, outdex.cast_type(type),
+           'collate ' || collation_name, case when descending then 'desc' else 'asc' end, is_key
+    from (select rank, name, value, as_text, type, collation_name, descending, true
+          from key join outdex.entry_columns(definition) using (name)
+          union all
+          select 100 + i.place, name, concat_ws(' ', value, collated), as_text, c.type,
+                 case when collated is not null then '"C"' end, false, false
+          from outdex.identity_parts(definition) i join outdex.entry_columns(definition) c using (name)
+          where name not in (select name from key)
+          union all
+          select 200, '_source', 't._source collate "C"', 't._source', 'text', '"C"', false, false
+          union all
+          select 201, 'ctid', 't."outdex place"', 't."outdex place"::text', 'tid', null, false, false
+          from jsonb_to_recordset(definition->'compute') c (name text, is_set boolean)
+          where is_set and name not in (select name from key)
+         ) o (rank, name, value, as_text, type, collation_name, descending, is_key)
+$$;
+
+-- A user's text as a constant of a column's type. The type has no modifier, which would cut or round the value.
+create or replace function outdex.lookup_constant(given text, type text, name text) returns text language plpgsql as $$
+declare
+    constant text := format('%L::%s', given, type);
+begin
+    execute 'select ' || constant;
+    return constant;
+exception when data_exception or syntax_error or program_limit_exceeded then
+    perform outdex.refuse(0, format('column "%s": %s', name, sqlerrm), format('Give a value of type %s', type));
+end $$;
+
+create or replace function outdex.lookup_equality(value text, given text, type text, name text) returns text
+language sql as $$
+    select case when given is null then format('pg_catalog.num_nulls(%1$s) = 1 and %1$s is null', value)
+                else format('%s = %s', value, outdex.lookup_constant(given, type, name)) end
+$$;
+
+-- SQL for a request's values and bounds.
+create or replace function outdex.lookup_filter(definition jsonb, request jsonb) returns text language plpgsql as $$
+declare
+    given int := jsonb_array_length(request->'values');
+    is_bounded boolean := request ?| '{min, max}';
+begin
+    if given + is_bounded::int > jsonb_array_length(definition->'key') then
+        perform outdex.refuse(0, case when given > jsonb_array_length(definition->'key')
+                                      then format('too many values: got %s', given)
+                                      else 'no key column is left for --min or --max' end,
+                              format('The key is (%s)', outdex.key_order(definition)));
+    end if;
+    return (select coalesce(string_agg(condition, ' and '), 'true') from (
+        select outdex.lookup_equality(value, request->'values'->>(place::int - 1), type, name)
+        from outdex.lookup_order(definition) where place <= given
+        union all
+        select format('%s %s %s', value, operator, outdex.lookup_constant(request->>bound, type, name))
+        from outdex.lookup_order(definition), (values ('min', '>='), ('max', '<=')) b (bound, operator)
+        where place = given + 1 and request ? bound) c (condition));
+end $$;
+
+-- Conditions that together select the entries after a position. A row comparison would not do for nulls and mixed
+-- directions, and one condition with ORs could not start in the middle of the B-tree.
+create or replace function outdex.lookup_ranges(definition jsonb, after jsonb, fixed int) returns setof text
+language sql as $$
+    with part as (
+        select *, string_agg(outdex.lookup_equality(value, given, type, name) || ' and ', '')
+                  over (order by place rows between unbounded preceding and 1 preceding) as tied
+        from outdex.lookup_order(definition), jsonb_array_element_text(after, place::int - 1) given
+        where place > fixed and after is not null
+    )
+    select concat(tied, beyond) from part, unnest(array[
+        case when given is not null then format('%s %s %L::%s', value, case direction when 'asc' then '>' else '<' end,
+                                                given, type) end,
+        case when given is not null and direction = 'asc' and is_key then outdex.lookup_equality(value, null, type, name)
+             when given is null and direction = 'desc' then format('pg_catalog.num_nulls(%s) = 0', value) end]) beyond
+    where beyond is not null
+    union all
+    select 'true' where after is null
+$$;
+
+-- The stores that may hold a request's entries. Placement goes by text, so where equal values can differ in their text,
+-- as 1.0 and 1.00 do, that is all of them.
+create or replace function outdex.lookup_stores(definition jsonb, request jsonb) returns jsonb language plpgsql as $$
+declare
+    first record;
+    spelling text;
+begin
+    select * into first from outdex.entry_columns(definition) where name = definition->'key'->0->>'name';
+    if request->'values' = '[]'
+       or not (outdex.is_plain(first.type) or first.type = any ('{bool, bytea, date, timestamp, timestamptz}'::regtype[]))
+       or exists (select from pg_collation where oid = to_regcollation(first.collation_name) and not collisdeterministic) then
+        return definition->'stores';
+    end if;
+    execute format('select %L::%s::text', request->'values'->>0, outdex.cast_type(first.type)) into spelling;
+    return jsonb_build_array(outdex.store_for(definition->>'name', spelling));
+end $$;
+
+-- SQL for what tells the entry `t` from its row's other entries, and decides whether a lookup finds it.
+create or replace function outdex.entry_claim(definition jsonb) returns text language sql stable as $$
+    select format('row(%s)::text', string_agg(value, ', ' order by place)) from outdex.entry_columns(definition)
+    where jsonb_path_query_array(definition, '$.key[*].name') ? name
+       or jsonb_path_exists(definition, '$.compute[*] ? (@.is_set == true)')
+          and jsonb_path_query_array(definition, '$.compute[*].name') ? name
+$$;
+
+-- `request` is {values: [text or null], min?, max?, after?: position}. Returns the stores to ask, and these:
+--   page     the first $1 entries: each one's position, key, claim, source, version, and its columns' texts
+--   merge    the places of the positions in the JSON list $1, in order
+--   confirm  $1 is a list of rows, and $2 of claims. For each claim that its row bears out: its place, and the columns
+create or replace function outdex.lookup_plan(definition jsonb, request jsonb) returns json language plpgsql as $$
+declare
+    filter text := outdex.lookup_filter(definition, request);
+    texts text := (select string_agg(as_text, ', ' order by place) from outdex.entry_columns(definition));
+    ordering text;
+    entry_position text;
+    merging text;
+begin
+    select string_agg(value || ' ' || direction, ', ' order by place),
+           format('pg_catalog.to_json(array[%s])', string_agg(format('(%s) collate "C"', as_text), ', ' order by place)),
+           string_agg(format('(p->>%s)::%s %s %s', place - 1, type, collated, direction), ', ' order by place)
+    into ordering, entry_position, merging from outdex.lookup_order(definition);
+
+    return json_build_object(
+        'stores', outdex.lookup_stores(definition, request),
+        'page', format(
+            'select %s, %s, %s, t._source, t._version, %s from (select * from (%s) t order by %6$s limit $1) t order by %6$s',
+            entry_position, outdex.entry_key(definition), outdex.entry_claim(definition), texts,
+            (select string_agg(format(
+                 '(select * from (select *, ctid as "outdex place" from %I.%I) t where %s and %s order by %s limit $1)',
+                 definition->>'schema', definition->>'relation', filter, range, ordering), ' union all ')
+             from outdex.lookup_ranges(definition, request->'after', jsonb_array_length(request->'values')) range),
+            ordering),
+        'merge', format('select n - 1 from pg_catalog.jsonb_array_elements($1) with ordinality l (p, n) order by %s', merging),
+        'confirm', format(
+            'select distinct on (1) t."outdex n" - 1, %s from (%s) t where %s = $2::jsonb->>(t."outdex n"::int - 1)',
+            texts, outdex.entries_of_list(definition - 'stores'), outdex.entry_claim(definition)));
+end $$;
