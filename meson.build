@@ -23,4 +23,5 @@ subdir('cli')
 
 outdex = executable('outdex', cli_sources, dependencies: [consumer, indexer, outbox, common], install: true)
 
+subdir('deploy')
 subdir('tests/unit')
