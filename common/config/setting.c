@@ -161,9 +161,10 @@ static bool read_map_member(const struct setting *setting, const struct member *
     int line = member->key->line;
     AUTO_JSON json_t *value = NULL;
 
-    /* After a comma between braces, the name may be the second half of a password. */
+    /* With no colon after it, the name may be the half of a password that follows a comma. */
+    bool hidden = setting->secret && *member->key->rest != L':';
     if (!setting->each->fields && node_is_null(member->value))
-        return mistake(error, line, COMMA_REMEDY, "`%s` has no value", setting->secret ? "(not shown)" : name);
+        return mistake(error, line, COMMA_REMEDY, "`%s` has no value", hidden ? "(not shown)" : mistake_safe_name(name));
     if (setting->check_name && !setting->check_name(name, line, error))
         return false;
     if (!setting_read(setting->each, member->value, &value, error))

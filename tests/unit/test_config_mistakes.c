@@ -68,6 +68,7 @@ static const struct {
     {INDEX "    compute:\n      c: flags # 4\n", 8, "cut this SQL"},
     {INDEX "    compute:\n      c: doc #- '{a}'\n", 8, "cut this SQL"},
     {URL "${UNSET_VARIABLE}\n", 3, "UNSET_VARIABLE is not set"},
+    {URL "\n", 3, "`main` has no value"},
     {URL "${EMPTY}\n", 3, "empty"},
     {URL "${LATIN1}\n", 3, "not UTF-8"},
     {URL "password=${hunter2\n", 3, "starts no variable"},
