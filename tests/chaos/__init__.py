@@ -1,0 +1,1 @@
+"""Random faults against a running installation. See `tests/chaos/run.sh --help`."""

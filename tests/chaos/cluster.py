@@ -1,0 +1,94 @@
+"""What is harmed: two shards, two stores, three daemons and perhaps a broker, with a proxy before every server."""
+
+import collections
+import contextlib
+import os
+import pathlib
+import signal
+import threading
+
+from support.deployment import Daemon, Deployment
+from support.listeners import ProxiedBroker
+from support.postgres import Postgres
+from support.proxy import Proxy, reroute
+
+from . import schema
+
+SOURCES, STORES = ("eu", "us"), ("north", "south")
+DAEMONS = {False: {"first": (), "second": (), "third": ()},
+           True: {"relay": ("--only", "relay"), "worker": ("--only", "worker"), "both": ()}}
+
+
+class Server(Postgres):
+    def __init__(self):
+        super().__init__(shared_buffers="32MB", wal_keep_size="32MB", log_lock_waits="on")
+        self.outages = 0  # odd during one
+        self.restores = 0
+
+    @contextlib.contextmanager
+    def outage(self):
+        """Only this excuses a broken connection of the application's."""
+        self.outages += 1
+        yield
+        self.outages += 1
+
+    @contextlib.contextmanager
+    def frozen(self):
+        postmaster = int((self.data / "postmaster.pid").read_text().split()[0])
+        os.kill(postmaster, signal.SIGSTOP)
+        # A stopped postmaster reaps no child, so none of these ids can pass to another process.
+        children = [int(pid) for pid in pathlib.Path(f"/proc/{postmaster}/task/{postmaster}/children")
+                    .read_text().split()]
+        try:
+            for child in children:
+                os.kill(child, signal.SIGSTOP)
+            yield
+        finally:
+            for pid in [*children, postmaster]:
+                with contextlib.suppress(ProcessLookupError):
+                    os.kill(pid, signal.SIGCONT)
+
+
+class Cluster:
+    def __init__(self, directory, with_kafka, cleanup):
+        """`cleanup` is an ExitStack, which takes over all that is started."""
+        def owned(thing):
+            return cleanup.enter_context(contextlib.closing(thing))
+
+        self.broker = owned(ProxiedBroker()) if with_kafka else None
+        self.servers = {name: owned(Server()) for name in SOURCES + STORES}
+        self.proxies = {name: owned(Proxy(server.port)) for name, server in self.servers.items()}
+        if self.broker:
+            self.proxies["broker"] = self.broker.proxy
+        self.site = owned(Deployment(directory, None, self.broker))
+        for name in SOURCES:
+            self.site.add_source(schema.TABLES, name, self.servers[name])
+        for name in STORES:
+            self.site.add_store(name, self.servers[name])
+        self.locks = collections.defaultdict(threading.Lock)
+        self.daemon_file = directory / "daemon.yaml"
+        self.roles, self.daemons = DAEMONS[with_kafka], {}
+
+    def write_file(self, is_widened):
+        self.is_widened = is_widened
+        self.site.write_file(schema.indexes(is_widened), tables=schema.TABLE_SETTINGS,
+                             kafka=self.broker and {"properties": self.broker.proxied_properties, "partitions": 3})
+        reroute(self.site.file, self.proxies.values())
+
+    def launch(self):
+        self.write_file(is_widened=False)
+        self.site.command("apply")
+        self.daemon_file.write_text(self.site.file.read_text())
+        for name in self.roles:
+            self.start_daemon(name)
+
+    def start_daemon(self, name):
+        with self.locks["list of daemons"]:
+            log = self.site.directory / f"daemon-{len(self.site.daemons):04}-{name}.log"
+            self.daemons[name] = Daemon(self.daemon_file, log, self.roles[name])
+            self.site.daemons.append(self.daemons[name])
+
+    def running_daemon(self, name):
+        daemon = self.daemons[name]
+        assert daemon.process.poll() is None, f"{daemon.log_file} exited {daemon.process.returncode} by itself"
+        return daemon

@@ -1,0 +1,253 @@
+"""The kinds of fault. Each does its harm, lets it last, and undoes whatever an operator or the world would."""
+
+import contextlib
+import dataclasses
+import random
+import signal
+import subprocess
+import time
+
+from support.backups import back_up, restore
+from support.deployment import assert_sanitary
+
+from . import schema
+from .application import Client
+
+KINDS = {}
+
+
+@dataclasses.dataclass
+class Kind:
+    inflict: object
+    targets: str   # a group of targets()
+    weight: float
+    claims: tuple  # what of its target no other fault may have meanwhile
+
+
+@dataclasses.dataclass
+class Fault:
+    kind: str
+    target: str
+    start: float
+    seconds: float
+    seed: int
+
+    def __post_init__(self):
+        self.dice = random.Random(self.seed)
+
+    def claims(self):
+        return sorted(claim.format(self.target) for claim in KINDS[self.kind].claims)
+
+    def last(self):
+        time.sleep(self.seconds)
+
+    def __str__(self):
+        return f"{self.kind} {self.target} for {self.seconds:.1f} s"
+
+
+def kind(targets, weight, *claims):
+    def register(inflict):
+        KINDS[inflict.__name__] = Kind(inflict, targets, weight, claims or ("{}",))
+        return inflict
+    return register
+
+
+@kind("daemons", 14)
+def kill_daemon(cluster, fault):
+    cluster.running_daemon(fault.target).kill()
+    fault.last()
+    cluster.start_daemon(fault.target)
+
+
+@kind("daemons", 5)
+def restart_daemon(cluster, fault):
+    status = cluster.running_daemon(fault.target).stop()
+    assert status in (0, -signal.SIGTERM), f"{fault.target} exited {status} on SIGTERM"
+    cluster.start_daemon(fault.target)
+
+
+@kind("daemons", 14)
+def freeze_daemon(cluster, fault):
+    daemon = cluster.running_daemon(fault.target)
+    daemon.freeze()
+    fault.last()
+    daemon.thaw()
+
+
+def stop_server(server, mode, seconds):
+    with server.outage():
+        server.stop(mode)
+        time.sleep(seconds)
+        server.start()
+
+
+@kind("databases", 7)
+def crash_database(cluster, fault):
+    stop_server(cluster.servers[fault.target], "immediate", fault.seconds / 3)
+
+
+@kind("databases", 3)
+def restart_database(cluster, fault):
+    stop_server(cluster.servers[fault.target], "fast", 0)
+
+
+@kind("databases", 5)
+def freeze_database(cluster, fault):
+    with cluster.servers[fault.target].frozen():
+        fault.last()
+
+
+def lose_history(server, fault, new_timeline):
+    back_up(server)
+    fault.last()
+    with server.outage():
+        server.crash()
+        server.restores += 1
+        restore(server, new_timeline)
+
+
+# These keep clear of `apply`: a definition that the server has lost is the operator's to apply again.
+@kind("sources", 1.5, "{}", "tables of {}", "file")
+def restore_source(cluster, fault):
+    lose_history(cluster.servers[fault.target], fault, new_timeline=False)
+
+
+@kind("stores", 1.5, "{}", "file")
+def restore_store(cluster, fault):
+    lose_history(cluster.servers[fault.target], fault, new_timeline=False)
+
+
+@kind("databases", 1.5, "{}", "tables of {}", "file")
+def fail_over(cluster, fault):
+    lose_history(cluster.servers[fault.target], fault, new_timeline=True)
+
+
+@kind("brokers", 1)
+def kill_broker(cluster, fault):
+    cluster.broker.crash()
+    cluster.broker.start()
+
+
+@kind("brokers", 0.5)
+def restart_broker(cluster, fault):
+    cluster.broker.process.terminate()
+    cluster.broker.process.wait()
+    cluster.broker.start()
+
+
+@kind("brokers", 3)
+def freeze_broker(cluster, fault):
+    cluster.broker.process.send_signal(signal.SIGSTOP)
+    fault.last()
+    cluster.broker.process.send_signal(signal.SIGCONT)
+
+
+@kind("brokers", 1, "{}", "file")
+def delete_topic(cluster, fault):
+    if topics := cluster.site.topics():
+        cluster.broker.delete_topics([fault.dice.choice(topics)])
+
+
+def some_links(cluster, fault):
+    share = fault.dice.choice([0.3, 0.6, 1])
+    return [link for link in cluster.proxies[fault.target].links() if fault.dice.random() < share]
+
+
+@kind("proxies", 12, "network of {}")
+def cut_connections(cluster, fault):
+    for link in some_links(cluster, fault):
+        link.cut()
+
+
+@kind("proxies", 6, "network of {}")
+def lose_replies(cluster, fault):
+    links = some_links(cluster, fault)
+    for link in links:
+        link.stall_replies()
+    fault.last()
+    for link in links:
+        link.cut()
+
+
+@kind("proxies", 6, "network of {}")
+def delay_connections(cluster, fault):
+    links = some_links(cluster, fault)
+    for link in links:
+        link.stall()
+    fault.last()
+    for link in links:
+        link.resume()
+
+
+@kind("proxies", 5, "network of {}")
+def black_hole(cluster, fault):
+    proxy = cluster.proxies[fault.target]
+    proxy.black_hole()
+    fault.last()
+    proxy.admit_new_links()
+    proxy.cut()
+
+
+def run_briefly(cluster, fault, *arguments):
+    """A command may fail among faults, or be killed halfway, but it may not crash."""
+    with cluster.site.spawn(*arguments) as process:
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            process.wait(fault.seconds)
+        process.kill()
+        errors = process.stderr.read()
+    assert_sanitary(errors)
+    assert process.returncode in (0, 1, 3, -signal.SIGKILL), f"{arguments} exited {process.returncode}: {errors}"
+
+
+@kind("indexes", 6, "file")
+def rebuild(cluster, fault):
+    origin = fault.dice.choice(["topic", "source"]) if cluster.broker else "source"
+    run_briefly(cluster, fault, "rebuild", fault.target, "--from", origin)
+
+
+# `apply` rightly refuses shards whose columns differ, as they do halfway through a migration.
+@kind("files", 3, "file", "tables of eu", "tables of us")
+def redefine_index(cluster, fault):
+    cluster.write_file(not cluster.is_widened)
+    run_briefly(cluster, fault, "apply")
+
+
+def unless_done(statement, condition):
+    """For a statement that is repeated if its server crashed before answering."""
+    return f"do $$ begin {statement}; exception when {condition} then null; end $$"
+
+
+# Each is a list of transactions, with the fault's time between them.
+MIGRATIONS = [
+    ["alter table customers add if not exists extra int default 7", "alter table customers drop if exists extra"],
+    ["alter table customers alter email type text using md5(email)"],
+    ["alter table actors alter name type text using case when id < 0 then name else md5(name) end"],
+    ["alter table customers rename email to held; alter table customers rename spare to email; "
+     "alter table customers rename held to spare"],
+    [unless_done("alter table customers rename email to address", "undefined_column"),
+     unless_done("alter table customers rename address to email", "undefined_column")],
+    ["alter table customers alter email type varchar(80)", "alter table customers alter email type text"],
+    ["truncate low"],
+    ["vacuum full films"],
+    ["alter table customers detach partition high; delete from high where id % 7 = 0; "
+     "alter table customers attach partition high for values from (200) to (maxvalue)"],
+    ["alter table customers disable trigger user", "alter table customers enable trigger user"],
+    ["alter table roles disable trigger user", "alter table roles enable trigger user"],
+]
+
+
+@kind("sources", 9, "tables of {}")
+def migrate(cluster, fault):
+    first, *later = fault.dice.choice(MIGRATIONS)
+    with contextlib.closing(Client(cluster.site.sources[fault.target])) as client:
+        client.insist(first)
+        for statement in later:
+            fault.last()
+            client.insist(statement)
+
+
+def targets(cluster):
+    sources, stores = list(cluster.site.sources), list(cluster.site.stores)
+    return {"daemons": list(cluster.roles), "sources": sources, "stores": stores, "databases": sources + stores,
+            "brokers": ["broker"] * bool(cluster.broker), "proxies": list(cluster.proxies),
+            "indexes": list(schema.indexes(False)), "files": ["by_town"]}

@@ -1,0 +1,114 @@
+"""Rounds of overlapping faults, each followed by a quiet point at which every index must equal its source."""
+
+import collections
+import concurrent.futures
+import contextlib
+import datetime
+import random
+import time
+
+from support.indexes import differences
+from support.waiting import meanwhile
+
+from . import schema
+from .application import Application
+from .cluster import Cluster
+from .faults import KINDS, Fault, targets
+
+FAULTS_IN_ROUND = 25
+MEAN_GAP_SECONDS = 0.45
+LONG_FAULT_SHARE = 0.08
+LONG_SECONDS = (8.5, 12)  # past the relay's lease, the group's session and a Kafka transaction's timeout
+RECOVERY_SECONDS = 240
+
+
+def plan_round(dice, groups, count, kinds):
+    """The seed fixes what happens to whom and when. The timing of the processes is the machine's."""
+    kinds = [name for name in kinds if groups[KINDS[name].targets]]
+    faults, busy_until, now = [], collections.defaultdict(float), 0
+    while len(faults) < count:
+        name, = dice.choices(kinds, [KINDS[name].weight for name in kinds])
+        is_long = dice.random() < LONG_FAULT_SHARE and len(faults) < count / 2
+        fault = Fault(name, dice.choice(groups[KINDS[name].targets]), now,
+                      dice.uniform(*LONG_SECONDS) if is_long else dice.uniform(0.05, 2), dice.getrandbits(32))
+        if any(busy_until[claim] > now for claim in fault.claims()):
+            now += 0.02
+            continue
+        busy_until.update((claim, now + fault.seconds) for claim in fault.claims())
+        faults.append(fault)
+        now += dice.expovariate(1 / MEAN_GAP_SECONDS)
+    return faults
+
+
+class Storm:
+    def __init__(self, cluster, seed, say):
+        self.cluster, self.site, self.say = cluster, cluster.site, say
+        self.dice, self.application = random.Random(seed), Application(cluster.site, seed)
+        self.inflicted, self.recoveries = collections.Counter(), []
+
+    def note(self, event):
+        """The journal lies beside the daemons' logs, and keeps the same time."""
+        with (self.site.directory / "journal.log").open("a") as journal:
+            print(datetime.datetime.now(datetime.timezone.utc).isoformat(timespec="milliseconds"), event, file=journal)
+
+    def inflict(self, fault):
+        time.sleep(fault.start)
+        with contextlib.ExitStack() as held:
+            for claim in fault.claims():
+                held.enter_context(self.cluster.locks[claim])
+            self.note(f"begin {fault}")
+            KINDS[fault.kind].inflict(self.cluster, fault)
+            self.note(f"end {fault}")
+
+    def judge(self, faults):
+        """No daemon is restarted here. The only help is to repeat an `apply` that may have been cut short."""
+        began = time.monotonic()
+        if any(fault.kind == "redefine_index" for fault in faults):
+            self.site.command("apply")
+        self.site.wait(seconds=RECOVERY_SECONDS)
+        self.recoveries.append(time.monotonic() - began)
+        found = differences(self.site, schema.queries(self.cluster.is_widened))
+        assert not found, f"after `outdex wait`, indexes differ from their sources: {found}"
+        assert not self.site.dead_letters(), "an outage was taken for a bad record"
+        for name in self.cluster.roles:
+            self.cluster.running_daemon(name)
+
+    def run_round(self, count, kinds):
+        faults = plan_round(self.dice, targets(self.cluster), count, kinds)
+        with meanwhile(*self.application.writes, pause=0.02), meanwhile(*self.application.probes, pause=0.1):
+            with concurrent.futures.ThreadPoolExecutor(count) as pool:
+                list(pool.map(self.inflict, faults))
+        self.inflicted.update(fault.kind for fault in faults)
+        self.note("quiet point")
+        self.judge(faults)
+        self.say(f"{self.inflicted.total()} faults: exact, {self.recoveries[-1]:.1f} s after the last")
+
+    def figures(self):
+        recoveries = sorted(self.recoveries)
+        return {"faults": self.inflicted.total(), "quiet points": len(recoveries), **self.application.totals(),
+                "median seconds to catch up": round(recoveries[len(recoveries) // 2], 1),
+                "most seconds to catch up": round(recoveries[-1], 1), "kinds": dict(sorted(self.inflicted.items()))}
+
+
+def run_storm(directory, seed, count, with_kafka, kinds=tuple(KINDS), say=print):
+    """Returns its figures, or raises at the first broken promise. Logs are left in `directory`."""
+    with contextlib.ExitStack() as cleanup:
+        cluster = Cluster(directory, with_kafka, cleanup)
+        cluster.launch()
+        cluster.site.wait(seconds=RECOVERY_SECONDS)
+        storm = Storm(cluster, seed, say)
+        try:
+            while (left := count - storm.inflicted.total()) > 0:
+                storm.run_round(min(left, FAULTS_IN_ROUND), kinds)
+        except Exception:
+            keep_evidence(cluster)
+            raise
+        return storm.figures()
+
+
+def keep_evidence(cluster):
+    for name, database in {**cluster.site.sources, **cluster.site.stores}.items():
+        server = database.server
+        (cluster.site.directory / f"{name}.log").write_bytes((server.directory / "server.log").read_bytes())
+        (cluster.site.directory / f"{name}.sql").write_text(
+            server.program("pg_dump", "--data-only", "--dbname", database.url(), check=False))
