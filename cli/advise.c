@@ -71,17 +71,13 @@ static bool advise_on_key(const struct invocation *invocation, struct pg **conne
     return true;
 }
 
-struct usage {
-    int64_t lookups;
-    double seconds;
-};
-
 static bool add_store(struct pg *pg, const char *name, struct table_parts *parts, struct usage *usage,
                       struct error *error)
 {
     AUTO_JSON json_t *counted = gather_json(pg, error, embedded_text("sql/queries/advise_usage.sql"), name);
 
     usage->lookups += member_integer(counted, "lookups");
+    usage->is_unknown = member_flag(counted, "is_keyed_by_identity");
     usage->seconds = fmax(usage->seconds, json_number_value(json_object_get(counted, "seconds")));
     return counted &&
            table_parts_add(parts, pg, member_text(counted, "table"), json_object_get(counted, "key"), false, error);
@@ -124,7 +120,7 @@ static json_t *advice_on_index(struct fleet *fleet, const char *name, const json
     if (!measure_key(parts, &figures, error))
         return NULL;
 
-    AUTO_JSON json_t *advice = judge_index(name, index, parts, &figures, usage.lookups, usage.seconds);
+    AUTO_JSON json_t *advice = judge_index(name, index, parts, &figures, usage);
     return note_native_index(fleet, index, advice, error) ? json_incref(advice) : NULL;
 }
 

@@ -28,6 +28,13 @@ struct key_figures {
     int64_t watched, rewritten, rekeyed; /* rows that were read twice, and how many changed in between */
 };
 
+/* Of an index table, by others than outdex. */
+struct usage {
+    int64_t lookups;
+    double seconds;
+    bool is_unknown; /* the key's B-tree and the identity's can stand in for each other */
+};
+
 /* Adds the database's part of a table, if it has one. Names are as a user would write them. An unknown column, or one
  * that cannot be sorted, is a usage error. With `spread_array`, the first array in the key stands for its elements. */
 bool table_parts_add(struct table_parts *parts, struct pg *pg, const char *table, const json_t *key, bool spread_array,
@@ -47,7 +54,7 @@ void key_figures_finish(struct key_figures *figures);
 json_t *judge_proposal(struct table_parts parts, const struct key_figures *figures);
 /* `index` is as fleet_indexes() gives it. */
 json_t *judge_index(const char *name, const json_t *index, struct table_parts parts, const struct key_figures *figures,
-                    int64_t lookups, double seconds);
+                    struct usage usage);
 /* Takes over the text. */
 void advice_note(json_t *advice, char *text);
 

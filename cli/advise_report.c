@@ -27,7 +27,7 @@ static void print_figures(const json_t *advice)
     print_size("size", (double)member_integer(advice, "bytes"), exists ? "" : ", reckoned with no included columns");
     printf("  %-15s %.1f entries inserted or deleted a second\n", "writes",
            json_real_value(json_object_get(advice, "writes_per_second")));
-    if (exists)
+    if (json_is_integer(json_object_get(advice, "lookups")))
         printf("  %-15s %" PRId64 " in %.1f hours\n", "lookups", member_integer(advice, "lookups"),
                (double)member_integer(advice, "counted_seconds") / 3600);
 }

@@ -25,13 +25,6 @@ static void print_outcome(const json_t *letter, const char *outcome, const char 
     print_json_line(line);
 }
 
-static bool await_index(const struct mending *mending, const char *index, struct error *error)
-{
-    AUTO_JSON json_t *awaited = json_pack("{sO}", index, json_object_get(mending->selection->indexes, index));
-
-    return await_indexes(mending->selection->fleet, awaited, mending->timeout_ms, NULL, error);
-}
-
 static bool republish(const struct selection *selection, const char *name, const json_t *letters, struct error *error)
 {
     const json_t *index = json_object_get(selection->indexes, name);
@@ -72,11 +65,11 @@ static void report_retry(struct mending *mending, const json_t *letter, const js
 static bool retry_page(void *context, const char *index, const json_t *letters, struct error *error)
 {
     struct mending *mending = context;
-    bool is_first = mending->done + mending->failed == 0;
+    struct fleet *fleet = mending->selection->fleet;
+    AUTO_JSON json_t *awaited = json_pack("{sO}", index, json_object_get(mending->selection->indexes, index));
 
-    /* The first wait makes sure that nothing is changed when no daemon runs. */
-    if ((is_first && !await_index(mending, index, error)) || !republish(mending->selection, index, letters, error) ||
-        !await_index(mending, index, error))
+    if (!await_daemons(fleet, awaited, error) || !republish(mending->selection, index, letters, error) ||
+        !await_indexes(fleet, awaited, mending->timeout_ms, NULL, error))
         return false;
 
     AUTO_JSON json_t *remaining = letters_remaining(mending->selection, index, letters, error);

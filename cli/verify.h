@@ -73,7 +73,7 @@ struct checked_row {
     bool is_parked;
     enum drift drift;
     bool is_judged, may_be_in_transit;
-    int rounds_unchanged;
+    int rounds_unchanged, times_changed;
 };
 
 struct checked_rows {

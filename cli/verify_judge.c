@@ -11,7 +11,7 @@
 #include "cli/verify.h"
 
 enum {
-    MOST_ROUNDS = 16,
+    MOST_CHANGES = 3, /* a row that changes this often is being published afresh anyway */
     /* A row that has another writer, or that reads other tables, could have changed and changed back in one round. */
     CONVINCING_ROUNDS = 8,
     MOST_SAMPLES = 10,
@@ -56,6 +56,11 @@ static bool is_open(const struct checked_row *row)
     return !row->is_judged;
 }
 
+static bool deserves_a_round(const struct checked_row *row)
+{
+    return is_open(row) && row->times_changed < MOST_CHANGES;
+}
+
 static bool has_drifted(const struct checked_row *row)
 {
     return row->is_judged && row->drift != DRIFT_NONE;
@@ -89,11 +94,12 @@ static void weigh_second_reading(const struct verified_source *source, struct ch
     bool is_untouched = row->state.writer != 0 && row->state.writer == row->earlier.writer &&
                         !member_flag(source->statements, "has_watches");
 
+    row->times_changed += !looks_the_same;
     row->rounds_unchanged = looks_the_same ? row->rounds_unchanged + 1 : 0;
     row->is_judged = looks_the_same && (is_untouched || row->rounds_unchanged >= CONVINCING_ROUNDS);
 }
 
-/* Leaves unjudged only rows that were written in nearly every round. */
+/* Leaves unjudged only rows that kept changing. */
 static bool hold_rounds(struct verification *verification, struct verified_source *source, struct checked_rows rows,
                         struct error *error)
 {
@@ -101,7 +107,7 @@ static bool hold_rounds(struct verification *verification, struct verified_sourc
 
     if (!look_at_version(source, &before, error) || !look_at_source(verification, source, rows, error))
         return false;
-    for (int round = 0; round < MOST_ROUNDS && rows.count > 0; round++, before = after) {
+    for (; rows.count > 0; before = after) {
         if (!catch_up(verification, error) || !look_at_entries(verification, source, rows, error) ||
             !look_at_version(source, &after, error))
             return false;
@@ -112,7 +118,7 @@ static bool hold_rounds(struct verification *verification, struct verified_sourc
             return false;
         for (size_t i = 0; i < rows.count; i++)
             weigh_second_reading(source, &rows.items[i]);
-        rows = those(rows, is_open);
+        rows = those(rows, deserves_a_round);
     }
     return true;
 }
@@ -196,7 +202,7 @@ static bool repair(struct verification *verification, struct verified_source *so
         return false;
     for (size_t i = 0; i < rows.count; i++) {
         any_from_the_future |= rows.items[i].version > last_version;
-        rows.items[i].rounds_unchanged = 0;
+        rows.items[i].rounds_unchanged = rows.items[i].times_changed = 0;
     }
     if ((any_from_the_future && !erase_unreachable(verification, source->name, rows, last_version, error)) ||
         !republish(verification, source, rows, error) || !hold_rounds(verification, source, rows, error))

@@ -2,6 +2,7 @@
 -- by the identity's B-tree. Each CREATE INDEX scans the table too: once, or if it is large once in each of its processes.
 select json_build_object(
     'table', outdex.table_of(c), 'key', jsonb_path_query_array(definition, '$.key[*].name'),
+    'is_keyed_by_identity', definition->'key'->0->'name' = definition->'identity'->0,
     'lookups', coalesce(sum(by_index + greatest(pg_stat_get_numscans(part) - indexes * scans_to_build, 0)), 0),
     'seconds', extract(epoch from now() - greatest(min(created_at), min(stats_reset)))::float8)
 from outdex.copies c

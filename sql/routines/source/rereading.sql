@@ -57,8 +57,8 @@ begin
             (select string_agg(format('%s as %I', outdex.column_text(known.spec - 'derive', name), name), ', ')
              from unnest(outdex.column_names(relation)) name), the_row),
         'absent', format('select "outdex key" from %s where not exists (select %s)', keys, the_row),
-        'scan_first', format('select pg_catalog.to_json(keys) from (%s) page', known.layout->>'scan_first'),
-        'scan_next', format('select pg_catalog.to_json(keys) from (%s) page', known.layout->>'scan_next'),
+        'scan_first', format('select pg_catalog.to_json(keys) from (%s) page (keys, size, last)', known.layout->>'scan_first'),
+        'scan_next', format('select pg_catalog.to_json(keys) from (%s) page (keys, size, last)', known.layout->>'scan_next'),
         'has_watches', jsonb_array_length(known.spec->'watch') > 0,
         'rows', outdex.estimate_rows(known.id));
 end $$;

@@ -158,6 +158,7 @@ begin
             ordering),
         'merge', format('select n - 1 from pg_catalog.jsonb_array_elements($1) with ordinality l (p, n) order by %s', merging),
         'confirm', format(
-            'select distinct on (1) t."outdex n" - 1, %s from (%s) t where %s = $2::jsonb->>(t."outdex n"::int - 1)',
+            'select distinct on (1) t."outdex n" - 1, %s from (%s) t where %s = $2::jsonb->>(t."outdex n"::int - 1) '
+            'order by 1',
             texts, outdex.entries_of_list(definition - 'stores'), outdex.entry_claim(definition)));
 end $$;
