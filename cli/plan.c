@@ -118,6 +118,21 @@ static bool visit_source(struct plan *plan, struct site *site, struct error *err
     return true;
 }
 
+static bool has_own_table(const struct site *store, const char *name, const json_t *definition, struct error *error)
+{
+    each_member (other_name, index, store->wanted) {
+        const json_t *other = json_object_get(index, "definition");
+
+        if (!text_equal(other_name, name) &&
+            text_equal(member_text(other, "schema"), member_text(definition, "schema")) &&
+            text_equal(member_text(other, "relation"), member_text(definition, "relation"))) {
+            error_record(error, ERROR_USAGE, "indexes %s and %s name the same table", other_name, name);
+            return error_remedy(error, "Give one another name");
+        }
+    }
+    return true;
+}
+
 static bool plan_index_in_store(struct visit *visit, const json_t *setting, struct error *error)
 {
     const char *name = member_text(setting, "name");
@@ -138,6 +153,11 @@ static bool plan_index_in_store(struct visit *visit, const json_t *setting, stru
     json_t *definition = pg_json(visit->site->pg, error, "select outdex.plan_store($1, $2)", draft_text, setting_text);
     if (!definition)
         return error_wrap(error, "index %s", name);
+    if (!has_own_table(visit->site, name, definition, error)) {
+        error->line = (int)member_integer(json_object_get(setting, "lines"), "name");
+        json_decref(definition);
+        return false;
+    }
     return json_object_set_new(
                visit->site->wanted, name,
                json_pack("{so sO}", "definition", definition, "sources", json_object_get(index, "sources"))) == 0;

@@ -25,17 +25,33 @@ static bool remove_role(struct pg *pg, void *context, struct error *error)
            schema_remove(pg, removal->role, error);
 }
 
-static bool uninstall_from(const struct endpoint *endpoint, struct removal removal, struct error *error)
+/* With no removal, it only makes sure that one could be made. */
+static bool visit(enum role role, const struct endpoint *endpoint, struct removal *removal, struct error *error)
 {
-    AUTO_PG struct pg *pg = schema_connect(removal.role, endpoint, "uninstall", error);
-    AUTO_JSON json_t *installed = pg ? schema_inspect(pg, removal.role, endpoint, error) : NULL;
+    AUTO_PG struct pg *pg = schema_connect(role, endpoint, "uninstall", error);
+    AUTO_JSON json_t *installed = pg ? schema_inspect(pg, role, endpoint, error) : NULL;
 
-    if (!installed)
-        return false;
-    if (!json_is_null(installed) && !patiently(pg, true, remove_role, &removal, error))
-        return error_wrap(error, "%s %s", role_name(removal.role), endpoint->name);
-    printf("%s %s: %s\n", role_name(removal.role), endpoint->name,
-           json_is_null(installed) ? "nothing to remove" : "removed");
+    if (!installed || !removal)
+        return installed != NULL;
+    removal->role = role;
+    if (!json_is_null(installed) && !patiently(pg, true, remove_role, removal, error))
+        return error_wrap(error, "%s %s", role_name(role), endpoint->name);
+    printf("%s %s: %s\n", role_name(role), endpoint->name, json_is_null(installed) ? "nothing to remove" : "removed");
+    return true;
+}
+
+static bool visit_all(const struct invocation *invocation, struct removal *removal, struct error *error)
+{
+    const struct config *config = invocation->config;
+    const char *only = member_text(invocation->flags, "source");
+
+    for (size_t i = 0; i < config->source_count; i++)
+        if ((!only || text_equal(only, config->sources[i].name)) &&
+            !visit(ROLE_SOURCE, &config->sources[i], removal, error))
+            return false;
+    for (size_t i = 0; i < config->store_count && member_flag(invocation->flags, "drop-indexes"); i++)
+        if (!visit(ROLE_STORE, &config->stores[i], removal, error))
+            return false;
     return true;
 }
 
@@ -64,29 +80,24 @@ static bool clear_kafka(struct kafka_client *client, const struct config *config
 }
 
 /* Only the databases know the topics' names, so Kafka must be seen to answer before they forget them. */
-static bool uninstall_all(const struct config *config, json_t *topics, struct error *error)
+static bool uninstall(const struct invocation *invocation, struct error *error)
 {
+    const struct kafka_config *kafka =
+        member_flag(invocation->flags, "drop-indexes") ? invocation->config->kafka : NULL;
     AUTO_KAFKA struct kafka_client *client =
-        config->kafka ? kafka_client_create(RD_KAFKA_PRODUCER, rd_kafka_conf_new(), config->kafka, NULL, NULL, error)
-                      : NULL;
+        kafka ? kafka_client_create(RD_KAFKA_PRODUCER, rd_kafka_conf_new(), kafka, NULL, NULL, error) : NULL;
     AUTO_JSON json_t *answer = client ? kafka_describe_topics(client, NULL, error) : NULL;
+    AUTO_JSON json_t *topics = json_object();
 
-    if (config->kafka && !answer)
-        return false;
-    for (size_t i = 0; i < config->source_count; i++)
-        if (!uninstall_from(&config->sources[i], (struct removal){ROLE_SOURCE, topics}, error))
-            return false;
-    for (size_t i = 0; i < config->store_count; i++)
-        if (!uninstall_from(&config->stores[i], (struct removal){ROLE_STORE, topics}, error))
-            return false;
-    return !client || clear_kafka(client, config, topics, error);
+    return (!kafka || answer) && visit_all(invocation, NULL, error) &&
+           visit_all(invocation, &(struct removal){.topics = topics}, error) &&
+           (!kafka || clear_kafka(client, invocation->config, topics, error));
 }
 
 static bool run_uninstall(const struct invocation *invocation, struct error *error)
 {
     const struct config *config = invocation->config;
     const char *only = member_text(invocation->flags, "source");
-    AUTO_JSON json_t *topics = json_object();
 
     if (only && !config_source(config, only))
         return error_set(error, ERROR_USAGE, "the file has no source \"%s\"", only);
@@ -94,13 +105,7 @@ static bool run_uninstall(const struct invocation *invocation, struct error *err
         error_record(error, ERROR_USAGE, "--drop-indexes drops every source's entries, so it cannot go with --source");
         return error_remedy(error, "To remove one source's, take it out of the file and run `outdex apply --prune`");
     }
-    if (member_flag(invocation->flags, "drop-indexes"))
-        return uninstall_all(config, topics, error);
-    for (size_t i = 0; i < config->source_count; i++)
-        if ((!only || text_equal(only, config->sources[i].name)) &&
-            !uninstall_from(&config->sources[i], (struct removal){ROLE_SOURCE, topics}, error))
-            return false;
-    return true;
+    return uninstall(invocation, error);
 }
 
 const struct command uninstall_command = {

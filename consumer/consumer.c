@@ -55,7 +55,8 @@ static bool catch_up_with_changes(struct consumer *consumer, struct error *error
         return false;
     if (!member->client)
         return true;
-    if (clock_ms() >= member->describe_due && !member_subscribe(member, consumer->topics, error))
+    if ((member->is_topic_gone || clock_ms() >= member->describe_due) &&
+        !member_subscribe(member, consumer->topics, error))
         return false;
     if (!must_reload || member_seek(member, consumer->indexer, error))
         return true;

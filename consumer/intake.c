@@ -66,6 +66,8 @@ static bool take_event(struct member *member, rd_kafka_message_t *event, struct 
 
     if (event->err == RD_KAFKA_RESP_ERR__AUTO_OFFSET_RESET)
         member->needs_seek = true;
+    else if (is_topic_unknown(event->err))
+        member->is_topic_gone = true;
     else if (event->err != RD_KAFKA_RESP_ERR__TRANSPORT && event->err != RD_KAFKA_RESP_ERR__ALL_BROKERS_DOWN)
         succeeded = kafka_failed(member->client, "consuming", rd_kafka_message_errstr(event), error);
     rd_kafka_message_destroy(event);

@@ -60,6 +60,8 @@ void member_leave(struct member *member)
 {
     if (!member->client)
         return;
+    /* Closing with a subscription still queued behind a rebalance trips an assertion in librdkafka. */
+    rd_kafka_unsubscribe(kafka_handle(member->client));
     rd_kafka_consumer_close(kafka_handle(member->client));
     rd_kafka_topic_partition_list_destroy(member->granted);
     kafka_client_destroy(member->client);
@@ -83,13 +85,16 @@ bool member_subscribe(struct member *member, const json_t *topics, struct error 
     member->topics = kafka_describe_topics(member->client, topics, error);
     member->describe_due =
         clock_ms() + (json_object_size(member->topics) == json_array_size(topics) ? DESCRIBE_MS : MISSING_TOPIC_MS);
-    if (!member->topics || have_same_topics(before, member->topics))
+    if (!member->topics || (have_same_topics(before, member->topics) && !member->is_topic_gone))
         return member->topics != NULL;
+    member->is_topic_gone = false;
 
     rd_kafka_topic_partition_list_t *wanted = rd_kafka_topic_partition_list_new(0);
     each_member (topic, description, member->topics)
         rd_kafka_topic_partition_list_add(wanted, topic, RD_KAFKA_PARTITION_UA);
-    rd_kafka_resp_err_t code = wanted->cnt ? rd_kafka_subscribe(handle, wanted) : rd_kafka_unsubscribe(handle);
+    rd_kafka_resp_err_t code = rd_kafka_unsubscribe(handle);
+    if (!code && wanted->cnt)
+        code = rd_kafka_subscribe(handle, wanted);
     rd_kafka_topic_partition_list_destroy(wanted);
     return !code || kafka_failed(member->client, "subscribing", rd_kafka_err2str(code), error);
 }
@@ -103,6 +108,10 @@ static bool add_position(struct member *member, struct indexer *indexer, const r
         return true;
     rd_kafka_resp_err_t code = rd_kafka_query_watermark_offsets(kafka_handle(member->client), granted->topic,
                                                                 granted->partition, &low, &high, KAFKA_TIMEOUT_MS);
+    if (is_topic_unknown(code)) {
+        member->is_topic_gone = true;
+        return true;
+    }
     if (code)
         return kafka_failed(member->client, granted->topic, rd_kafka_err2str(code), error);
     if (!indexer_check_span(indexer, granted->topic, granted->partition, low, high, error))

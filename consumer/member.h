@@ -10,8 +10,15 @@ struct member {
     json_t *topics; /* those subscribed to, as kafka_describe_topics() gives them */
     int64_t describe_due, offsets_due;
     rd_kafka_topic_partition_list_t *granted;
-    bool needs_seek; /* what was fetched is void, and member_seek() must come next */
+    bool is_topic_gone; /* it may be back already, which librdkafka would take minutes to notice */
+    bool needs_seek;    /* what was fetched is void, and member_seek() must come next */
 };
+
+static inline bool is_topic_unknown(rd_kafka_resp_err_t code)
+{
+    return code == RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART || code == RD_KAFKA_RESP_ERR__UNKNOWN_TOPIC ||
+           code == RD_KAFKA_RESP_ERR__UNKNOWN_PARTITION;
+}
 
 bool member_join(struct member *member, const struct kafka_config *kafka, const char *group, struct error *error)
     MUST_CHECK;

@@ -24,9 +24,10 @@ static bool begin(struct term *term, struct table *table, struct error *error)
         return false;
 
     AUTO_RESULT PGresult *first =
-        pg_query(term->pg, error, "select outdex.begin_resync($1, $2)", PG_INTEGER(term->epoch), PG_INTEGER(table->id));
-    if (!first)
-        return pg_gave_way(error);
+        pg_query(term->pg, error, "select outdex.begin_resync($1, $2, $3)", PG_INTEGER(term->epoch),
+                 PG_INTEGER(table->id), PG_INTEGER(term->generation));
+    if (!first || !pg_text(first, 0, 0)) /* the next cycle finds out why */
+        return first || pg_gave_way(error);
     table->resync_from = pg_integer(first, 0, 0);
     table->resync_total = 0;
     metrics_add(METRIC_RESYNCS, 1, term->source, term->streams[table->stream].table);

@@ -80,7 +80,7 @@ END_TEST
 
 void add_tests(TCase *tests)
 {
-    tcase_add_loop_test(tests, each_message_gets_its_kind_and_keeps_its_bytes, 0, COUNT_OF(messages));
+    add_table_test(tests, each_message_gets_its_kind_and_keeps_its_bytes, messages);
     tcase_add_test(tests, null_differs_from_absent);
     tcase_add_test(tests, a_newer_format_is_refused_by_name);
 }

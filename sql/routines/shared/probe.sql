@@ -52,6 +52,16 @@ create or replace function outdex.reads_whole_row(report jsonb) returns boolean 
     select report->>'tree' ~ ':varattno 0 '
 $$;
 
+create or replace function outdex.reads_system_column(report jsonb) returns boolean language sql immutable as $$
+    select report->>'tree' ~ ':varattno -'
+$$;
+
+-- The types of all that the probed SQL handles, and those that they are made of.
+create or replace function outdex.types_handled(report jsonb) returns setof pg_type language sql stable as $$
+    select * from pg_type where oid = any (outdex.types_within(array(
+        select id[1]::oid from regexp_matches(report->>'tree', ':(?:var|result|funcresult|opresult)type (\d+)', 'g') id)))
+$$;
+
 -- 'today' is read as a date when it is parsed, and so leaves no trace in the tree.
 create or replace function outdex.reads_clock(sql text, report jsonb) returns boolean language sql stable as $$
     select report->>'tree' ~ 'SQLVALUEFUNCTION'

@@ -76,6 +76,15 @@ begin
     from jsonb_object_keys(spec->'derive') name, jsonb_extract_path(outdex.survey_derive(spec, name), 'columns', '0') c;
 end $$;
 
+create or replace function outdex.leans_on_enum_order(report jsonb) returns boolean language sql stable as $$
+    select exists (select from outdex.types_handled(report) where typtype = 'e') and (
+        report->>'tree' ~ 'ROWCOMPARE'
+        or exists (select from pg_proc where oid = any (outdex.texts(report->'functions')::oid[])
+                   and proname ~ '^(enum|array|record)_(lt|le|gt|ge|cmp|smaller|larger|first|last|range|sort)$')
+        or exists (select from regexp_matches(report->>'tree', ':minmaxtype (\d+)', 'g') id
+                   join pg_type t on t.oid = any (outdex.types_within(array[id[1]::oid])) where typtype = 'e'))
+$$;
+
 -- Returns the columns that an expression reads, and adds its own, if it has a name, to outdex.probe_row.
 create or replace function outdex.plan_expression(spec jsonb, name text, sql text, setting text, line anyelement)
 returns text[] language plpgsql as $$
@@ -83,13 +92,11 @@ declare
     report jsonb := outdex.probe_expression('source', spec->>'table', sql, setting, line);
     result jsonb := report->'columns'->0;
 begin
-    if report->>'tree' ~ 'SUBLINK|AGGREF|WINDOWFUNC' or outdex.reads_whole_row(report) then
-        perform outdex.refuse(line, setting || ' has a subquery, an aggregate or a reference to the whole row',
+    if report->>'tree' ~ 'SUBLINK|AGGREF|WINDOWFUNC' or outdex.reads_whole_row(report)
+       or outdex.reads_system_column(report) then
+        perform outdex.refuse(line, setting || ' has a subquery, an aggregate, a system column or the whole row',
                               'It may read only columns of the row: work the rest out under `derive`');
-    elsif exists (select from pg_proc where oid = any (outdex.texts(report->'functions')::oid[])
-                  and proname ~ '^enum_(lt|le|gt|ge|cmp|smaller|larger|first|last|range)$')
-       or exists (select from regexp_matches(report->>'tree', ':minmaxtype (\d+)', 'g') id
-                  join pg_type t on t.oid = outdex.base_type(id[1]::oid) where typtype = 'e') then
+    elsif outdex.leans_on_enum_order(report) then
         perform outdex.refuse(line, setting || ' leans on an enum''s order, but in an index table an enum is text',
                               'List the labels with IN (...)');
     elsif name = any (outdex.column_names(to_regclass('outdex.probe_row'))) then

@@ -79,11 +79,14 @@ security definer set search_path = pg_catalog, pg_temp as $$
     select outdex.want_resync(table_id, true);
 $$;
 
--- Returns the resync's first version.
-create or replace function outdex.begin_resync(held bigint, table_id int) returns bigint language sql
-security definer set search_path = pg_catalog, pg_temp as $$
+-- Returns the resync's first version, or null if the relay has yet to learn of a change. With an old layout it would
+-- answer a request that it has not met.
+create or replace function outdex.begin_resync(held bigint, table_id int, known_generation bigint) returns bigint
+language sql security definer set search_path = pg_catalog, pg_temp as $$
+    select from outdex.captures where id = table_id for update;
     update outdex.captures set resync_from = outdex.reserve_versions(held, 1, 0), resync_cursor = null, resync_done = 0
-    where id = table_id returning resync_from
+    where id = table_id and known_generation = (select generation from outdex.installation where part = 'source')
+    returning resync_from
 $$;
 
 -- A null cursor ends the resync. Neither has any effect if another has been asked for meanwhile.

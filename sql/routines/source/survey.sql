@@ -76,8 +76,9 @@ begin
     return case
         when unwatched is not null then jsonb_build_object('fault', format(
             'derive %s reads %s, which `watch` omits. Add a query for it under `watch`', name, unwatched))
-        when outdex.reads_clock(sql, report) then jsonb_build_object('fault', format(
-            'derive %s reads the clock or is volatile, so it would change with no write. Make it immutable', name))
+        when outdex.reads_clock(sql, report) or outdex.reads_system_column(report) then jsonb_build_object('fault', format(
+            'derive %s reads the clock or a system column, or is volatile, so it would change unseen. Make it immutable',
+            name))
         when report->>'tree' ~ '^[^<]*<>[^{]*:hasTargetSRFs true' then jsonb_build_object('fault', format(
             'derive %s returns a set. Wrap it in array(select ...), and unnest that under `compute`', name))
         else report end;
@@ -101,6 +102,9 @@ begin
     execute format('lock table %s in access share mode', watched);
     report := outdex.probe('source', format(E'select 1 as one from %s changed, lateral (%s\n) w', watched, watch->>'sql'));
     noted := outdex.texts(outdex.with_reads('{}', report, outdex.reads_whole_row(report))->watched::oid::text);
+    -- The comparison fails unless the query gives as many columns as the identity has.
+    perform outdex.probe('source', format(E'select 1 as one from %s changed, lateral (%s\n) w where row(w.*) = row(%s)',
+        watched, watch->>'sql', array_to_string(array_fill('null'::text, array[jsonb_array_length(spec->'identity')]), ', ')));
     perform outdex.probe('source', replace(outdex.watch_query(spec, watch, noted), '$1::text[]', 'null::text[]'));
     return report || jsonb_build_object('noted', noted, 'query', outdex.watch_query(spec, watch, noted));
 exception when others then

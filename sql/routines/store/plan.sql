@@ -57,6 +57,8 @@ begin
     -- PostgreSQL's own judgement of an index expression is the best, but it gives none on a set.
     if outdex.reads_clock(sql, report) or (case when is_set
         then exists (select from pg_proc where oid = any (outdex.texts(report->'functions')::oid[]) and provolatile <> 'i')
+             or report->>'tree' ~ 'COERCEVIAIO' and exists (
+                 select from outdex.types_handled(report) where typcategory in ('D', 'T') or typname = 'money')
         else outdex.objection_to(format(E'alter table outdex.probe_row rename to %1$I; '
                                         'create index on outdex.%1$I (((%2$s\n) is null))', alias, sql)) ~* 'immutable' end)
     then
