@@ -31,6 +31,11 @@ def test_lintian_has_no_complaint(deb):
     assert not re.findall(r"^[EW]:.*", run("lintian", "--allow-root", "--fail-on", "error,warning", deb), flags=re.M)
 
 
+def test_the_package_restarts_the_daemon_on_an_upgrade_and_stops_it_on_removal(deb):
+    assert "restart" in run("dpkg-deb", "--info", deb, "postinst")
+    assert "stop 'outdex.service'" in run("dpkg-deb", "--info", deb, "prerm")
+
+
 def test_the_version_is_the_package_s(deb, deb_root):
     version = run(deb_root / "usr/bin/outdex", "--version")
     assert version.split()[1] == run("dpkg-deb", "--field", deb, "Version").strip()
