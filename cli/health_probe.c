@@ -8,7 +8,7 @@ enum {
     DEADLINE_SECONDS = 5,
     LOCK_ATTEMPTS = 12,
     /* Counting costs more as a backlog grows, so each count is followed by a rest this many times as long. */
-    REST_FACTOR = 100,
+    REST_FACTOR = 30,
     LONGEST_REST_MS = 60 * 1000,
 };
 

@@ -65,10 +65,13 @@ static void judge_source(json_t *health, const char *name, const struct config *
     judge_failure(health, ROLE_SOURCE, name, &reading->failure);
     if (reading_is_current(reading) && !member_flag(reading->report, "relayed") &&
         json_array_size(json_object_get(reading->report, "tables")))
-        health_add_problem(health,
-                           (struct problem){PROBLEM_NO_RELAY, "source", name,
-                                            .remedy = "Start `outdex run`, or read its log if it is running"},
-                           "has no relay, so its changes wait in the outbox");
+        health_add_problem(
+            health,
+            (struct problem){
+                PROBLEM_NO_RELAY, "source", name,
+                .remedy =
+                    "Start `outdex run`. If it is running, read its log: a relay that cannot publish steps aside"},
+            "has no relay, so its changes wait in the outbox");
     if (pending && (double)pending >= outbox_warning_share * (double)config->max_outbox)
         health_add_problem(health,
                            (struct problem){PROBLEM_OUTBOX, "source", name,
@@ -84,6 +87,25 @@ static const char *suspects(const struct config *config)
                          : "Read the log of `outdex run`, and look for locks on the index table";
 }
 
+/* The last sentence of an explanation is its remedy. The rest tells of the catalogs, unless it passes on an error
+ * that the relay met: that may quote a row. */
+static void judge_invalid(json_t *health, const char *name, const char *explanation, const char *store)
+{
+    struct problem problem = {PROBLEM_INVALID, "index", name,
+                              .remedy = "Undo the change to the source, or change the file and run `outdex apply`"};
+    size_t length = strlen(explanation);
+
+    for (const char *stop = strstr(explanation, ". "); stop; stop = strstr(stop + 1, ". ")) {
+        length = (size_t)(stop - explanation);
+        problem.remedy = stop + 2;
+    }
+    AUTO_FREE char *cause = text_format("%.*s", (int)length, explanation);
+    if (strstr(cause, "the relay cannot follow"))
+        problem.detail = cause;
+    health_add_problem(health, problem, "is invalid in store %s: %s", store,
+                       problem.detail ? "the relay meets an error in its table, which the log gives" : cause);
+}
+
 /* What one store says of an index. */
 static void judge_copy(json_t *health, const char *name, const json_t *held, const char *store,
                        const struct config *config)
@@ -92,11 +114,7 @@ static void judge_copy(json_t *health, const char *name, const json_t *held, con
     AUTO_FREE char *duration = health_duration_text(still);
 
     if (member_text(held, "problem"))
-        health_add_problem(health,
-                           (struct problem){PROBLEM_INVALID, "index", name,
-                                            .remedy = "Undo the change to the source, or make the file match it and "
-                                                      "run `outdex apply`"},
-                           "is invalid in store %s: %s", store, member_text(held, "problem"));
+        judge_invalid(health, name, member_text(held, "problem"), store);
     else if (member_text(held, "trouble"))
         health_add_problem(health,
                            (struct problem){PROBLEM_TROUBLE, "index", name,
@@ -109,10 +127,13 @@ static void judge_copy(json_t *health, const char *name, const json_t *held, con
                            "is being built in store %s, but has not moved for %s", store, duration);
 }
 
-static const char *lag_remedy(const json_t *source, const struct config *config)
+static const char *lag_remedy(const json_t *index, const json_t *source, const struct config *config)
 {
     if (!member_flag(source, "relayed"))
         return "Bring back the source and its relay; the index then catches up by itself";
+    if (json_is_object(json_object_get(index, "progress")))
+        return "Its table is being read again, and lag falls when that ends. If that is slow, raise backfill_rate; if "
+               "it stands still, read the log of `outdex run`";
     if (config->kafka && member_integer(source, "pending") > 0)
         return "Changes wait in the outbox, so check that the broker is up. If it is, check that a worker is running, "
                "and look for locks on the index table";
@@ -132,7 +153,7 @@ static void judge_lag(json_t *health, const char *name, const json_t *index, con
     if (!slowest || text_equal(member_text(index, "state"), "invalid"))
         return;
     AUTO_FREE char *duration = health_duration_text(worst);
-    const char *remedy = lag_remedy(json_object_get(json_object_get(health, "sources"), slowest), config);
+    const char *remedy = lag_remedy(index, json_object_get(json_object_get(health, "sources"), slowest), config);
     health_add_problem(health, (struct problem){PROBLEM_LAG, "index", name, .remedy = remedy}, "is %s behind source %s",
                        duration, slowest);
 }

@@ -79,7 +79,7 @@ static void write_states(struct buffer *out, const json_t *indexes)
 static void write_builds(struct buffer *out, const json_t *indexes)
 {
     struct gauge gauge =
-        declare(out, "outdex_index_build_ratio", "The share of its source rows that a build has read.");
+        declare(out, "outdex_index_build_ratio", "The share of the rows that a build or resync has read.");
 
     each_member (name, index, indexes) {
         const json_t *progress = json_object_get(index, "progress");

@@ -1,43 +1,10 @@
 #include "cli/status_text.h"
 
 #include "cli/health.h"
-#include "common/clock.h"
+#include "cli/table.h"
 #include "common/json.h"
 
-enum {
-    MOST_COLUMNS = 5
-};
-
 static const char unknown[] = "?";
-
-static int64_t characters_in(const char *text)
-{
-    int64_t count = 0;
-
-    for (const char *at = text; *at; at++)
-        count += (*at & 0xC0) != 0x80;
-    return count;
-}
-
-/* `rows` is a list of lists of texts. */
-static void print_table(const json_t *rows)
-{
-    int64_t widths[MOST_COLUMNS] = {0};
-
-    each_item (row, rows)
-        for (size_t i = 0; i < json_array_size(row); i++)
-            widths[i] = greatest(widths[i], characters_in(json_string_value(json_array_get(row, i))));
-    putchar('\n');
-    each_item (row, rows)
-        for (size_t i = 0; i < json_array_size(row); i++) {
-            const char *cell = json_string_value(json_array_get(row, i));
-
-            if (i + 1 < json_array_size(row))
-                printf("%s%*s", cell, (int)(widths[i] - characters_in(cell) + 2), "");
-            else
-                puts(cell);
-        }
-}
 
 static json_t *state_cell(const json_t *index)
 {
@@ -46,8 +13,10 @@ static json_t *state_cell(const json_t *index)
     AUTO_BUFFER struct buffer cell = {0};
 
     buffer_printf(&cell, "%s", state ? state : unknown);
-    if (member_flag(index, "rebuilding") && text_equal(state, "ready"))
+    if (text_equal(state, "ready") && member_flag(index, "rebuilding"))
         buffer_printf(&cell, ", rebuilding");
+    else if (!text_equal(state, "building") && member_integer(progress, "total"))
+        buffer_printf(&cell, ", resyncing");
     if (member_integer(progress, "total"))
         buffer_printf(&cell, " %" PRId64 "%%",
                       100 * member_integer(progress, "done") / member_integer(progress, "total"));
@@ -77,37 +46,34 @@ static const char *either(const json_t *flag, const char *if_true, const char *i
 
 static void print_indexes(const json_t *indexes)
 {
-    AUTO_JSON json_t *rows = json_pack("[[sssss]]", "INDEX", "STATE", "LAG", "DEAD LETTERS", "TABLE");
+    AUTO_TABLE struct table table = table_of(json_pack("[sssss]", "INDEX", "STATE", "LAG", "DEAD LETTERS", "TABLE"));
 
+    putchar('\n');
     each_member (name, index, indexes)
-        json_array_append_new(rows, json_pack("[sooos]", name, state_cell(index),
-                                              lag_cell(json_object_get(index, "lag_seconds")),
-                                              count_cell(json_object_get(index, "dead_letters"), false),
-                                              member_text(index, "table") ? member_text(index, "table") : unknown));
-    print_table(rows);
+        table_add(&table, json_pack("[sooos]", name, state_cell(index), lag_cell(json_object_get(index, "lag_seconds")),
+                                    count_cell(json_object_get(index, "dead_letters"), false),
+                                    member_text(index, "table") ? member_text(index, "table") : unknown));
 }
 
 static void print_sources(const json_t *sources)
 {
-    AUTO_JSON json_t *rows = json_pack("[[ssss]]", "SOURCE", "SERVER", "RELAY", "OUTBOX");
+    AUTO_TABLE struct table table = table_of(json_pack("[ssss]", "SOURCE", "SERVER", "RELAY", "OUTBOX"));
 
+    putchar('\n');
     each_member (name, source, sources)
-        json_array_append_new(
-            rows,
-            json_pack("[ssso]", name, either(json_object_get(source, "reachable"), "up", "unreachable"),
-                      either(json_object_get(source, "relayed"), "running", "none"),
-                      count_cell(json_object_get(source, "pending"), member_flag(source, "pending_is_estimate"))));
-    print_table(rows);
+        table_add(&table, json_pack("[ssso]", name, either(json_object_get(source, "reachable"), "up", "unreachable"),
+                                    either(json_object_get(source, "relayed"), "running", "none"),
+                                    count_cell(json_object_get(source, "pending"),
+                                               member_flag(source, "pending_is_estimate"))));
 }
 
 static void print_stores(const json_t *stores)
 {
-    AUTO_JSON json_t *rows = json_pack("[[ss]]", "STORE", "SERVER");
+    AUTO_TABLE struct table table = table_of(json_pack("[ss]", "STORE", "SERVER"));
 
+    putchar('\n');
     each_member (name, store, stores)
-        json_array_append_new(
-            rows, json_pack("[ss]", name, either(json_object_get(store, "reachable"), "up", "unreachable")));
-    print_table(rows);
+        table_add(&table, json_pack("[ss]", name, either(json_object_get(store, "reachable"), "up", "unreachable")));
 }
 
 static void print_problems(const json_t *problems)
@@ -119,11 +85,12 @@ static void print_problems(const json_t *problems)
     else
         puts("Healthy.");
     each_item (problem, problems) {
-        printf("\n* %s\n", member_text(problem, "message"));
+        putchar('\n');
+        print_readable("* %s", member_text(problem, "message"));
         if (member_text(problem, "detail"))
-            printf("  (%s)\n", member_text(problem, "detail"));
+            print_readable("  (%s)", member_text(problem, "detail"));
         if (*member_text(problem, "remedy"))
-            printf("  %s.\n", member_text(problem, "remedy"));
+            print_readable("  %s.", member_text(problem, "remedy"));
     }
 }
 

@@ -2,7 +2,7 @@
 
 const REFRESH_MS = 2000;
 const PATIENCE_MS = 4000;
-const CHART = {seconds: 300, width: 100, height: 24};
+const CHART = {leastSeconds: 30, width: 100, height: 24};
 const STATE_TONES = {ready: "good", building: "busy", invalid: "bad"};
 const CAUSES = {
   "22": "a value is not valid",
@@ -62,9 +62,10 @@ function ratesOf(history, group, name) {
 
 function chart(series, leastTop) {
   const top = Math.max(leastTop, ...series.map(point => point.value ?? 0));
+  const seconds = Math.max(CHART.leastSeconds, series.at(-1)?.at - series[0]?.at);
   const steps = series.map(({at, value}, place) => {
     if (!isKnown(value)) return "";
-    const x = CHART.width * (1 - (series.at(-1).at - at) / CHART.seconds);
+    const x = CHART.width * (1 - (series.at(-1).at - at) / seconds);
     const y = 1 + (CHART.height - 2) * (1 - value / top);
     return `${isKnown(series[place - 1]?.value) ? "L" : "M"}${x.toFixed(1)} ${y.toFixed(1)}`;
   });
@@ -111,11 +112,12 @@ function topicCard({table, topic}) {
 }
 
 function buildProgress({progress, state, rebuilding}) {
-  if (state === "invalid" || (state !== "building" && !rebuilding)) return null;
+  if (state === "invalid" || (state !== "building" && !rebuilding && !progress)) return null;
   const bar = element("progress", "");
   if (progress) Object.assign(bar, {max: progress.total, value: progress.done});
   const amount = progress ? `: ${countText(progress.done)} of about ${plural(progress.total, "row")}` : "";
-  return element("label", "note build", `${rebuilding ? "Building a new copy" : "Building"}${amount}`, bar);
+  const activity = rebuilding ? "Building a new copy" : state === "building" ? "Building" : "Resyncing";
+  return element("label", "note build", activity + amount, bar);
 }
 
 function deadLetters(index) {

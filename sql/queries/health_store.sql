@@ -1,5 +1,5 @@
 -- A store's indexes, by name. `complete_to` gives each source's time, or null until its part is built. The definition
--- and the build are those of the newest copy. No index table is read, so a locked one does not hold this up.
+-- and the build, which may be a resync, are the newest copy's. No index table is read, so a locked one is no obstacle.
 select coalesce(json_object_agg(i.name, json_build_object(
     'state', i.state, 'problem', i.problem, 'rebuilding', i.rebuilding, 'table', i.source_table, 'topic', i.topic,
     'definition', newest.definition - 'inputs',
@@ -7,11 +7,13 @@ select coalesce(json_object_agg(i.name, json_build_object(
     'complete_to', (select json_object_agg(source, case when live.built and complete_to >= since then complete_to end
                                            order by source)
                     from outdex.feed_states where copy = live.id),
-    'build', case when i.rebuilding or i.state = 'building' then (
-        select json_build_object(
-            'done', coalesce(sum(resync_done), 0), 'total', coalesce(sum(resync_total), 0),
-            'still_seconds', case when count(heard_at) = 0 then extract(epoch from now() - newest.created_at)::float8 end)
-        from outdex.feed_states where copy = newest.id) end) order by i.name), '{}')
+    'build', (select json_build_object(
+                  'done', coalesce(sum(resync_done), 0), 'total', coalesce(sum(resync_total), 0),
+                  -- A copy that has all its records stands still while its B-tree is made, which is no stall.
+                  'still_seconds', case when not bool_and(coalesce(complete_to >= since, false)) then (
+                      select extract(epoch from now() - max(saved_at))::float8 from outdex.progress
+                      where copy = newest.id) end)
+              from outdex.feed_states where copy = newest.id)) order by i.name), '{}')
 from outdex.indexes i
 join outdex.copies live on live.index = i.name and live.live
 join outdex.copies newest on newest.index = i.name and newest.live <> i.rebuilding

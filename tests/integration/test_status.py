@@ -2,7 +2,7 @@
 
 import pytest
 
-from support.observed import BY_TOWN, CUSTOMERS, park, problems
+from support.observed import BY_TOWN, CUSTOMERS, PRIVATE, park, problems
 from support.ports import claim_port
 from support.waiting import until
 
@@ -51,12 +51,14 @@ def test_a_first_build_is_healthy_and_shows_progress(site):
     assert index["progress"]["done"] < index["progress"]["total"]
 
 
-def test_a_build_with_no_worker_is_stalled(brokered):
-    brokered.add_source(CUSTOMERS)
-    brokered.apply(BY_TOWN, max_lag="500ms")
+def test_a_build_whose_worker_has_gone_is_stalled(brokered):
+    brokered.add_source(CUSTOMERS + "insert into customers select generate_series(101, 20000); analyze")
+    brokered.apply(BY_TOWN, max_lag="500ms", backfill_rate=50)
     brokered.start("--only", "relay")
-    until(lambda: list(problems(brokered)) == ["stalled"])
-    assert "worker" in problems(brokered)["stalled"]["remedy"]
+    worker = brokered.start("--only", "worker")
+    until(lambda: brokered.status()["indexes"]["by_town"]["progress"])
+    worker.kill()
+    assert "worker" in until(lambda: problems(brokered).get("stalled"))["remedy"]
 
 
 def test_unreachable_servers_are_problems_and_show_no_password(direct):
@@ -88,23 +90,30 @@ def test_dead_letters_and_an_invalid_index_are_reported(direct):
     source.run("alter table customers rename age to years")
     invalid = until(lambda: problems(direct).get("invalid"))
     assert invalid["index"] == "by_age" and '"age"' in invalid["message"]
+    assert invalid["remedy"].startswith("Bring it back")
     assert direct.state("by_town") != "invalid"
 
 
-def test_an_error_in_the_store_is_quoted_until_it_ends(site):
-    source = site.add_source(CUSTOMERS)
-    site.launch(BY_TOWN)
-    site.store.run("""
-        create function refuse() returns trigger language plpgsql as $$
-            begin raise 'no room left' using errcode = 'disk_full'; end $$;
-        create trigger refuse before insert on by_town for each row execute function refuse()""")
-    source.run("update customers set town = 'Leeds' where id = 1")
-    assert "no room left" in until(lambda: problems(site).get("trouble"))["detail"]
-    until(lambda: "trouble" in site.daemons[0].get("/status.json")[1])
-    assert "no room left" not in site.daemons[0].get("/status.json")[1]
+def test_errors_that_may_quote_a_row_are_in_status_but_not_on_the_page(direct):
+    refuse = """create function refuse(note text) returns int immutable language plpgsql as $$
+                begin raise 'no room for %', note using errcode = 'disk_full'; end $$;"""
+    source = direct.add_source(CUSTOMERS + refuse + "create table notes (id int primary key, note text)")
+    daemon = direct.launch(BY_TOWN | {"by_size": {"table": "notes", "key": ["size"]}},
+                           tables={"notes": {"derive": {"size": "refuse(note)"}}})
+    direct.store.run(refuse + "alter table by_town add check (refuse(town) > 0) not valid")
 
-    site.store.run("drop trigger refuse on by_town")
-    until(lambda: not problems(site))
+    for kind, write in (("invalid", "insert into notes values (1, %s)"), ("trouble", "update customers set town = %s")):
+        source.run(write, PRIVATE)
+        assert PRIVATE in until(lambda: problems(direct).get(kind))["detail"]
+        assert PRIVATE not in until(lambda: f'"kind":"{kind}"' in (page := daemon.get("/status.json")[1]) and page)
+
+
+def test_lag_from_a_resync_is_explained(direct):
+    source = direct.add_source(CUSTOMERS)
+    direct.launch(BY_TOWN, backfill_rate=200, max_lag="1s")
+    source.run("truncate customers; insert into customers select generate_series(1, 50000); analyze customers")
+    until(lambda: "backfill_rate" in problems(direct).get("lag", {}).get("remedy", ""))
+    assert "ready, resyncing" in direct.command("status", expect=1).stdout
 
 
 def test_an_outbox_near_its_limit_is_a_problem_and_a_large_one_is_estimated(direct):

@@ -48,16 +48,16 @@ def browser():
         yield chrome
 
 
-def test_a_healthy_page_shows_the_way_from_sources_to_indexes(site, browser, tmp_path):
-    source = site.add_source(CUSTOMERS, "eu")
-    site.add_source(CUSTOMERS, "us")
-    page = Page(browser, site.launch(BY_TOWN), tmp_path)
+def test_a_healthy_page_shows_the_way_from_sources_to_indexes(brokered, browser, tmp_path):
+    source = brokered.add_source(CUSTOMERS, "eu")
+    brokered.add_source(CUSTOMERS, "us")
+    page = Page(browser, brokered.launch(BY_TOWN), tmp_path)
     with meanwhile(lambda: source.run("update customers set town = random() where id < 50"), pause=0.1):
         until(lambda: page.texts(".index .badge") == ["ready"] and page.texts("#verdict") == ["Healthy"])
         until(lambda: not {"unknown", "0/s"} & set(page.texts(".index .value")))
 
     assert page.texts("h3") == ["eu", "us", "public.customers", "by_town"]
-    assert page.shows(".topic", site.topic("by_town") or "no broker")
+    assert page.shows(".topic", brokered.topic("by_town"))
     assert page.texts("#problems li, #lost") == []
     page.assert_fits_every_screen("healthy")
     assert browser.get_log("browser") == []
@@ -72,6 +72,7 @@ def test_a_broken_page_gives_remedies_and_says_when_the_daemon_is_lost(direct, b
     park(direct, rows=2)
     source.run("alter table customers drop age")
     until(lambda: page.shows(".index .badge", "invalid") and page.shows(".letters", "2 dead letters: a check"))
+    assert page.shows(".topic", "no broker")
     assert page.shows("#problems code", "outdex dlq") and page.shows("#problems code", "outdex apply")
     assert MARKUP in page.texts("h3") and page.shows("#problems", MARKUP) and page.texts("img") == []
     assert PRIVATE not in browser.page_source + daemon.get("/status.json")[1]
