@@ -1,6 +1,7 @@
 #include "cli/direct_sink.h"
 
 #include "common/log.h"
+#include "common/task.h"
 #include "indexer/indexer.h"
 
 struct outlet {
@@ -16,6 +17,13 @@ struct direct_sink {
     const struct stream *streams;
     struct outlet *outlets;
     size_t outlet_count;
+
+    /* While there is an applier, the outlets and these are its alone. */
+    struct task *applier;
+    struct arrival *arrivals;
+    size_t arrival_count;
+    char *bytes; /* which the arrivals borrow from */
+    struct error failure;
 };
 
 static size_t open_outlets(const struct direct_sink *self)
@@ -65,36 +73,67 @@ static bool attach(struct sink *sink, struct stream *streams, size_t count, stru
     return open_outlets(self) > 0;
 }
 
-static bool deliver(struct sink *sink, const struct batch *batch, struct error *error)
+static void apply(void *argument)
 {
-    struct direct_sink *self = (struct direct_sink *)sink;
-    AUTO_FREE struct arrival *arrivals = allocate(batch->count, sizeof *arrivals);
+    struct direct_sink *self = argument;
 
-    for (size_t i = 0; i < batch->count; i++) {
-        const struct outgoing *item = &batch->items[i];
-
-        arrivals[i] = (struct arrival){.stream = self->streams[item->stream].table, .partition = NO_PARTITION};
-        wire_decode_parts(item->kind, batch->first_version + (int64_t)i, batch_key(batch, item),
-                          batch_value(batch, item), &arrivals[i].record);
-    }
     for (struct outlet *outlet = self->outlets; outlet < self->outlets + self->outlet_count; outlet++) {
         if (!outlet->indexer)
             continue;
-        if ((!indexer_is_outdated(outlet->indexer) || indexer_reload(outlet->indexer, error)) &&
-            indexer_apply(outlet->indexer, arrivals, batch->count, error))
+        if ((!indexer_is_outdated(outlet->indexer) || indexer_reload(outlet->indexer, &self->failure)) &&
+            indexer_apply(outlet->indexer, self->arrivals, self->arrival_count, &self->failure))
             retry_succeeded(&outlet->retry, outlet->subject);
         else
-            leave_behind(self, outlet, error);
+            leave_behind(self, outlet, &self->failure);
     }
-    for (size_t i = 0; i < batch->count; i++)
-        record_finish(&arrivals[i].record);
-    return open_outlets(self) > 0;
+    for (size_t i = 0; i < self->arrival_count; i++)
+        record_finish(&self->arrivals[i].record);
+    free(self->arrivals);
+    free(self->bytes);
+}
+
+static void await_applier(struct direct_sink *self)
+{
+    task_join(self->applier);
+    self->applier = NULL;
+}
+
+/* With a backlog, the relay reads and decodes the next batch while the stores work on this one. */
+static bool deliver(struct sink *sink, const struct batch *batch, struct error *error)
+{
+    struct direct_sink *self = (struct direct_sink *)sink;
+    struct arrival *arrivals = allocate(batch->count, sizeof *arrivals);
+    struct batch own = *batch;
+
+    own.bytes.data = memcpy(allocate(batch->bytes.length, 1), batch->bytes.data, batch->bytes.length);
+    for (size_t i = 0; i < own.count; i++) {
+        const struct outgoing *item = &own.items[i];
+
+        arrivals[i] = (struct arrival){.stream = self->streams[item->stream].table, .partition = NO_PARTITION};
+        wire_decode_parts(item->kind, own.first_version + (int64_t)i, batch_key(&own, item), batch_value(&own, item),
+                          &arrivals[i].record);
+    }
+    await_applier(self);
+    self->arrivals = arrivals;
+    self->arrival_count = own.count;
+    self->bytes = own.bytes.data;
+    if (own.purpose == BATCH_OF_BACKLOG && open_outlets(self) == self->outlet_count) {
+        self->applier = task_start(self->source, apply, self);
+        return true;
+    }
+    apply(self);
+    if (open_outlets(self) > 0)
+        return true;
+    *error = self->failure;
+    return false;
 }
 
 static enum sink_state state(struct sink *sink)
 {
     const struct direct_sink *self = (struct direct_sink *)sink;
 
+    if (self->applier)
+        return SINK_PARTIAL;
     for (const struct outlet *outlet = self->outlets; outlet < self->outlets + self->outlet_count; outlet++)
         if (!outlet->indexer && retry_is_due(&outlet->retry) && steward_sees_store(outlet->steward))
             return SINK_RECOVERED;
@@ -105,6 +144,7 @@ static void detach(struct sink *sink)
 {
     struct direct_sink *self = (struct direct_sink *)sink;
 
+    await_applier(self);
     for (size_t i = 0; i < self->outlet_count; i++) {
         indexer_close(self->outlets[i].indexer);
         self->outlets[i].indexer = NULL;

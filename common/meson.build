@@ -5,7 +5,7 @@ embedded = custom_target(
     command: [find_program('../sql/embed.py'), meson.project_source_root(), '@OUTPUT@', '@DEPFILE@'])
 
 common_sources = files(
-    'buffer.c', 'embedded.c', 'error.c', 'kafka_client.c', 'kafka_message.c', 'kafka_topics.c', 'log.c', 'memory.c', 'metrics.c', 'pg.c',
+    'buffer.c', 'embedded.c', 'error.c', 'json_scratch.c', 'key_table.c', 'kafka_client.c', 'kafka_message.c', 'kafka_topics.c', 'log.c', 'memory.c', 'metrics.c', 'pg.c',
     'pg_array.c', 'pg_connect.c', 'schema.c', 'task.c', 'wire.c')
 
 common = declare_dependency(

@@ -1,10 +1,13 @@
 #include "common/pg_array.h"
 
+#include "common/key_table.h"
+
 #include <endian.h>
 
 /* The header is five words: dimensions, flags, element type, count and lower bound. */
 enum {
-    COUNT_AT = 3 * sizeof(uint32_t)
+    COUNT_AT = 3 * sizeof(uint32_t),
+    HEADER_BYTES = 5 * sizeof(uint32_t)
 };
 
 void pg_array_start(struct buffer *array, enum pg_element element)
@@ -40,4 +43,20 @@ void pg_array_add_bigint(struct buffer *array, int64_t value)
     uint64_t encoded = htobe64((uint64_t)value);
 
     pg_array_add(array, (struct bytes){(const char *)&encoded, sizeof encoded});
+}
+
+void pg_array_distinct(struct buffer *array, struct bytes texts)
+{
+    struct key_table seen = key_table_for(pg_array_count(texts));
+    uint32_t length = 0;
+
+    pg_array_start(array, PG_ELEMENT_TEXT);
+    for (size_t at = HEADER_BYTES; at < texts.length; at += sizeof length + be32toh(length)) {
+        memcpy(&length, texts.data + at, sizeof length);
+
+        struct bytes text = {texts.data + at + sizeof length, be32toh(length)};
+        if (!(*key_table_number(&seen, text))++)
+            pg_array_add(array, text);
+    }
+    key_table_finish(&seen);
 }

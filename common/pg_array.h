@@ -17,3 +17,5 @@ void pg_array_add(struct buffer *array, struct bytes value);
 void pg_array_add_bigint(struct buffer *array, int64_t value);
 
 size_t pg_array_count(struct bytes array);
+/* Starts an array with the texts of another, which has no NULL, each once and in their order. */
+void pg_array_distinct(struct buffer *array, struct bytes texts);

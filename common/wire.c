@@ -1,8 +1,8 @@
 #include "common/wire.h"
 
 #include "common/json.h"
+#include "common/json_scratch.h"
 
-#include <errno.h>
 #include <inttypes.h>
 #include <pthread.h>
 #include <regex.h>
@@ -41,16 +41,13 @@ char *wire_error_value(const char *sqlstate, const char *message)
 /* Returns 0 unless the header is a positive decimal number. */
 static int64_t header_number(struct bytes header)
 {
-    char digits[20] = "";
+    int64_t number = 0;
 
-    if (!header.data || header.length >= sizeof digits)
-        return 0;
-    memcpy(digits, header.data, header.length);
-    if (strspn(digits, "0123456789") != header.length)
-        return 0;
-    errno = 0;
-    int64_t number = strtoll(digits, NULL, 10);
-    return errno ? 0 : number;
+    for (size_t i = 0; header.data && i < header.length; i++)
+        if (header.data[i] < '0' || header.data[i] > '9' || __builtin_mul_overflow(number, 10, &number) ||
+            __builtin_add_overflow(number, header.data[i] - '0', &number))
+            return 0;
+    return number;
 }
 
 static json_t *load_object(struct bytes text)
@@ -65,10 +62,54 @@ static json_t *load_object(struct bytes text)
 
 static bool holds_only_text(const json_t *object, bool or_null)
 {
-    each_member (name, value, object)
-        if (!json_is_string(value) && !(or_null && json_is_null(value)))
+    for (void *at = json_object_iter((json_t *)object); at; at = json_object_iter_next((json_t *)object, at))
+        if (!json_is_string(json_object_iter_value(at)) && !(or_null && json_is_null(json_object_iter_value(at))))
             return false;
     return object != NULL;
+}
+
+static struct bytes keep_text(char **room, const char *text, size_t length)
+{
+    struct bytes kept = {text ? memcpy(*room, text, length + 1) : NULL, length};
+
+    *room += text ? length + 1 : 0;
+    return kept;
+}
+
+static void keep_members(struct record *record, json_t *object, bool is_key, char **room)
+{
+    for (void *at = json_object_iter(object); at; at = json_object_iter_next(object, at)) {
+        const json_t *value = json_object_iter_value(at);
+        struct bytes text = keep_text(room, json_string_value(value), json_string_length(value));
+
+        if (is_key && text_equal(json_object_iter_key(at), "_source"))
+            record->source = text.data;
+        else
+            record->fields[record->field_count++] =
+                (struct field){keep_text(room, json_object_iter_key(at), json_object_iter_key_len(at)), text};
+    }
+}
+
+/* Copies the key's columns, and a row's, into one block. Returns false if a row's value is malformed. */
+static bool take_fields(struct record *record)
+{
+    json_scratch_begin();
+    json_t *key = load_object(record->key), *row = record->kind == RECORD_ROW ? load_object(record->value) : NULL;
+    bool is_row_sound = holds_only_text(row, true);
+
+    if (holds_only_text(key, false)) {
+        size_t count = json_object_size(key) + json_object_size(row);
+
+        /* A text and its NUL are never longer than its JSON. */
+        record->fields =
+            reallocate(NULL, count * sizeof(struct field) + record->key.length + (row ? record->value.length : 0), 1);
+        char *room = (char *)(record->fields + count);
+        keep_members(record, key, true, &room);
+        record->identity_count = record->field_count;
+        keep_members(record, is_row_sound ? row : NULL, false, &room);
+    }
+    json_scratch_end(key, row);
+    return is_row_sound;
 }
 
 static regex_t snapshot_form;
@@ -113,15 +154,15 @@ void wire_decode_parts(enum record_kind kind, int64_t version, struct bytes key,
                        struct record *record)
 {
     *record = (struct record){.kind = kind, .version = version, .key = key, .value = value};
-    record->identity = load_object(key);
-    record->source = member_text(record->identity, "_source");
-    record->body = load_object(value);
+    bool is_row_sound = take_fields(record);
 
-    if (!record->source || !holds_only_text(record->identity, false))
+    if (kind == RECORD_MARK || kind == RECORD_ERROR)
+        record->body = load_object(value);
+    if (!record->source)
         reject(record, RECORD_GARBLED, "the message's key is not a JSON object of strings with a _source");
     else if (kind == RECORD_MARK && !is_mark(record->body))
         reject(record, RECORD_GARBLED, "the message is not a well-formed high-water mark");
-    else if (kind == RECORD_ROW && !holds_only_text(record->body, true))
+    else if (kind == RECORD_ROW && !is_row_sound)
         reject(record, RECORD_ERROR, "the message's value is not a JSON object of strings and nulls");
     else if (kind == RECORD_ERROR && !(member_text(record->body, "error") && member_text(record->body, "sqlstate")))
         reject(record, RECORD_ERROR, "the message is not a well-formed error");
@@ -156,17 +197,17 @@ bool wire_decode(const struct message *message, struct record *record, struct er
 
 void record_finish(struct record *record)
 {
-    json_decref(record->identity);
+    free(record->fields);
     json_decref(record->body);
     *record = (struct record){0};
 }
 
-bool record_column(const struct record *record, const char *name, struct bytes *text)
+const struct field *record_field(const struct record *record, struct bytes name, size_t likely_place)
 {
-    json_t *value = record->kind == RECORD_ROW ? json_object_get(record->body, name) : NULL;
-
-    if (!value)
-        value = json_object_get(record->identity, name);
-    *text = (struct bytes){json_string_value(value), json_string_length(value)};
-    return value != NULL;
+    if (likely_place < record->field_count && bytes_equal(record->fields[likely_place].name, name))
+        return &record->fields[likely_place];
+    for (size_t i = 0; i < record->field_count; i++)
+        if (bytes_equal(record->fields[i].name, name))
+            return &record->fields[i];
+    return NULL;
 }

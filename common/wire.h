@@ -27,13 +27,18 @@ struct message {
     struct bytes format, version, kind; /* the headers */
 };
 
+struct field {
+    struct bytes name, text; /* no data is NULL */
+};
+
 struct record {
     enum record_kind kind;
     int64_t version;
-    const char *source; /* lives in `identity`; NULL if garbled */
-    json_t *identity;   /* column -> text, and "_source" */
-    json_t *body;       /* a row's column -> text or null; a mark's fields; or {error, sqlstate} */
-    bool undecodable;   /* the error is ours, not the relay's */
+    const char *source;   /* NULL if garbled */
+    struct field *fields; /* the identity's columns, and then a row's others */
+    size_t identity_count, field_count;
+    json_t *body;     /* a mark's fields, or {error, sqlstate} */
+    bool undecodable; /* the error is ours, not the relay's */
     struct bytes key, value;
 };
 
@@ -51,5 +56,5 @@ void wire_decode_parts(enum record_kind kind, int64_t version, struct bytes key,
                        struct record *record);
 void record_finish(struct record *record);
 
-/* The text of an identity or body column; no data if it is NULL. Returns false if the record has no such column. */
-bool record_column(const struct record *record, const char *name, struct bytes *text);
+/* NULL if the record has no such column. Looking is quickest at the place where an earlier record had it. */
+const struct field *record_field(const struct record *record, struct bytes name, size_t likely_place);

@@ -9,6 +9,7 @@
 
 enum {
     IDLE_MS = 50,
+    FIRST_MESSAGE_MS = 100,
     ABSENCE_MS = 2000, /* after a pause this long, the topics' settings may no longer be what we know */
 };
 
@@ -23,7 +24,9 @@ struct consumer {
     struct indexer *indexer;
     json_t *topics;
     struct member member;
-    struct intake intake;
+    struct intake intake, next;
+    bool is_applied;
+    struct error apply_failure;
 };
 
 /* The group in service subscribes to every topic, so that taking over a built copy needs no rebalance. The other
@@ -35,10 +38,12 @@ static bool follow_indexes(struct consumer *consumer, struct error *error)
     consumer->topics = indexer_topics(consumer->indexer, consumer->scope == INDEXER_BUILDING);
     if (json_array_size(consumer->topics) == 0) {
         intake_finish(&consumer->intake);
+        intake_finish(&consumer->next);
         member_leave(&consumer->member);
         return true;
     }
-    if (!consumer->member.client && !member_join(&consumer->member, consumer->kafka, consumer->group, error))
+    if (!consumer->member.client &&
+        !member_join(&consumer->member, consumer->kafka, consumer->group, consumer->scope, error))
         return false;
     if (!json_equal(before, consumer->topics))
         consumer->member.describe_due = 0;
@@ -64,6 +69,15 @@ static bool catch_up_with_changes(struct consumer *consumer, struct error *error
     return error->transient;
 }
 
+static void apply(void *argument)
+{
+    struct consumer *consumer = argument;
+
+    consumer->is_applied =
+        indexer_apply(consumer->indexer, consumer->intake.arrivals, consumer->intake.count, &consumer->apply_failure);
+}
+
+/* With a backlog, the next batch is decoded while the store works on this one. */
 static bool apply_intake(struct consumer *consumer, struct error *error)
 {
     struct intake *intake = &consumer->intake;
@@ -71,36 +85,55 @@ static bool apply_intake(struct consumer *consumer, struct error *error)
 
     if (intake->count == 0 || member->needs_seek)
         return true;
-    if (intake_is_full(intake))
+    if (intake_is_large(intake) && !intake->has_failed && !indexer_is_outdated(consumer->indexer) &&
+        clock_ms() < member->describe_due) {
+        struct task *applier = task_start(consumer->subject, apply, consumer);
+
         member_wake_fetcher(member, intake->arrivals[0].stream, intake->arrivals[0].partition);
-    if (!indexer_apply(consumer->indexer, intake->arrivals, intake->count, error)) {
+        intake_gather(&consumer->next, member, 0);
+        task_join(applier);
+    } else {
+        apply(consumer);
+    }
+    if (!consumer->is_applied) {
+        *error = consumer->apply_failure;
         member->needs_seek = true;
         return indexer_recover(consumer->indexer, error);
     }
-    if (!intake->refused_topic) {
+    if (!intake->has_failed && !consumer->next.count) {
         member_share_offsets(member);
         retry_succeeded(&consumer->retry, consumer->subject);
     }
     return true;
 }
 
-static bool consume_batch(struct consumer *consumer, struct error *error)
+/* Applies batches for as long as they come back to back. */
+static bool consume_batches(struct consumer *consumer, struct error *error)
 {
     int64_t began = clock_ms();
-    struct error refusal;
-    bool is_gathered = intake_gather(&consumer->intake, &consumer->member, &refusal);
 
+    intake_gather(&consumer->intake, &consumer->member, FIRST_MESSAGE_MS);
     if (clock_ms() - began > ABSENCE_MS) {
         consumer->member.describe_due = 0;
         consumer->member.needs_seek = true;
     }
-    bool is_applied = apply_intake(consumer, error);
-    if (consumer->intake.refused_topic)
-        indexer_note_trouble(consumer->indexer, consumer->intake.refused_topic, &refusal);
-    intake_clear(&consumer->intake);
-    if (is_applied && !is_gathered)
-        *error = refusal;
-    return is_applied && is_gathered;
+    do {
+        if (!apply_intake(consumer, error))
+            return false;
+        if (consumer->intake.refused_topic)
+            indexer_note_trouble(consumer->indexer, consumer->intake.refused_topic, &consumer->intake.failure);
+        if (consumer->intake.has_failed) {
+            *error = consumer->intake.failure;
+            return false;
+        }
+        struct intake spent = consumer->intake;
+        intake_clear(&spent);
+        consumer->intake = consumer->next;
+        consumer->next = spent;
+        if (consumer->intake.count) /* more has come meanwhile */
+            intake_gather(&consumer->intake, &consumer->member, 0);
+    } while (consumer->intake.count || consumer->intake.has_failed);
+    return true;
 }
 
 static bool consume(struct consumer *consumer, struct error *error)
@@ -112,7 +145,7 @@ static bool consume(struct consumer *consumer, struct error *error)
         task_pulse();
         if (!catch_up_with_changes(consumer, error))
             return false;
-        if (consumer->member.client && !consume_batch(consumer, error))
+        if (consumer->member.client && !consume_batches(consumer, error))
             return false;
         if (!consumer->member.client && task_sleep(IDLE_MS))
             retry_succeeded(&consumer->retry, consumer->subject);
@@ -132,6 +165,7 @@ static void run_consumer(void *argument)
         if (steward_sees_store(consumer->steward) && !consume(consumer, &error))
             pause = retry_failed(&consumer->retry, consumer->subject, &error);
         intake_finish(&consumer->intake);
+        intake_finish(&consumer->next);
         member_leave(&consumer->member);
         indexer_close(consumer->indexer);
         json_decref(consumer->topics);

@@ -7,15 +7,14 @@
 enum {
     MOST_MESSAGES = 8192,
     MOST_BYTES = 4 << 20,
-    FIRST_MESSAGE_MS = 100,
     /* Below these, a topic's settings would make an idle second or a little clock skew look like a danger. */
     SHORTEST_RETENTION_MS = 2000,
     SHORTEST_COMPACTION_LAG_MS = 5000,
 };
 
-bool intake_is_full(const struct intake *intake)
+bool intake_is_large(const struct intake *intake)
 {
-    return intake->count >= MOST_MESSAGES || intake->bytes >= MOST_BYTES;
+    return intake->count >= MOST_MESSAGES / 4 || intake->bytes >= MOST_BYTES / 4;
 }
 
 /* Compaction may have dropped a record from before an old mark, for the sake of a newer one that is still ahead. */
@@ -74,22 +73,21 @@ static bool take_event(struct member *member, rd_kafka_message_t *event, struct 
     return succeeded;
 }
 
-bool intake_gather(struct intake *intake, struct member *member, struct error *error)
+void intake_gather(struct intake *intake, struct member *member, int patience_ms)
 {
     if (!intake->arrivals) {
         intake->arrivals = allocate(MOST_MESSAGES, sizeof *intake->arrivals);
         intake->messages = allocate(MOST_MESSAGES, sizeof(void *));
     }
-    while (!intake_is_full(intake) && !member->needs_seek) {
+    while (intake->count < MOST_MESSAGES && intake->bytes < MOST_BYTES && !intake->has_failed && !member->needs_seek) {
         rd_kafka_message_t *message =
-            rd_kafka_consumer_poll(kafka_handle(member->client), intake->count ? 0 : FIRST_MESSAGE_MS);
+            rd_kafka_consumer_poll(kafka_handle(member->client), intake->count ? 0 : patience_ms);
 
         if (!message)
             break;
-        if (!(message->err ? take_event(member, message, error) : add_message(intake, member, message, error)))
-            return false;
+        intake->has_failed = !(message->err ? take_event(member, message, &intake->failure)
+                                            : add_message(intake, member, message, &intake->failure));
     }
-    return true;
 }
 
 void intake_clear(struct intake *intake)

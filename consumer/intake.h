@@ -8,11 +8,14 @@ struct intake {
     struct arrival *arrivals;
     rd_kafka_message_t **messages; /* which the arrivals borrow from */
     size_t count, bytes;
+    bool has_failed; /* after the messages that it holds, which are still good */
+    struct error failure;
     const char *refused_topic; /* has a message of a newer format next */
 };
 
-/* Waits briefly for a first message, and takes what else is at hand. On failure, what it has gathered is still good. */
-bool intake_gather(struct intake *intake, struct member *member, struct error *error) MUST_CHECK;
-bool intake_is_full(const struct intake *intake);
+/* Adds what is at hand, waiting that long for a first message. */
+void intake_gather(struct intake *intake, struct member *member, int patience_ms);
+/* Whether it is a sign of a backlog. */
+bool intake_is_large(const struct intake *intake);
 void intake_clear(struct intake *intake);
 void intake_finish(struct intake *intake);

@@ -10,7 +10,6 @@ enum {
 };
 
 static const char *const fixed_settings[][2] = {
-    {"isolation.level", "read_committed"},
     {"auto.offset.reset", "error"}, /* never jump over records */
     {"partition.assignment.strategy", "range"},
     {"enable.auto.offset.store", "false"},
@@ -41,12 +40,16 @@ static void on_rebalance(rd_kafka_t *handle, rd_kafka_resp_err_t event, rd_kafka
     rd_kafka_yield(handle);
 }
 
-bool member_join(struct member *member, const struct kafka_config *kafka, const char *group, struct error *error)
+bool member_join(struct member *member, const struct kafka_config *kafka, const char *group, enum indexer_scope scope,
+                 struct error *error)
 {
-    const char *settings[2 * COUNT_OF(fixed_settings) + 3] = {"group.id", group};
+    /* A copy in service loses nothing by a record that is later aborted, and so need not wait for commits. One that is
+     * being built could take an aborted mark, in a topic that was made anew, for the end of its history. */
+    const char *isolation = scope == INDEXER_BUILT ? "read_uncommitted" : "read_committed";
+    const char *settings[2 * COUNT_OF(fixed_settings) + 5] = {"group.id", group, "isolation.level", isolation};
     rd_kafka_conf_t *conf = rd_kafka_conf_new();
 
-    memcpy(settings + 2, fixed_settings, sizeof fixed_settings);
+    memcpy(settings + 4, fixed_settings, sizeof fixed_settings);
     rd_kafka_conf_set_rebalance_cb(conf, on_rebalance);
     member->client = kafka_client_create(RD_KAFKA_CONSUMER, conf, kafka, settings, member, error);
     if (!member->client)

@@ -20,8 +20,8 @@ static inline bool is_topic_unknown(rd_kafka_resp_err_t code)
            code == RD_KAFKA_RESP_ERR__UNKNOWN_PARTITION;
 }
 
-bool member_join(struct member *member, const struct kafka_config *kafka, const char *group, struct error *error)
-    MUST_CHECK;
+bool member_join(struct member *member, const struct kafka_config *kafka, const char *group, enum indexer_scope scope,
+                 struct error *error) MUST_CHECK;
 void member_leave(struct member *member);
 
 /* Subscribes to those of the topics that exist, and reads their settings afresh. */

@@ -1,31 +1,13 @@
 /* Decides, with no database, which of a batch's records a copy needs. */
 #include "common/clock.h"
 #include "common/json.h"
+#include "common/key_table.h"
 #include "indexer/copy.h"
 
 /* A replay meets gaps that were there before it began. Those it can tell apart only if it has some time. */
 enum {
     REPLAY_GRACE_MS = 60000
 };
-
-/* Finds a row's change by its key: open addressing, holding places in the copy's changes plus one. */
-struct row_table {
-    size_t *slots, mask;
-};
-
-static size_t *slot_of(const struct row_table *rows, const struct copy *copy, struct bytes key)
-{
-    uint64_t hash = 14695981039346656037U; /* FNV-1a */
-
-    for (size_t i = 0; i < key.length; i++)
-        hash = (hash ^ (unsigned char)key.data[i]) * 1099511628211U;
-    for (hash ^= hash >> 32;; hash++) {
-        size_t *slot = &rows->slots[hash & rows->mask];
-
-        if (!*slot || bytes_equal(copy->changes[*slot - 1].arrival->record.key, key))
-            return slot;
-    }
-}
 
 /* Returns false if the lane has passed the arrival before. */
 static bool step_over(struct copy *copy, struct lane *lane, const struct arrival *arrival)
@@ -41,25 +23,26 @@ static bool step_over(struct copy *copy, struct lane *lane, const struct arrival
              lane->read_at < arrival->horizon_ms - (copy->is_built ? 0 : REPLAY_GRACE_MS))
         lane_note_loss(copy, lane, "went unread for longer than it keeps deletes");
     lane->next_offset = arrival->offset + 1;
-    lane->read_at = greatest(lane->read_at, least(arrival->published_ms, clock_wall_us() / 1000));
+    if (arrival->published_ms > lane->read_at)
+        lane->read_at = greatest(lane->read_at, least(arrival->published_ms, clock_wall_us() / 1000));
     return true;
 }
 
 /* One that was published before the index's columns were must not be indexed with NULLs. A resync replaces it. */
-static bool has_columns(const struct copy *copy, const struct record *record)
+static bool has_columns(struct copy *copy, const struct record *record)
 {
-    struct bytes ignored;
+    for (size_t i = 0; i < (record->kind == RECORD_ROW ? copy->input_count : copy->identity_count); i++) {
+        const struct field *field = record_field(record, copy->inputs[i].name, copy->inputs[i].place);
 
-    if (json_object_size(record->identity) != copy->identity_count + 1)
-        return false;
-    for (size_t i = 0; i < (record->kind == RECORD_ROW ? copy->input_count : copy->identity_count); i++)
-        if (i < copy->identity_count ? !json_object_get(record->identity, copy->inputs[i])
-                                     : !record_column(record, copy->inputs[i], &ignored))
+        if (!field || (i < copy->identity_count) != (field < record->fields + record->identity_count))
             return false;
-    return true;
+        copy->inputs[i].place = (size_t)(field - record->fields);
+    }
+    return record->identity_count == copy->identity_count;
 }
 
-static void admit_row(struct copy *copy, struct row_table *rows, struct high_water *high_water,
+/* `rows` gives each row's place in the changes, plus one. */
+static void admit_row(struct copy *copy, struct key_table *rows, struct high_water *high_water,
                       const struct arrival *arrival)
 {
     const struct record *record = &arrival->record;
@@ -69,7 +52,7 @@ static void admit_row(struct copy *copy, struct row_table *rows, struct high_wat
         return;
     }
     struct change change = {arrival, high_water, record->version <= high_water->newest ? CHANGE_IS_LATE : 0};
-    size_t *slot = slot_of(rows, copy, record->key);
+    size_t *slot = key_table_number(rows, record->key);
 
     high_water->newest = greatest(high_water->newest, record->version);
     high_water->unmarked++;
@@ -83,7 +66,7 @@ static void admit_row(struct copy *copy, struct row_table *rows, struct high_wat
         copy->changes[*slot - 1] = change;
 }
 
-static void admit(struct copy *copy, struct row_table *rows, const struct arrival *arrival)
+static void admit(struct copy *copy, struct key_table *rows, const struct arrival *arrival)
 {
     const struct record *record = &arrival->record;
     struct lane *lane = copy_lane(copy, arrival->partition, record->source);
@@ -106,21 +89,19 @@ static void admit(struct copy *copy, struct row_table *rows, const struct arriva
 
 void copy_admit(struct copy *copy, const struct arrival *arrivals, size_t count)
 {
-    size_t own = 0, size = 2;
+    size_t own = 0;
 
     copy->tally = (struct tally){0};
     copy->change_count = 0;
     for (size_t i = 0; i < count; i++)
         own += text_equal(arrivals[i].stream, copy->stream);
-    while (size < 2 * own)
-        size *= 2;
 
-    AUTO_FREE size_t *slots = allocate(size, sizeof *slots);
-    struct row_table rows = {slots, size - 1};
+    struct key_table rows = key_table_for(own);
     copy->changes = reallocate(copy->changes, own, sizeof *copy->changes);
     for (size_t i = 0; own && i < count; i++)
         if (own == count || text_equal(arrivals[i].stream, copy->stream))
             admit(copy, &rows, &arrivals[i]);
+    key_table_finish(&rows);
 
     for (struct change *change = copy->changes; change < copy->changes + copy->change_count; change++) {
         if (change->arrival->record.kind == RECORD_ROW)

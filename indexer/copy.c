@@ -41,7 +41,7 @@ void copy_init(struct copy *copy, json_t *state, const char *store)
                           .subject = text_format("index %s in store %s", member_text(state, "index"), store),
                           .lane_count = topic ? partitions : json_array_size(rows)};
     each_item (input, inputs)
-        copy->inputs[copy->input_count++] = member_text(input, "name");
+        copy->inputs[copy->input_count++].name = bytes_of(member_text(input, "name"));
     copy->lanes = allocate(copy->lane_count, sizeof *copy->lanes);
     each_item (row, rows) {
         size_t place = topic ? strtoul(member_text(row, "lane"), NULL, 10) : row_at;

@@ -54,12 +54,17 @@ struct tally {
     bool has_covered, needs_steward;
 };
 
+struct input {
+    struct bytes name;
+    size_t place; /* among the fields of the last record */
+};
+
 struct copy {
     json_t *state; /* from outdex.indexer_state(); owns the texts below */
     int64_t id;
     const char *index, *stream, *statement;
     const json_t *definition;
-    const char **inputs; /* the identity first */
+    struct input *inputs; /* the identity first */
     size_t input_count, identity_count;
     bool is_built, is_in_scope;
     char *subject;

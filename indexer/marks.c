@@ -42,7 +42,7 @@ static json_t *mismatch_of(const struct copy *copy, const json_t *body)
 static bool awaits_columns(const struct copy *copy, const json_t *body)
 {
     for (size_t i = 0; i < copy->input_count; i++)
-        if (list_has(json_object_get(body, "pending"), copy->inputs[i]))
+        if (list_has(json_object_get(body, "pending"), copy->inputs[i].name.data))
             return true;
     return false;
 }

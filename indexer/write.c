@@ -36,7 +36,7 @@ static void add_change(const struct copy *copy, struct buffer *arrays, const str
         struct bytes text = {0};
 
         if (i < copy->identity_count || change->flags & CHANGE_EXISTS)
-            record_column(record, copy->inputs[i], &text);
+            text = record_field(record, copy->inputs[i].name, copy->inputs[i].place)->text;
         pg_array_add(&arrays[FIRST_INPUT + i], text);
     }
 }
@@ -94,7 +94,8 @@ static bool store_dead_letter(struct copy *copy, struct pg *pg, const struct cha
     const struct arrival *arrival = change->arrival;
     const struct record *record = &arrival->record;
     bool is_in_log = arrival->partition != NO_PARTITION;
-    AUTO_FREE char *identity = change->high_water ? json_text(record->identity) : NULL;
+    AUTO_FREE char *identity =
+        change->high_water ? text_format("%.*s", (int)record->key.length, record->key.data) : NULL;
     struct pg_statement *statement =
         PG_STATEMENT("select outdex.park($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)", PG_INTEGER(copy->id),
                      identity ? record->source : "", identity, PG_INTEGER(record->version), sqlstate, cause,

@@ -10,12 +10,19 @@ struct outgoing {
     size_t at, key_length, value_length;
 };
 
+enum batch_purpose {
+    BATCH_IN_PASSING, /* should be seen soon */
+    BATCH_OF_BACKLOG, /* another follows at once */
+    BATCH_TO_RELY_ON, /* it, and all before it, must be held durably when deliver() returns */
+};
+
 /* Zero is an empty batch. */
 struct batch {
     struct buffer bytes;
     struct outgoing *items;
     size_t count, capacity;
     int64_t first_version;
+    enum batch_purpose purpose;
 };
 
 /* Copies the key and the value. The pointer returned holds until the next call. */

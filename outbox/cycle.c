@@ -1,29 +1,30 @@
 /* One cycle: publish the changes that this snapshot sees and the last one did not. */
 #include "common/clock.h"
 #include "common/json.h"
+#include "common/pg_array.h"
 #include "outbox/term.h"
 
 enum {
-    BUSY_COVER_MS = 500,
-    IDLE_COVER_MS = 1000,
+    COVER_MS = 1000,
     PROMPT_HOOK = 0,
 };
 
-/* The columns of outdex.poll(). The first row describes the page. */
+/* The columns of outdex.poll(). The first row describes the cycle. */
 enum {
     HOOK,
     KEYS,
     COUNT,
     MOMENT,
     EVERYTHING,
-    SNAPSHOT,
     LAST_XID,
     LAST_SEQ,
+    SNAPSHOT,
     GENERATION
 };
 
 struct cycle {
     struct cursor cursor;
+    int64_t changes;
     bool has_begun, has_more;
     bool needs_another; /* a token may be waiting that this cycle cannot cover */
 };
@@ -59,12 +60,29 @@ static bool take_hook(struct term *term, struct cycle *cycle, const PGresult *pa
     if (pg_boolean(page, row, EVERYTHING))
         return table_follow(term, table, true, error);
     table->oldest_change = table->oldest_change ? least(table->oldest_change, moment) : moment;
+    AUTO_BUFFER struct buffer keys = {0};
+    pg_array_distinct(&keys, pg_bytes(page, row, KEYS));
     if (hook == table->hook)
-        return publish_rows(term, table, pg_bytes(page, row, KEYS), error);
-    return publish_watched(term, table, (size_t)(hook - table->hook - 1), pg_bytes(page, row, KEYS), error);
+        return publish_rows(term, table, buffer_bytes(&keys), error);
+    return publish_watched(term, table, (size_t)(hook - table->hook - 1), buffer_bytes(&keys), error);
 }
 
-static bool take_page(struct term *term, struct cycle *cycle, bool *worked, struct error *error)
+static void move_cursor(struct cycle *cycle, const PGresult *page)
+{
+    int64_t changes = 0;
+
+    for (int row = 1; row < PQntuples(page); row++) {
+        struct cursor last = {pg_integer(page, row, LAST_XID), pg_integer(page, row, LAST_SEQ)};
+
+        changes += pg_integer(page, row, COUNT);
+        if (last.xid > cycle->cursor.xid || (last.xid == cycle->cursor.xid && last.seq > cycle->cursor.seq))
+            cycle->cursor = last;
+    }
+    cycle->has_more = changes == BATCH_RECORDS;
+    cycle->changes += changes;
+}
+
+static bool take_page(struct term *term, struct cycle *cycle, struct error *error)
 {
     struct pg_statement *poll =
         PG_STATEMENT("select * from outdex.poll($1, $2, $3, $4, $5)", term->previous.snapshot,
@@ -80,12 +98,10 @@ static bool take_page(struct term *term, struct cycle *cycle, bool *worked, stru
         term->present.time = pg_integer(page, 0, MOMENT);
     }
     cycle->has_begun = true;
-    cycle->has_more = pg_integer(page, 0, COUNT) == BATCH_RECORDS;
-    cycle->cursor = (struct cursor){pg_integer(page, 0, LAST_XID), pg_integer(page, 0, LAST_SEQ)};
+    move_cursor(cycle, page);
     if (pg_integer(page, 0, GENERATION) != term->generation && !tables_load(term, NULL, error))
         return false;
     for (int row = 1; row < PQntuples(page); row++) {
-        *worked = term->has_changes = true;
         if (!take_hook(term, cycle, page, row, error))
             return false;
     }
@@ -119,16 +135,15 @@ static void acknowledge(struct term *term, const struct cycle *cycle)
 static enum marks marks_due(const struct term *term, const struct cycle *cycle)
 {
     if (cycle->has_more)
-        return clock_ms() - term->acknowledged_at >= BUSY_COVER_MS ? MARKS_FOR_ALL : MARKS_AS_NEEDED;
-    if (term->wants_cover || clock_ms() - term->covered_at >= (term->has_changes ? BUSY_COVER_MS : IDLE_COVER_MS))
+        return clock_ms() - term->acknowledged_at >= COVER_MS ? MARKS_FOR_ALL : MARKS_AS_NEEDED;
+    if (term->wants_cover || clock_ms() - term->covered_at >= COVER_MS)
         return MARKS_COVERING;
-    return MARKS_AS_NEEDED;
+    return MARKS_IN_PASSING;
 }
 
 static void note_covered(struct term *term, const struct cycle *cycle)
 {
     term->covered_at = clock_ms();
-    term->has_changes = false;
     term->wants_cover = cycle->needs_another;
     for (struct table *table = term->tables; table < term->tables + term->table_count; table++) {
         term->wants_cover |= table->has_spilled;
@@ -144,7 +159,7 @@ static bool close_page(struct term *term, const struct cycle *cycle, struct erro
     /* The fingerprints are compared after the snapshot, so no mark covers a change that fired no trigger. */
     if ((marks == MARKS_COVERING && !tables_check(term, error)) || !deliver(term, marks, error))
         return false;
-    if (marks != MARKS_AS_NEEDED)
+    if (marks >= MARKS_FOR_ALL)
         acknowledge(term, cycle);
     if (marks == MARKS_COVERING)
         note_covered(term, cycle);
@@ -153,17 +168,18 @@ static bool close_page(struct term *term, const struct cycle *cycle, struct erro
     return true;
 }
 
-bool cycle_run(struct term *term, bool *worked, struct error *error)
+bool cycle_run(struct term *term, int64_t *changes, struct error *error)
 {
     struct cycle cycle = {0};
 
     for (size_t i = 0; i < term->table_count; i++)
         term->tables[i].has_spilled = false;
     do {
-        if (!take_page(term, &cycle, worked, error) || !close_page(term, &cycle, error))
+        if (!take_page(term, &cycle, error) || !close_page(term, &cycle, error))
             return false;
     } while (cycle.has_more);
     text_replace(&term->previous.snapshot, term->present.snapshot);
     term->previous.time = term->present.time;
+    *changes = cycle.changes;
     return true;
 }

@@ -51,12 +51,14 @@ static void add_marks(struct term *term, enum marks marks)
     AUTO_FREE char *key = wire_mark_key(term->source);
 
     for (struct table *table = term->tables; table < term->tables + term->table_count; table++) {
-        bool everywhere = marks != MARKS_AS_NEEDED || table->needs_mark;
+        bool everywhere = marks >= MARKS_FOR_ALL || table->needs_mark;
 
         if (!everywhere && !table->records)
             continue;
         AUTO_FREE char *value = mark_value(term, table, marks == MARKS_COVERING ? covered_moment(term, table) : NULL);
         batch_add(&term->batch, table->stream, RECORD_MARK, bytes_of(key), bytes_of(value))->everywhere = everywhere;
+        if (everywhere)
+            term->batch.purpose = BATCH_TO_RELY_ON;
     }
 }
 
@@ -75,6 +77,7 @@ static bool reserve_versions(struct term *term, struct error *error)
 
 bool deliver(struct term *term, enum marks marks, struct error *error)
 {
+    term->batch.purpose = marks == MARKS_IN_PASSING ? BATCH_IN_PASSING : BATCH_OF_BACKLOG;
     add_marks(term, marks);
     if (term->batch.count == 0)
         return true;

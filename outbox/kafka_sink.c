@@ -4,11 +4,14 @@
 #include "common/json.h"
 #include "common/kafka_message.h"
 #include "common/log.h"
+#include "common/task.h"
 #include "outbox/kafka_tail.h"
 
 enum {
     BATCH_OVERHEAD = 256, /* Kafka's framing and our headers, around one message */
     PRODUCER_BATCH_BYTES = 512 << 10,
+    MARKERS_MS = 3,
+    ABORT_MS = 1000,
 };
 
 struct outlet {
@@ -26,7 +29,9 @@ struct kafka_sink {
     struct stream *streams;
     struct outlet *outlets;
     size_t count;
-    const char *failure; /* of a delivery in this batch */
+    const char *failure; /* of a message's delivery */
+    bool is_in_transaction;
+    int64_t committed_at;
 };
 
 static void on_delivery(rd_kafka_t *handle, const rd_kafka_message_t *message, void *opaque)
@@ -128,7 +133,9 @@ static bool start_producer(struct kafka_sink *self, struct error *error)
                             rd_kafka_init_transactions(kafka_handle(self->producer), KAFKA_TIMEOUT_MS), error);
 }
 
-static bool find_last_version(struct kafka_sink *self, struct kafka_client *reader, size_t which, struct error *error)
+/* Only what was committed is sure to stay, but workers may have seen more. */
+static bool find_last_versions(struct kafka_sink *self, struct kafka_client *committed,
+                               struct kafka_client *uncommitted, size_t which, struct error *error)
 {
     struct stream *stream = &self->streams[which];
     struct tail tail = {.topic = stream->topic, .source = self->source, .is_thorough = stream->expected_version > 0};
@@ -137,9 +144,12 @@ static bool find_last_version(struct kafka_sink *self, struct kafka_client *read
 
     if (code)
         return kafka_failed(self->producer, stream->topic, rd_kafka_err2str(code), error);
-    if (!kafka_tail_version(reader, &tail, &stream->highest_version, error))
+    if (!kafka_tail_version(committed, &tail, &stream->lowest_version, error))
         return false;
-    stream->lowest_version = stream->highest_version;
+    tail.is_thorough = false;
+    if (!kafka_tail_version(uncommitted, &tail, &stream->highest_version, error))
+        return false;
+    stream->highest_version = greatest(stream->highest_version, stream->lowest_version);
     self->outlets[which].end_offset = tail.high;
     return true;
 }
@@ -147,15 +157,16 @@ static bool find_last_version(struct kafka_sink *self, struct kafka_client *read
 static bool attach(struct sink *sink, struct stream *streams, size_t count, struct error *error)
 {
     struct kafka_sink *self = (struct kafka_sink *)sink;
-    AUTO_KAFKA struct kafka_client *reader = kafka_tail_client(self->kafka, error);
+    AUTO_KAFKA struct kafka_client *committed = kafka_tail_client(self->kafka, "read_committed", error);
+    AUTO_KAFKA struct kafka_client *uncommitted = kafka_tail_client(self->kafka, "read_uncommitted", error);
 
     self->streams = streams;
     self->count = count;
     self->outlets = allocate(count, sizeof *self->outlets);
-    if (!reader || !prepare_topics(self, reader, error) || !start_producer(self, error))
+    if (!committed || !uncommitted || !prepare_topics(self, committed, error) || !start_producer(self, error))
         return false;
     for (size_t i = 0; i < count; i++)
-        if (!find_last_version(self, reader, i, error))
+        if (!find_last_versions(self, committed, uncommitted, i, error))
             return false;
     return true;
 }
@@ -193,22 +204,51 @@ static void route(struct kafka_sink *self, const struct batch *batch, const stru
                 produce(self, batch, item, partition);
 }
 
+static bool flush(struct kafka_sink *self, struct error *error)
+{
+    rd_kafka_resp_err_t code = rd_kafka_flush(kafka_handle(self->producer), KAFKA_TIMEOUT_MS);
+
+    return (!code && !self->failure) ||
+           kafka_failed(self->producer, "publishing", self->failure ? self->failure : rd_kafka_err2str(code), error);
+}
+
+/* The broker refuses a new transaction while it writes the last one's markers, and librdkafka then waits 20 ms. */
+static bool begin(struct kafka_sink *self, struct error *error)
+{
+    if (self->is_in_transaction)
+        return true;
+    task_sleep(self->committed_at + MARKERS_MS - clock_ms());
+    self->is_in_transaction = true;
+    return transaction_step(self, "beginning a transaction", rd_kafka_begin_transaction(kafka_handle(self->producer)),
+                            error);
+}
+
+static bool commit(struct kafka_sink *self, struct error *error)
+{
+    rd_kafka_error_t *fault = rd_kafka_commit_transaction(kafka_handle(self->producer), KAFKA_TIMEOUT_MS);
+
+    self->is_in_transaction = false;
+    self->committed_at = clock_ms();
+    return transaction_step(self, "committing", fault, error);
+}
+
+/* Transactions are for fencing. Workers in service read a batch before its commit, which is safe: if that never comes,
+ * the changes are still in the outbox, and will be published again with higher versions. */
 static bool deliver(struct sink *sink, const struct batch *batch, struct error *error)
 {
     struct kafka_sink *self = (struct kafka_sink *)sink;
-    rd_kafka_t *handle = kafka_handle(self->producer);
 
-    self->failure = NULL;
-    if (!transaction_step(self, "beginning a transaction", rd_kafka_begin_transaction(handle), error))
+    if (!begin(self, error))
         return false;
-    for (size_t i = 0; i < batch->count && !self->failure; i++)
-        route(self, batch, &batch->items[i]);
+    for (size_t i = 0; i < batch->count && !self->failure; i++) {
+        /* A mark that covers a snapshot must never arrive without the records before it. */
+        bool ends_records = i && batch->items[i].kind == RECORD_MARK && batch->items[i - 1].kind != RECORD_MARK;
 
-    rd_kafka_resp_err_t code = rd_kafka_flush(handle, KAFKA_TIMEOUT_MS);
-    if (code || self->failure)
-        return kafka_failed(self->producer, "publishing", self->failure ? self->failure : rd_kafka_err2str(code),
-                            error);
-    return transaction_step(self, "committing", rd_kafka_commit_transaction(handle, KAFKA_TIMEOUT_MS), error);
+        if (ends_records && batch->purpose == BATCH_TO_RELY_ON && !flush(self, error))
+            return false;
+        route(self, batch, &batch->items[i]);
+    }
+    return flush(self, error) && (batch->purpose == BATCH_IN_PASSING || commit(self, error));
 }
 
 static enum sink_state state(struct sink *sink)
@@ -217,11 +257,13 @@ static enum sink_state state(struct sink *sink)
     return SINK_WHOLE;
 }
 
-/* An open transaction is left for the next producer to abort. */
 static void detach(struct sink *sink)
 {
     struct kafka_sink *self = (struct kafka_sink *)sink;
 
+    /* If this fails, the next producer or the broker's timeout does it. Until then builds cannot read past it. */
+    if (self->is_in_transaction)
+        rd_kafka_error_destroy(rd_kafka_abort_transaction(kafka_handle(self->producer), ABORT_MS));
     for (size_t i = 0; i < self->count; i++) {
         if (self->outlets[i].topic)
             rd_kafka_topic_destroy(self->outlets[i].topic);

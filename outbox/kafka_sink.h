@@ -1,4 +1,4 @@
-/* Publishes each batch as one Kafka transaction. */
+/* Publishes to Kafka, as a transactional producer. */
 #pragma once
 
 #include "common/config.h"

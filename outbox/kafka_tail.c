@@ -9,21 +9,21 @@ enum {
     PATIENCE_MS = 3 * KAFKA_TIMEOUT_MS, /* another relay's dead transaction has to time out */
 };
 
-struct kafka_client *kafka_tail_client(const struct kafka_config *kafka, struct error *error)
+struct kafka_client *kafka_tail_client(const struct kafka_config *kafka, const char *isolation, struct error *error)
 {
-    static const char *const settings[] = {"isolation.level",
-                                           "read_committed",
-                                           "enable.partition.eof",
-                                           "true",
-                                           "enable.auto.commit",
-                                           "false",
-                                           "auto.offset.reset",
-                                           "error",
-                                           "fetch.wait.max.ms",
-                                           "1",
-                                           "queued.max.messages.kbytes",
-                                           "8192",
-                                           NULL};
+    const char *const settings[] = {"isolation.level",
+                                    isolation,
+                                    "enable.partition.eof",
+                                    "true",
+                                    "enable.auto.commit",
+                                    "false",
+                                    "auto.offset.reset",
+                                    "error",
+                                    "fetch.wait.max.ms",
+                                    "1",
+                                    "queued.max.messages.kbytes",
+                                    "8192",
+                                    NULL};
 
     return kafka_client_create(RD_KAFKA_CONSUMER, rd_kafka_conf_new(), kafka, settings, NULL, error);
 }

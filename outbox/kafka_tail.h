@@ -3,7 +3,8 @@
 
 #include "common/kafka.h"
 
-struct kafka_client *kafka_tail_client(const struct kafka_config *kafka, struct error *error) MUST_CHECK;
+struct kafka_client *kafka_tail_client(const struct kafka_config *kafka, const char *isolation, struct error *error)
+    MUST_CHECK;
 
 struct tail {
     const char *topic, *source;
@@ -11,6 +12,6 @@ struct tail {
     bool is_thorough;  /* look all the way back, and not only at the last messages */
 };
 
-/* Gives the version of the source's last committed mark in partition 0, which gets every one, or 0 if it has none. */
+/* Gives the version of the source's last mark in partition 0, which gets every one, or 0 if it has none. */
 bool kafka_tail_version(struct kafka_client *client, const struct tail *tail, int64_t *version, struct error *error)
     MUST_CHECK;

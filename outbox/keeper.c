@@ -15,6 +15,7 @@ enum {
     RENEWAL_MS = 2000,
     TURN_MS = 1500, /* left to the others after resigning */
     STALL_MS = 3000,
+    DEFERRAL_MS = 10000,
     PAGE_CHANGES = 20000,
 };
 
@@ -31,7 +32,7 @@ struct keeper {
     struct acknowledgement latest; /* with no `complete` once it has been taken */
 
     struct pg *pg;
-    int64_t renewed_at, count_due;
+    int64_t renewed_at, retired_at, count_due;
     struct acknowledgement retired;
 };
 
@@ -123,8 +124,11 @@ static bool retire(struct keeper *keeper, const struct acknowledgement *held, st
 static bool retire_latest(struct keeper *keeper, struct error *error)
 {
     pthread_mutex_lock(&keeper->lock);
-    struct acknowledgement held = keeper->latest;
-    keeper->latest = (struct acknowledgement){0};
+    /* Catching up comes before cleaning up, for a while. */
+    bool can_wait = keeper->latest.present && clock_ms() - keeper->retired_at < DEFERRAL_MS;
+    struct acknowledgement held = can_wait ? (struct acknowledgement){0} : keeper->latest;
+    if (!can_wait)
+        keeper->latest = (struct acknowledgement){0};
     pthread_mutex_unlock(&keeper->lock);
 
     bool is_ours = held.complete && held.epoch == keeper->epoch;
@@ -132,6 +136,7 @@ static bool retire_latest(struct keeper *keeper, struct error *error)
     if (is_ours && succeeded) {
         acknowledgement_finish(&keeper->retired);
         keeper->retired = held;
+        keeper->retired_at = clock_ms();
     } else {
         acknowledgement_finish(&held);
     }

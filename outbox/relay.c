@@ -7,8 +7,9 @@
 
 enum {
     STANDBY_MS = 25,
-    SHORTEST_PAUSE_MS = 1,
-    LONGEST_PAUSE_MS = 50,
+    CHANGES_FOR_EACH_MS = 12,
+    LONGEST_BUSY_PAUSE_MS = 20,
+    LONGEST_IDLE_PAUSE_MS = 50,
     RESIGN_AFTER_MS = 15000,
 };
 
@@ -65,26 +66,35 @@ static bool take_office(struct relay *relay, struct term *term, struct error *er
     return true;
 }
 
+/* Polls are close together just after a change, when the next is likeliest. Under heavy load they draw apart again,
+ * since a larger batch costs the servers less for each row. */
+static int64_t pause_after(int64_t changes, int64_t idle_ms)
+{
+    if (changes)
+        return changes >= BATCH_RECORDS ? 0 : least(changes / CHANGES_FOR_EACH_MS, LONGEST_BUSY_PAUSE_MS);
+    return least(1 + idle_ms / 16, LONGEST_IDLE_PAUSE_MS);
+}
+
 /* Returns true if the term ends with no failure. */
 static bool serve(struct relay *relay, struct term *term, struct error *error)
 {
     int64_t busy_at = clock_ms();
 
     while (keeper_epoch(term->keeper) == term->epoch && term->sink->state(term->sink) != SINK_RECOVERED) {
-        bool worked = false, is_table_back = false;
+        bool is_resyncing = false, is_table_back = false;
+        int64_t changes = 0;
 
         if (!tables_bring_back(term, &is_table_back, error))
             return false;
         if (is_table_back)
             cycle_start_over(term);
-        if (!cycle_run(term, &worked, error) || !resync_step(term, &worked, error))
+        if (!cycle_run(term, &changes, error) || !resync_step(term, &is_resyncing, error))
             return false;
         retry_succeeded(&relay->retry, relay->subject);
         relay->worked_at = clock_ms();
-        if (worked || term->wants_cover)
+        if (changes)
             busy_at = clock_ms();
-        /* Polls are close together just after a change, when the next is likeliest. */
-        else if (!task_sleep(least(SHORTEST_PAUSE_MS + (clock_ms() - busy_at) / 16, LONGEST_PAUSE_MS)))
+        if (!is_resyncing && !term->wants_cover && !task_sleep(pause_after(changes, clock_ms() - busy_at)))
             break;
     }
     return true;

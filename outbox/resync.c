@@ -6,8 +6,9 @@
 #include "outbox/term.h"
 
 enum {
-    PAGES_A_SECOND = 10
-}; /* under backfill_rate */
+    PAGES_A_SECOND = 10, /* under backfill_rate */
+    SAVE_MS = 250,
+};
 
 /* The columns of the layout's scan queries */
 enum {
@@ -44,13 +45,21 @@ static bool estimate_rows(struct term *term, struct table *table, struct error *
     return rows != NULL;
 }
 
-/* A NULL cursor ends the resync. The source learns of it only if all of the next stage has the rows. */
+/* Delivers a page. A NULL cursor ends the resync. The source learns of it only if all of the next stage has the rows.
+ */
 static bool advance(struct term *term, struct table *table, const char *cursor, struct error *error)
 {
-    if (term->sink->state(term->sink) == SINK_WHOLE &&
+    bool saves_place = !cursor || clock_ms() - table->resync_saved_at >= SAVE_MS;
+
+    table->needs_mark = saves_place;
+    if (!deliver(term, MARKS_AS_NEEDED, error))
+        return false;
+    if (saves_place && term->sink->state(term->sink) == SINK_WHOLE &&
         !pg_run(term->pg, error, "select outdex.advance_resync($1, $2, $3, $4, $5)", PG_INTEGER(term->epoch),
                 PG_INTEGER(table->id), PG_INTEGER(table->resync_from), cursor, PG_INTEGER(table->resync_done)))
         return false;
+    if (saves_place)
+        table->resync_saved_at = clock_ms();
     text_replace(&table->resync_cursor, cursor);
     retry_succeeded(&table->retry, table->subject);
     if (cursor)
@@ -84,9 +93,7 @@ static bool publish_page(struct term *term, struct table *table, int64_t *budget
     bool is_last = rows < *budget;
     *budget -= rows;
     table->resync_done += rows;
-    table->needs_mark = true;
-    return deliver(term, MARKS_AS_NEEDED, error) &&
-           advance(term, table, is_last ? NULL : pg_text(page, 0, LAST_KEY), error);
+    return advance(term, table, is_last ? NULL : pg_text(page, 0, LAST_KEY), error);
 }
 
 bool resync_step(struct term *term, bool *worked, struct error *error)

@@ -17,14 +17,14 @@ struct stream {
 
 enum sink_state {
     SINK_WHOLE,
-    SINK_PARTIAL,   /* a part of the next stage has missed a delivery, so the outbox must keep its changes */
+    SINK_PARTIAL,   /* a part of the next stage may have missed a delivery, so the outbox must keep its changes */
     SINK_RECOVERED, /* that part is back: attach again, and start over from the outbox */
 };
 
 struct sink {
     /* Fences any earlier relay. The streams stay the caller's, and in place until detach(). */
     bool (*attach)(struct sink *sink, struct stream *streams, size_t count, struct error *error);
-    /* Returns once the messages are held durably. After a failure only detach() may follow. */
+    /* A failure may concern an earlier batch. After it only detach() may follow. */
     bool (*deliver)(struct sink *sink, const struct batch *batch, struct error *error);
     enum sink_state (*state)(struct sink *sink);
     /* Safe at any time. */

@@ -23,6 +23,7 @@ struct table {
     int64_t resync_from; /* RESYNC_NONE, RESYNC_WANTED, or the first version of the one that runs */
     int64_t resync_done, resync_total;
     char *resync_cursor;
+    int64_t resync_saved_at;
 
     /* Set aside after a failed statement: its changes stay in the outbox while the other tables go on. */
     bool is_aside;
@@ -64,7 +65,7 @@ struct term {
 
     struct moment previous, present; /* of the last complete cycle, and of this one */
     int64_t round;
-    bool wants_cover, has_changes; /* since the last covering marks */
+    bool wants_cover;
     int64_t covered_at, acknowledged_at, resync_due;
     size_t resync_turn;
 };
@@ -95,7 +96,8 @@ bool publish_watched(struct term *term, struct table *table, size_t watch, struc
 /* deliver.c */
 
 enum marks {
-    MARKS_AS_NEEDED,
+    MARKS_IN_PASSING, /* for the tables in the batch */
+    MARKS_AS_NEEDED,  /* the same, with more to come at once */
     MARKS_FOR_ALL,
     MARKS_COVERING, /* for all, and with the cycle's snapshot wherever that is true */
 };
@@ -103,9 +105,9 @@ enum marks {
 /* Closes the batch with marks, gives it versions, and hands it to the sink. */
 bool deliver(struct term *term, enum marks marks, struct error *error) MUST_CHECK;
 
-/* cycle.c and resync.c: the two kinds of work. `worked` is set if there was any. */
+/* cycle.c and resync.c: the two kinds of work. Each tells whether there was any. */
 
-bool cycle_run(struct term *term, bool *worked, struct error *error) MUST_CHECK;
+bool cycle_run(struct term *term, int64_t *changes, struct error *error) MUST_CHECK;
 /* Makes the next cycle take all that is in the outbox. */
 void cycle_start_over(struct term *term);
 bool resync_step(struct term *term, bool *worked, struct error *error) MUST_CHECK;

@@ -21,18 +21,17 @@ static struct bytes take_line(struct bytes *input)
 
 static void check_record(const struct record *record)
 {
-    struct bytes text;
-
     if (record->kind == RECORD_ERROR || record->kind == RECORD_GARBLED)
         assert(member_text(record->body, "error") && member_text(record->body, "sqlstate"));
     if (record->kind == RECORD_GARBLED)
         return;
     assert(record->version > 0 && is_utf8(record->source));
-    if (record->kind == RECORD_ROW)
-        each_member (name, value, record->body)
-            assert(record_column(record, name, &text) && (text.data || json_is_null(value)));
-    each_member (name, value, record->identity)
-        assert(json_is_string(value) && record_column(record, name, &text));
+    assert(record->identity_count <= record->field_count);
+    for (const struct field *field = record->fields; field < record->fields + record->field_count; field++) {
+        assert(is_utf8(field->name.data) && record_field(record, field->name, 0));
+        assert(field->text.data ? strlen(field->text.data) == field->text.length && is_utf8(field->text.data)
+                                : field >= record->fields + record->identity_count);
+    }
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -57,12 +57,12 @@ END_TEST
 START_TEST(null_differs_from_absent)
 {
     struct record record = decoded(0);
-    struct bytes text;
 
-    ck_assert(record_column(&record, "id", &text) && bytes_equal(text, bytes_of("7")));
-    ck_assert(record_column(&record, "town", &text) && bytes_equal(text, bytes_of("Bergen")));
-    ck_assert(record_column(&record, "email", &text) && !text.data);
-    ck_assert(!record_column(&record, "note", &text));
+    ck_assert_uint_eq(record.identity_count, 1);
+    ck_assert_str_eq(record_field(&record, bytes_of("id"), 0)->text.data, "7");
+    ck_assert_str_eq(record_field(&record, bytes_of("town"), 0)->text.data, "Bergen");
+    ck_assert_ptr_null(record_field(&record, bytes_of("email"), 9)->text.data);
+    ck_assert_ptr_null(record_field(&record, bytes_of("note"), 0));
     record_finish(&record);
 }
 END_TEST

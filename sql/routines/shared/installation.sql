@@ -72,7 +72,9 @@ begin
     from pg_class where relnamespace = 'outdex'::regnamespace and relkind in ('r', 'v', 'S');
     for routine in select oid::regprocedure::text as signature, * from pg_proc
                    where pronamespace = 'outdex'::regnamespace and prorettype <> 'trigger'::regtype loop
-        execute format('alter function %s set search_path = pg_catalog, pg_temp', routine.signature);
+        if routine.proname <> 'changes' then
+            execute format('alter function %s set search_path = pg_catalog, pg_temp', routine.signature);
+        end if;
         perform outdex.revoke_others('function', routine.signature, routine.proacl, routine.proowner);
         if routine.proname in ('token', 'wait', 'store_for') then
             execute format('grant execute on function %s to public', routine.signature);

@@ -30,51 +30,51 @@ $$;
 -- "After the last id" would skip a transaction that commits late. The difference of two snapshots is exact: it is the
 -- transactions that were open then and are not now, and those that began since. Both are ranges of the primary key
 -- that hold no retired row, so a held snapshot does not slow this down.
+--
+-- It is inlined into its callers, and so is the one routine with no search path of its own.
 create or replace function outdex.changes(previous pg_snapshot, present pg_snapshot, after_xid xid8, after_seq bigint,
-                                          most int)
-returns table (xid xid8, seq bigint, noted_at timestamptz, hook int, key text, place tid) language plpgsql stable as $$
-declare
-    late xid8;
-    taken int;
+                                          late xid8[], most int)
+returns table (xid xid8, seq bigint, noted_at timestamptz, hook int, key text, place tid) language sql stable as $$
+    (select o.* from unnest(late) l (xid), lateral (
+         select *, ctid from outdex.outbox o
+         where o.xid = l.xid and o.seq > case when l.xid = after_xid then after_seq else 0 end order by o.seq limit most) o)
+    union all
+    (select *, ctid from outdex.outbox o
+     where (o.xid, o.seq) > (greatest(after_xid, pg_snapshot_xmax(previous)),
+                             case when after_xid < pg_snapshot_xmax(previous) then 0 else after_seq end)
+       and o.xid < pg_snapshot_xmax(present) and pg_visible_in_snapshot(o.xid, present)
+     order by o.xid, o.seq limit most)
+    limit most
+$$;
+
+-- The transactions that were open in `previous` and are not in `present`, in order.
+create or replace function outdex.late_commits(previous pg_snapshot, present pg_snapshot, after_xid xid8) returns xid8[]
+language plpgsql immutable as $$
 begin
-    for late in select open from pg_snapshot_xip(previous) open
-                where open >= after_xid and pg_visible_in_snapshot(open, present) order by 1 loop
-        return query select o.*, o.ctid from outdex.outbox o
-            where o.xid = late and o.seq > case when late = after_xid then after_seq else 0 end
-            order by o.seq limit most;
-        get diagnostics taken = row_count;
-        most := most - taken;
-        exit when most = 0;
-    end loop;
-    if after_xid < pg_snapshot_xmax(previous) then
-        after_xid := pg_snapshot_xmax(previous);
-        after_seq := 0;
-    end if;
-    return query select o.*, o.ctid from outdex.outbox o
-        where (o.xid, o.seq) > (after_xid, after_seq) and o.xid < pg_snapshot_xmax(present)
-          and pg_visible_in_snapshot(o.xid, present)
-        order by o.xid, o.seq limit most;
+    return array(select open from pg_snapshot_xip(previous) open
+                 where open >= after_xid and pg_visible_in_snapshot(open, present) order by 1);
 end $$;
 
--- One page of a cycle, which begins here if `present` is null. The first row describes the page, and each of the
--- others a hook. All but `keys` is text, since the relay takes the result in binary.
+-- One page of a cycle, which begins here if `present` is null. The first row describes the cycle, and each of the others
+-- a hook, with its last change. All but `keys` is text, since the relay takes the result in binary.
 create or replace function outdex.poll(previous pg_snapshot, present pg_snapshot, after_xid xid8, after_seq bigint, most int)
-returns table (hook text, keys text[], count text, moment text, everything text,
-               snapshot text, last_xid text, last_seq text, generation text) language plpgsql as $$
+returns table (hook text, keys text[], count text, moment text, everything text, last_xid text, last_seq text,
+               snapshot text, generation text) language plpgsql
+set enable_sort = off as $$  -- grouping by hash keeps the changes' order
+declare
+    late xid8[];
 begin
     present := coalesce(present, pg_current_snapshot());
+    late := outdex.late_commits(previous, present, after_xid);
     return query
-    with page as (select * from outdex.changes(previous, present, after_xid, after_seq, most) with ordinality)
-    select null, null::text[], coalesce(last.ordinality, 0)::text,
-           (extract(epoch from statement_timestamp()) * 1000000)::bigint::text, null,
-           present::text, last.xid::text, last.seq::text, i.generation::text
-    from outdex.installation i left join page last on last.ordinality = (select count(*) from page)
-    where i.part = 'source'
+    select null, null::text[], null, (extract(epoch from statement_timestamp()) * 1000000)::bigint::text, null, null, null,
+           present::text, i.generation::text
+    from outdex.installation i where i.part = 'source'
     union all
-    select page.hook::text, array_agg(distinct key collate "C") filter (where key is not null), count(*)::text,
-           (extract(epoch from case page.hook when 0 then max(noted_at) else min(noted_at) end) * 1000000)::bigint::text,
-           bool_or(key is null)::text, null, null, null, null
-    from page group by page.hook;
+    select c.hook::text, array_agg(key) filter (where key is not null), count(*)::text,
+           (extract(epoch from case c.hook when 0 then max(noted_at) else min(noted_at) end) * 1000000)::bigint::text,
+           (count(key) < count(*))::text, (array_agg(xid))[count(*)]::text, (array_agg(seq))[count(*)]::text, null, null
+    from outdex.changes(previous, present, after_xid, after_seq, late, most) c group by c.hook;
 end $$;
 
 -- Deletes one page of acknowledged changes, up to a cursor if one is given, but for those of the hook blocks `kept`.
@@ -82,16 +82,19 @@ end $$;
 create or replace function outdex.retire(epoch bigint, previous pg_snapshot, present pg_snapshot, after_xid xid8,
                                          after_seq bigint, upto_xid xid8, upto_seq bigint, kept int[], most int)
 returns table (last_xid xid8, last_seq bigint) language plpgsql as $$
+declare
+    late xid8[] := outdex.late_commits(previous, present, after_xid);
+    places tid[];
 begin
     perform outdex.check_lease(epoch);
-    return query
-    with page as (
-        select * from outdex.changes(previous, present, after_xid, after_seq, most) with ordinality
-        where upto_xid is null or (xid, seq) <= (upto_xid, upto_seq)
-    ), retired as (
-        delete from outdex.outbox where ctid = any (array(select place from page where hook - hook % 100 <> all (kept)))
-    )
-    select xid, seq from page where ordinality = (select count(*) from page);
+    select array_agg(place) filter (where hook - hook % 100 <> all (kept)),
+           (array_agg(xid))[count(*)], (array_agg(seq))[count(*)] into places, last_xid, last_seq
+    from outdex.changes(previous, present, after_xid, after_seq, late, most)
+    where upto_xid is null or (xid, seq) <= (upto_xid, upto_seq);
+    if last_xid is not null then
+        delete from outdex.outbox where ctid = any (places);
+        return next;
+    end if;
 end $$;
 
 -- Stops counting at `most`.

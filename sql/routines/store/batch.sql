@@ -29,61 +29,79 @@ create or replace function outdex.identity_match(definition jsonb) returns text 
     select string_agg(format('t.%I %s = b.i%s::%s', name, collated, place, type)
         || case when outdex.is_plain(to_regtype(type)) then ''
                 else format(' and pg_catalog.concat(t.%I) collate "C" = b.i%s', name, place) end, ' and ' order by place)
+        || ' and t._source collate "C" = b.source'
     from outdex.identity_parts(definition)
 $$;
+
+create or replace function outdex.identity_digest(definition jsonb) returns text language sql stable as $$
+    select format('pg_catalog.md5(array[%s]::text)::uuid', string_agg('b.i' || place, ', ' order by place))
+    from outdex.identity_parts(definition)
+$$;
+
+-- The records of a batch that are newer than what the copy has, with the texts of their first `width` inputs.
+create or replace function outdex.news_query(copy outdex.copies, width int) returns text language sql stable as $outer$
+    select format($$
+    select * from (select pg_catalog.unnest($1::text[]) as source, pg_catalog.unnest($2::int8[]) as version,
+                          pg_catalog.unnest($3::int8[]) as flags, %s) b
+    where flags & 2 = 0
+       or not exists (select from %s t where %s and t._version >= b.version offset 0)
+          and not exists (select from outdex.tombstones t
+                          where copy = %s and t.source = b.source and digest = %s and t.version >= b.version offset 0)$$,
+        string_agg(format('pg_catalog.unnest($%s::text[]) as i%s', place + 3, place), ', '), outdex.table_of(copy),
+        outdex.identity_match(copy.definition), copy.id, outdex.identity_digest(copy.definition))
+    from generate_series(1, width) place
+$outer$;
 
 -- One statement that applies a batch with at most one record for each row, and counts those that were news. Its
 -- parameters are arrays: sources, versions, flags, and the texts of each input. The flags are
 --   1  the row exists
 --   2  late: a newer record may have been applied already, so look for its entries or its tombstone
 --   4  no mark covers the record yet, so if it gives no entry, only a tombstone will remember its version
+--
+-- The arrays are read afresh by each part, which is cheaper than keeping their rows, and a part that no record of the
+-- batch needs is never run.
 create or replace function outdex.batch_statement(copy outdex.copies) returns text language sql stable as $outer$
     select format($$
-with "outdex batch" as materialized (
-    select * from rows from (pg_catalog.unnest($1::text[]), pg_catalog.unnest($2::int8[]), pg_catalog.unnest($3::int8[]),
-                             %3$s) with ordinality b (source, version, flags, %4$s, n)
-    where flags & 2 = 0
-       or not exists (select from %1$s t where %5$s and t._version >= b.version offset 0)
-          and not exists (select from outdex.tombstones t
-                          where copy = %2$s and t.source = b.source and digest = %6$s and t.version >= b.version offset 0)
-), "outdex outdated" as materialized (
-    select t.* from "outdex batch" b, lateral (select tableoid as leaf, ctid as place from %1$s t where %5$s offset 0) t
+with "outdex keys" as not materialized (%3$s),
+"outdex outdated" as (
+    select t.* from "outdex keys" b, lateral (select tableoid as leaf, ctid as place from %1$s t where %4$s offset 0) t
 ), "outdex removed" as (
-    delete from %1$s where ctid = any (array(select place from "outdex outdated")) %7$s returning 1
-), "outdex entries" as %11$s (
-    %8$s
+    delete from %1$s where ctid = any (array(select place from "outdex outdated")) %6$s returning 1
+), "outdex entries" as not materialized (
+    %7$s
 ), "outdex added" as (
-    insert into %1$s (%9$s, _source, _version) select %9$s, _source, _version from "outdex entries"
+    insert into %1$s (%8$s, _source, _version) select %8$s, _source, _version from "outdex entries"
 ), "outdex buried" as (
-    insert into outdex.tombstones select %2$s, source, %6$s, version from "outdex batch" b
-    where flags & 4 <> 0 and %10$s on conflict do nothing
+    insert into outdex.tombstones select %2$s, source, %5$s, version from "outdex keys" b
+    where flags & 4 <> 0 and %9$s on conflict do nothing
 ), "outdex cleared" as (
-    delete from outdex.parked where exists (select from outdex.parked where copy = %2$s) and ctid = any (array(
-        select t.ctid from "outdex batch" b, lateral (
-            select ctid from outdex.parked t where copy = %2$s and t.source = b.source and digest = %6$s offset 0) t))
+    delete from outdex.parked where ctid = any (array(
+        select t.ctid from "outdex keys" b, lateral (
+            select ctid from outdex.parked t where copy = %2$s and t.source = b.source and digest = %5$s offset 0) t
+        where exists (select from outdex.parked where copy = %2$s)))
 )
-select (select pg_catalog.count(*) from "outdex batch"), (select pg_catalog.count(*) from "outdex removed")$$,
-        outdex.table_of(copy), copy.id, inputs.arrays, inputs.names,
-        outdex.identity_match(definition) || ' and t._source collate "C" = b.source',
-        (select format('pg_catalog.md5(array[%s]::text)::uuid', string_agg('b.i' || place, ', ' order by place))
-         from outdex.identity_parts(definition)),
+select case when $3::int8[] && '{2, 3, 6, 7}' then (select pg_catalog.count(*) from "outdex keys")
+            else pg_catalog.cardinality($3::int8[]) end,
+       (select pg_catalog.count(*) from "outdex removed")$$,
+        outdex.table_of(copy), copy.id, outdex.news_query(copy, jsonb_array_length(definition->'identity')),
+        outdex.identity_match(definition), outdex.identity_digest(definition),
         -- Partitions share row addresses. "Is true" makes the test one hash lookup for each row.
         case when definition ? 'hash_partitions'
              then 'and ((tableoid, ctid::text) in (select leaf, place::text from "outdex outdated")) is true' end,
         outdex.entries_query(definition, format(
-            'select source as _source, version as _version, n as "outdex n", %s from "outdex batch" '
-            'where flags & 1 <> 0 offset 0', inputs.typed)),
+            'select source as _source, version as _version, %s from (%s) b where flags & 1 <> 0 %s',
+            (select string_agg(format('i%s::%s %s as %I', place, input->>'type', 'collate ' || (input->>'collation'),
+                                      input->>'name'), ', ')
+             from jsonb_array_elements(definition->'inputs') with ordinality i (input, place)),
+            outdex.news_query(copy, jsonb_array_length(definition->'inputs')),
+            -- The file's SQL must never see the nulls that stand in for a row that is gone.
+            case when is_sparse then 'offset 0' end)),
         (select string_agg(quote_ident(c->>'name'), ', ') from jsonb_array_elements(definition->'columns') c),
-        case when is_sparse then 'n not in (select "outdex n" from "outdex entries")' else 'flags & 1 = 0' end,
-        case when is_sparse then 'materialized' end)
+        case when is_sparse then '(source, version) not in (select _source, _version from "outdex entries")'
+             else $$flags & 1 = 0 and $3::int8[] && '{4, 6}'$$ end)
     from (select copy.definition) d (definition),
          lateral (select definition->>'where' is not null or jsonb_array_length(definition->'stores') > 1
-                         or jsonb_path_exists(definition, '$.compute[*] ? (@.is_set == true)')) s (is_sparse),
-         lateral (select string_agg(format('pg_catalog.unnest($%s::text[])', place + 3), ', ') as arrays,
-                         string_agg('i' || place, ', ') as names,
-                         string_agg(format('i%s::%s %s as %I', place, input->>'type', 'collate ' || (input->>'collation'),
-                                           input->>'name'), ', ') as typed
-                  from jsonb_array_elements(definition->'inputs') with ordinality i (input, place)) inputs
+                         or jsonb_path_exists(definition, '$.compute[*] ? (@.is_set == true)')) s (is_sparse)
 $outer$;
 
 -- {generation, copies}: all that an indexer needs, live copies first. That is the order in which a swap locks them.

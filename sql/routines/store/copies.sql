@@ -21,7 +21,8 @@ $$;
 
 create or replace function outdex.table_statements(copy outdex.copies) returns text[] language sql stable as $$
     select format('create table %s (%s, _source text not null, _version bigint not null)%s', target,
-                  (select string_agg(concat_ws(' ', quote_ident(c->>'name'), c->>'type', 'collate ' || (c->>'collation')), ', ')
+                  (select string_agg(concat_ws(' ', quote_ident(c->>'name'), c->>'type', 'collate ' || (c->>'collation'),
+                                               case when copy.definition->'identity' ? (c->>'name') then 'not null' end), ', ')
                    from jsonb_array_elements(copy.definition->'columns') c),
                   case when count is not null then format(' partition by hash (%I)', copy.definition->'key'->0->>'name') end)
         || array(select format('create table %s partition of %s for values with (modulus %s, remainder %s)', name, target,

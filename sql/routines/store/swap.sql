@@ -161,13 +161,13 @@ begin
     if fresh.readers is null then
         update outdex.copies set readers = outdex.open_snapshots() where id = fresh.id;
         return 'loaded; the swap waits for older transactions to end';
-    elsif fresh.readers && outdex.open_snapshots() or not outdex.has_caught_up(serving.id, fresh.id, 2000000) then
+    elsif fresh.readers && outdex.open_snapshots() or not outdex.has_caught_up(serving.id, fresh.id, 3000000) then
         return null;
     end if;
 
     -- This stops the live copy's worker, and no reader.
     execute format('lock table %s in exclusive mode', outdex.table_of(serving));
-    give_up := clock_timestamp() + interval '1 s';
+    give_up := clock_timestamp() + interval '2 s';
     while not outdex.has_caught_up(serving.id, fresh.id, 0) loop
         if clock_timestamp() > give_up then
             return null;
