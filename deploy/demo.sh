@@ -44,7 +44,7 @@ stop_one() {
 
 stop_demo() {
     stop_one outdex.pid TERM
-    stop_one kafka.pid TERM
+    stop_one kafka.pid KILL # its data goes anyway
     stop_one postgres/data/postmaster.pid INT
     rm -rf "$dir"
 }
@@ -52,6 +52,7 @@ stop_demo() {
 finish() {
     local status=$?
     ((status == 0)) || [[ ! -s $dir/outdex.log ]] || tail -n 20 "$dir/outdex.log" >&2
+    [[ -f $dir/kafka.pid ]] || stop_process "${broker_pid:-}" # it was still starting
     stop_demo
 }
 
@@ -114,10 +115,8 @@ start_servers() {
     start_postgres
     [[ -n $kafka ]] || return 0
     say "Starting Apache Kafka (the first time, Maven downloads it)"
-    local status=0
-    start_broker "$dir/kafka" || status=$?
-    echo "${broker_pid:-}" >"$dir/kafka.pid"
-    return "$status"
+    start_broker "$dir/kafka"
+    echo "$broker_pid" >"$dir/kafka.pid"
 }
 
 show_the_example() {
@@ -149,7 +148,8 @@ say_how_to_connect() {
 The index:    psql '$server dbname=lookups'
 A shard:      psql '$server dbname=us'
 Commands:     ${outdex@Q} get films_by_actor 'Cary Grant' -c $OUTDEX_CONFIG
-Status page:  http://$listen/${broker_address:+$'\n'Kafka:        $broker_address}
+Status page:  http://$listen/
+Kafka:        ${broker_address:-not used}
 Daemon's log: $dir/outdex.log
 To stop it:   $0 --stop $dir
 HOW
