@@ -31,7 +31,7 @@ WARNING
 }
 
 install_postgres
-debian_install check pgbouncer openssl python3-{pytest,pytest-xdist,psycopg2,confluent-kafka,yaml}
+debian_install check curl pgbouncer openssl python3-{pytest,pytest-xdist,psycopg2,confluent-kafka,yaml}
 debian_install prometheus libfaketime chromium chromium-driver python3-selenium
 build_outdex . "$build" "${meson_options[@]}"
 

@@ -1,0 +1,90 @@
+#!/usr/bin/python3
+"""Takes each safeguard out of a copy of the tree in turn, and checks that a test notices.
+
+Usage: tests/mutation/run.py [SAFEGUARD...]    Run tests/run.sh once first, to install what the tests need.
+"""
+
+import contextlib
+import dataclasses
+import os
+import pathlib
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+
+ROOT = pathlib.Path(__file__).resolve().parents[2]
+sys.path.insert(0, str(ROOT / "tests"))
+
+from support.kafka import Broker  # noqa: E402
+
+
+@dataclasses.dataclass(frozen=True)
+class Safeguard:
+    file: str
+    text: str
+    without: str
+    tests: str  # which should notice, as pytest's -k
+
+
+SAFEGUARDS = {
+    "version-check": Safeguard("sql/routines/store/batch.sql", "where flags & 2 = 0", "where true",
+                               "test_any_delivery"),
+    "repeat-check": Safeguard("indexer/admit.c", "high_water && record->version > high_water->version;",
+                              "high_water != NULL;", "after_its_tombstone_was_purged"),
+    "tombstones": Safeguard("sql/routines/store/batch.sql", "where flags & 4 <> 0 and", "where false and",
+                            "test_any_delivery"),
+    "worker-fencing": Safeguard("sql/routines/store/batch.sql", " and serial = given.serial;", ";",
+                                "test_a_batch_delayed or test_a_worker_frozen"),
+    "lease-check": Safeguard("sql/routines/source/relay.sql", "from outdex.lease where epoch = held) then",
+                             "from outdex.lease) then", "test_a_relay_frozen"),
+    "producer-fencing": Safeguard("outbox/kafka_sink.c", "kafka_transactional_id(self->kafka->prefix, self->source)",
+                                  'text_format("%" PRId64, clock_wall_us())', "test_a_batch_delayed"),
+    "snapshot-difference": Safeguard("sql/routines/source/outbox.sql", "where open >= after_xid and", "where false and",
+                                     "test_a_transaction_that_stays_open"),
+    "offsets-in-transaction": Safeguard("indexer/indexer.c", "if (!write_copies(indexer, false, error) &&",
+                                        "if (save_progress(indexer, true, error) && "
+                                        "!write_copies(indexer, false, error) &&", "test_an_outage_parks_nothing"),
+    "fingerprint": Safeguard("sql/routines/source/follow.sql", "where facts <> history",
+                             "where false and facts <> history", "test_a_truncate_in_the_middle or test_a_disabled_trigger"),
+}
+
+
+def first_failure(tree: pathlib.Path, safeguard: Safeguard, brokers: str) -> str | None:
+    path = tree / safeguard.file
+    original = path.read_text()
+    if original.count(safeguard.text) != 1:
+        sys.exit(f"{safeguard.file} no longer has `{safeguard.text}` exactly once: update this script")
+    path.write_text(original.replace(safeguard.text, safeguard.without))
+    try:
+        subprocess.run(["ninja", "-C", tree / "build", "outdex"], check=True, stdout=subprocess.DEVNULL)
+    finally:
+        path.write_text(original)
+    tests = subprocess.run(["/usr/bin/python3", "-m", "pytest", "-qx", "-k", safeguard.tests], cwd=ROOT, text=True,
+                           env=os.environ | {"OUTDEX": str(tree / "build/outdex"), "OUTDEX_TEST_BROKERS": brokers},
+                           stdout=subprocess.PIPE)
+    failure = re.search(r"^FAILED (\S+)", tests.stdout, re.MULTILINE)
+    return failure[1] if failure else None
+
+
+def main(names: list[str]) -> int:
+    if unknown := set(names) - set(SAFEGUARDS):
+        sys.exit(f"unknown: {', '.join(unknown)}. The safeguards are: {', '.join(SAFEGUARDS)}")
+    with contextlib.ExitStack() as stack:
+        tree = pathlib.Path(stack.enter_context(tempfile.TemporaryDirectory())) / "outdex"
+        brokers = os.environ.get("OUTDEX_TEST_BROKERS") or stack.enter_context(contextlib.closing(Broker())).address
+        shutil.copytree(ROOT, tree, ignore=lambda folder, entries: [
+            entry for entry in entries if folder == str(ROOT) and entry.startswith((".git", "build"))])
+        subprocess.run(["meson", "setup", "--buildtype=plain", tree / "build", tree], check=True,
+                       stdout=subprocess.DEVNULL)
+        unnoticed = 0
+        for name in names or SAFEGUARDS:
+            failure = first_failure(tree, SAFEGUARDS[name], brokers)
+            print(f"{name}: {'noticed by ' + failure if failure else 'NOT NOTICED'}", flush=True)
+            unnoticed += failure is None
+    return 1 if unnoticed else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))
