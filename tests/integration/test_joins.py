@@ -146,3 +146,18 @@ def test_self_joins_views_functions_and_composite_identities(direct):
                    "create or replace function shout(text) returns text language sql stable as 'select $1'"):
         source.run(change)
         assert_indexes(direct, queries)
+
+
+@pytest.mark.parametrize("factor, watch", [
+    ("(select max(factor) from rates)", "select id from prices"),
+    ("(select factor from rates r where r.region is not distinct from prices.region)",
+     "select id from prices where region is not distinct from changed.region")], ids=["of every row", "by a null"])
+def test_a_watch_that_has_no_value_to_go_by(direct, factor, watch):
+    source = direct.add_source("""
+        create table prices (id int primary key, region text); insert into prices values (1, null), (2, 'eu');
+        create table rates (region text, factor int); insert into rates values (null, 1)""")
+    direct.launch({"by_factor": {"table": "prices", "key": "factor"}},
+                  tables={"prices": {"derive": {"factor": factor}, "watch": {"rates": watch}}})
+    for change in ("update rates set factor = 2", "delete from rates", "insert into rates values (null, 3)"):
+        source.run(change)
+        assert_indexes(direct, {"by_factor": f"select {factor} as factor, id from prices"})

@@ -15,6 +15,7 @@ WITH_ENUM = """create type place as enum ('town 0', 'town 1', 'town 2', 'moved')
                create table t (id int primary key, town place, n int);""" + ROWS.replace(
                    "'town ' || i % 3", "('town ' || i % 3)::place")
 FILLED_TWIN = "create table twin (like t including all); insert into twin values (1000, 'twin', 1), (1001, null, 2);"
+SWAP_COLUMNS = "alter table t rename town to x; alter table t rename spare to town; alter table t rename x to spare;"
 EVERY_TRIGGER = """do $$ declare name text; begin
     for name in select tgname from pg_trigger where tgrelid = 't'::regclass loop execute format('{}', name); end loop;
     end $$;"""
@@ -29,8 +30,8 @@ HEALING = {
     "keys_rewritten": Case("alter table t alter id type int using id + 1"),
     "retyped_and_back": Case("alter table t alter n type text; update t set n = '7'; "
                              "alter table t alter n type int using n::int"),
-    "columns_swapped": Case("alter table t rename town to x; alter table t rename spare to town; "
-                            "alter table t rename x to spare"),
+    "columns_swapped": Case(SWAP_COLUMNS),
+    "columns_swapped_and_back": Case(SWAP_COLUMNS + "update t set spare = 'unseen';" + SWAP_COLUMNS),
     "column_replaced": Case("alter table t drop town; alter table t add town text default 'everywhere'"),
     "renamed_and_back": Case("alter table t rename town to x; update t set x = 'unseen'; "
                              "alter table t rename x to town"),
@@ -55,6 +56,9 @@ HEALING = {
     "enum_label_added": Case(["alter type place add value 'new'", "update t set town = 'new' where id = 9"], WITH_ENUM),
     "enum_replaced": Case("create type place2 as enum ('town 0', 'town 1', 'town 2', 'moved'); "
                           "alter table t alter town type place2 using town::text::place2; drop type place", WITH_ENUM),
+    "identity_type_renamed": Case("alter type place rename to locality",
+                                  WITH_ENUM + "alter table t alter town set default 'moved',"
+                                  "drop constraint t_pkey, add primary key (id, town)"),
     "partition_created": Case("create table top partition of t default; insert into t values (5000, 'top')",
                               PARTITIONED),
     "partition_attached": Case(FILLED_TWIN + "alter table t attach partition twin default", PARTITIONED),
@@ -104,6 +108,13 @@ BREAKING = {
         "alter table t enable row level security, force row level security; create policy p on t using (id < 9)",
         cause="security", cure="alter table t no force row level security"),
 }
+
+
+def assert_exact_or_invalid(site, queries, cause):
+    if site.command("wait", "--timeout", "60s", expect=None).returncode == 0:
+        assert_indexes(site, queries)
+    else:
+        assert_invalid(site, *queries, cause)
 
 
 @pytest.fixture(scope="module")
@@ -165,10 +176,11 @@ def test_a_renamed_column_stops_only_its_own_index_until_the_file_follows(site):
                           "by_name": "select last_name, id from customers"})
 
 
-@pytest.mark.parametrize("column, new_type, value", [
-    ("id", "bigint", "5000000000"), ("id", "text", "'not a number'"), ("town", "varchar(30)", "repeat('x', 30)"),
-    ("email", "jsonb using to_jsonb(email)", "'[1]'")])
-def test_a_retyped_column_is_never_silently_wrong_and_apply_follows_it(site, column, new_type, value):
+@pytest.mark.parametrize("mode, column, new_type, value", [
+    ("direct", "id", "text", "'not a number'"), ("direct", "town", "varchar(30)", "repeat('x', 30)"),
+    ("brokered", "id", "bigint", "5000000000"), ("brokered", "email", "jsonb using to_jsonb(email)", "'[1]'")])
+def test_a_retyped_column_is_never_silently_wrong_and_apply_follows_it(request, mode, column, new_type, value):
+    site = request.getfixturevalue(mode)
     source = site.add_source(customers(50) + "alter table customers alter town type varchar(8)")
     site.launch(BY_TOWN)
     with source.session() as application:
@@ -176,11 +188,7 @@ def test_a_retyped_column_is_never_silently_wrong_and_apply_follows_it(site, col
         source.run(f"alter table customers alter {column} type {new_type}")
         application.run(f"update customers set {column} = {value} where password = 'hash of 2';"
                         "delete from customers where password = 'hash of 3'")
-    if site.command("wait", "--timeout", "60s", expect=None).returncode == 0:
-        assert_indexes(site, BY_TOWN_QUERY)
-    else:
-        assert index_field(site, "by_town", "state") == "invalid"
-        assert column in index_field(site, "by_town", "problem")
+    assert_exact_or_invalid(site, BY_TOWN_QUERY, column)
 
     site.command("apply")
     assert_indexes(site, BY_TOWN_QUERY)
@@ -216,4 +224,60 @@ def test_a_migration_of_two_tables_is_never_a_deadlock_victim(direct):
             migration.run(f"begin; alter table {first} add extra float default random(); select pg_sleep(0.2); "
                           f"alter table {second} add extra int; commit")
             migration.run("alter table customers drop extra; alter table notes drop extra")
+    assert_indexes(direct, BY_TOWN_QUERY)
+
+
+def test_a_long_migration_of_one_table_holds_up_no_other(site):
+    source = site.add_source(customers() + PLAIN)
+    site.launch(BY_TOWN | {"other": {"table": "t", "key": "town"}}).stop()
+    source.run("update customers set town = 'before the lock'")
+    with source.session() as migration:
+        migration.run("begin; alter table customers add extra int")
+        site.start()
+        for step in range(2):
+            source.run(f"update t set town = '{step}'")
+            assert_indexes(site, {"other": "select town, id from t"})
+        site.command("wait", "by_town", "--timeout", "200ms", expect=1)
+        migration.run("commit")
+    assert_indexes(site, BY_TOWN_QUERY)
+
+
+def test_routine_migrations_cost_no_resync(direct):
+    source = direct.add_source(PARTITIONED)
+    direct.launch({"by_town": {"table": "t", "key": "town"}})
+    before = direct.store.run("select id, _version from by_town order by id")
+    for change in ("alter table t add extra int default 1, drop spare", "create index on t (town)", "vacuum analyze t",
+                   "grant select (town) on t to public", "comment on column t.town is 'where'",
+                   "alter table t alter town set not null, alter town set default '', alter town set statistics 9",
+                   "create table top partition of t default", "reindex table t"):
+        source.run(change)
+        direct.wait()
+        assert direct.store.run("select id, _version from by_town order by id") == before, change
+
+
+def test_apply_follows_a_new_primary_key(direct):
+    source = direct.add_source(customers(20))
+    direct.launch(BY_TOWN)
+    source.run("alter table customers drop constraint customers_pkey, add primary key (id, last_name);"
+               "insert into customers (id, last_name) values (1, 'twin')")
+    assert_invalid(direct, "by_town", "unique")
+    direct.command("apply")
+    assert_indexes(direct, {"by_town": "select town, email, id, last_name from customers"})
+
+
+def test_a_new_collation_that_changes_what_a_condition_means(direct):
+    source = direct.add_source(PLAIN + "update t set town = 'Zug' where id = 1")
+    direct.launch({"early": {"table": "t", "key": "town", "where": "town < 'm'"}})
+    source.run('alter table t alter town type text collate "en-x-icu"')
+    query = {"early": "select town, id from t where town < 'm'"}
+    assert_exact_or_invalid(direct, query, "town")
+    direct.command("apply")
+    assert_indexes(direct, query)
+
+
+def test_an_outbox_that_someone_truncated(direct):
+    source = direct.add_source(customers(20))
+    direct.launch(BY_TOWN).stop()
+    source.run("delete from customers where id < 9; truncate outdex.outbox")
+    direct.start()
     assert_indexes(direct, BY_TOWN_QUERY)

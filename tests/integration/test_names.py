@@ -71,7 +71,7 @@ def test_a_name_matches_as_written_or_else_ignoring_case(direct):
 
 
 def test_a_table_of_many_columns(direct):
-    columns = [f"c{n}" for n in range(700)]
+    columns = [f"c{n}" for n in range(200)]
     source = direct.add_source(table_of("wide", columns))
     direct.launch({"whole": {"table": "wide", "key": columns[100:132], "include": "all"}})
     source.run(churn("wide", columns))

@@ -8,6 +8,7 @@ from support.databases import new_role
 from support.indexes import assert_indexes, parked
 from support.postgres import ADMIN, OWNER
 from support.shop import BY_TOWN, BY_TOWN_QUERY, customers, noise
+from support.waiting import until
 
 OPEN_RELATIONS = """
     select relname from pg_class where relnamespace = 'outdex'::regnamespace and case relkind
@@ -117,4 +118,18 @@ def test_a_tables_owner_can_still_migrate_it_when_another_role_applied(direct, p
     source.run(PARTITIONED, role=team)
     direct.launch({"by_town": {"table": "t", "key": "town"}})
     source.run("create table top partition of t default; insert into t values (5000, 'top'); truncate low", role=team)
+    assert_indexes(direct, {"by_town": "select town, id from t"})
+
+
+def test_a_table_that_is_given_away_stays_writable(direct, postgres):
+    heir = new_role(postgres)
+    source = direct.add_source(PARTITIONED + f"grant create on schema public to {heir}")
+    direct.launch({"by_town": {"table": "t", "key": "town"}})
+    source.run(";".join(f"alter table {table} owner to {heir}" for table in ("t", "low", "high")), role=ADMIN)
+    source.run("update t set town = 'inherited'; truncate low", role=heir)
+    direct.command("wait", "--timeout", "1s", expect=1)
+
+    postgres.admin(f"grant {heir} to {OWNER}")
+    until(lambda: direct.command("wait", expect=None).returncode == 0)
+    source.run("create table top partition of t default; insert into t values (5000, 'top')", role=heir)
     assert_indexes(direct, {"by_town": "select town, id from t"})

@@ -197,3 +197,15 @@ def test_mistaken_requests_get_a_clear_error_and_change_nothing(direct):
         refusal = direct.command(*command, expect=None, timeout=60)
         assert refusal.returncode != 0 and "outdex run" in refusal.stderr
     assert catalog(direct.store) == before
+
+
+def test_an_index_table_that_someone_altered_holds_up_no_other_and_a_rebuild_mends_it(site):
+    source = site.add_source(customers(20))
+    site.launch(BY_TOWN | {"other": {"table": "customers", "key": "town"}})
+    site.store.run("alter table by_town drop email")
+    source.run("update customers set town = 'stuck'")
+    assert_indexes(site, {"other": "select town, id from customers"})
+    site.command("wait", "by_town", "--timeout", "200ms", expect=1)
+    assert site.dead_letters() == 0
+    site.command("rebuild", "by_town", timeout=60)
+    assert_indexes(site, BY_TOWN_QUERY)

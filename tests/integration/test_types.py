@@ -181,3 +181,19 @@ def test_types_that_users_and_extensions_define(direct):
     source.run("delete from t where id = 3; alter domain small add check (value <> 3) not valid", role=ADMIN)
     assert_indexes(direct, {"whole": "table t"})
     assert direct.dead_letters() == 0
+
+
+def test_expressions_mean_in_the_store_what_they_mean_on_the_source(direct):
+    source = direct.add_source("""
+        create type mood as enum ('sad', 'happy');
+        create domain word as text collate "en-x-icu";
+        create table t (id int primary key, feeling mood, padded char(5), name word, price numeric(5, 2),
+                        at timestamptz);
+        insert into t values (1, 'sad', 'a', 'Zoë', 1.5, '2020-01-01 23:00+00'), (2, 'happy', '', 'ann', 0, null)""")
+    computed = {"is_sad": "feeling = 'sad'", "listed": "feeling in ('happy')", "joined": "padded || '|'",
+                "is_early": "name < 'b'", "loud": "upper(name)", "third": "price / 3", "cut": "name::varchar(2)",
+                "day": "(at at time zone 'Asia/Tokyo')::date", "constant": "1.50", "nothing": "null::int"}
+    direct.launch({"worked_out": {"table": "t", "compute": computed, "key": list(computed)}})
+    source.run("insert into t select -id, feeling, padded, name, price, at from t")
+    columns = ", ".join(f"{sql} as {name}" for name, sql in computed.items())
+    assert_indexes(direct, {"worked_out": f"select {columns}, id from t"})
