@@ -58,4 +58,6 @@ json_t *judge_index(const char *name, const json_t *index, struct table_parts pa
 /* Takes over the text. */
 void advice_note(json_t *advice, char *text);
 
+/* Such as "90 seconds" or "3 days". The caller frees it. */
+char *span_of(double seconds);
 void print_advice(const json_t *advice);

@@ -188,13 +188,14 @@ json_t *judge_proposal(struct table_parts parts, const struct key_figures *figur
 
 static void judge_usage(json_t *advice, const struct key_figures *figures, struct usage usage)
 {
+    AUTO_FREE char *span = span_of(usage.seconds);
+
     json_object_set_new(advice, "lookups", usage.is_unknown ? json_null() : json_integer(usage.lookups));
     if (usage.is_unknown)
         advice_note(advice, text_copy("The key starts with the identity, so lookups cannot be told from outdex's own"));
     else if (usage.lookups == 0)
         warn(advice, "unused",
-             text_format("nothing has read the index in %.1f hours, while %.0f entries were written",
-                         usage.seconds / 3600, figures->inserted),
+             text_format("nothing has read the index in %s, while %.0f entries were written", span, figures->inserted),
              "Reads on a standby are not counted. If there are none, take the index out of the file and run `outdex "
              "apply --prune`");
 }
@@ -205,14 +206,15 @@ json_t *judge_index(const char *name, const json_t *index, struct table_parts pa
     const char *table = member_text(json_object_get(index, "definition"), "table");
     json_t *advice = judge_values(json_pack("{ss ss}", "index", name, "table", table), parts, figures);
     double seconds = fmax(usage.seconds, 1);
+    AUTO_FREE char *span = span_of(seconds);
 
     set_count(advice, "bytes", figures->bytes);
     set_ratio(advice, "writes_per_second", (figures->inserted + figures->deleted) / seconds);
     set_count(advice, "counted_seconds", seconds);
     if (changes_daily(figures->deleted, figures->deleted / seconds, figures->entries))
         warn(advice, "volatile",
-             text_format("%.0f entries were replaced or deleted in %.1f hours, in an index of %.0f", figures->deleted,
-                         seconds / 3600, figures->entries),
+             text_format("%.0f entries were replaced or deleted in %s, in an index of %.0f", figures->deleted, span,
+                         figures->entries),
              "A change to any published column replaces the row's entries. Include fewer columns, or choose a "
              "steadier key");
     judge_usage(advice, figures, usage);

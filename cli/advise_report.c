@@ -2,6 +2,19 @@
 #include "cli/table.h"
 #include "common/json.h"
 
+char *span_of(double seconds)
+{
+    static const struct {
+        const char *name;
+        double seconds;
+    } units[] = {{"days", 86400}, {"hours", 3600}, {"minutes", 60}, {"seconds", 1}};
+    size_t unit = 0;
+
+    while (unit + 1 < COUNT_OF(units) && seconds < 2 * units[unit].seconds)
+        unit++;
+    return text_format("%.0f %s", seconds / units[unit].seconds, units[unit].name);
+}
+
 static void print_size(const char *label, double bytes, const char *remark)
 {
     static const char *const units[] = {"bytes", "KiB", "MiB", "GiB", "TiB"};
@@ -15,6 +28,7 @@ static void print_size(const char *label, double bytes, const char *remark)
 static void print_figures(const json_t *advice)
 {
     bool exists = member_text(advice, "index") != NULL;
+    AUTO_FREE char *span = span_of((double)member_integer(advice, "counted_seconds"));
     AUTO_FREE char *commonest = json_text(json_object_get(advice, "commonest_key"));
 
     printf("  %-15s about %" PRId64 ", of which %" PRId64 " were sampled\n", "entries",
@@ -28,8 +42,7 @@ static void print_figures(const json_t *advice)
     printf("  %-15s %.1f entries inserted or deleted a second\n", "writes",
            json_real_value(json_object_get(advice, "writes_per_second")));
     if (json_is_integer(json_object_get(advice, "lookups")))
-        printf("  %-15s %" PRId64 " in %.1f hours\n", "lookups", member_integer(advice, "lookups"),
-               (double)member_integer(advice, "counted_seconds") / 3600);
+        printf("  %-15s %" PRId64 " in %s\n", "lookups", member_integer(advice, "lookups"), span);
 }
 
 void print_advice(const json_t *advice)

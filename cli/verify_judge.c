@@ -66,6 +66,11 @@ static bool has_drifted(const struct checked_row *row)
     return row->is_judged && row->drift != DRIFT_NONE;
 }
 
+static bool could_exist(const struct checked_row *row)
+{
+    return !row->state.is_impossible;
+}
+
 static bool has_wrong_entries(const struct verification *verification, const struct checked_row *row)
 {
     for (size_t at = 0; at < verification->store_count; at++)
@@ -123,18 +128,19 @@ static bool hold_rounds(struct verification *verification, struct verified_sourc
     return true;
 }
 
-static json_t *identify(const struct verification *verification, struct checked_rows rows, struct error *error)
+static json_t *identify(const struct verification *verification, const char *source, struct checked_rows rows,
+                        struct error *error)
 {
     const struct verified_store *store = verification->stores;
     AUTO_FREE char *keys = checked_keys(rows);
 
-    return gather_json(store->pg, error, member_text(store->statements, "identify"), keys);
+    return gather_json(store->pg, error, member_text(store->statements, "identify"), keys, source);
 }
 
 static bool take_sample(struct verification *verification, const char *source, struct checked_row *row,
                         struct error *error)
 {
-    AUTO_JSON json_t *identities = identify(verification, (struct checked_rows){row, 1}, error);
+    AUTO_JSON json_t *identities = identify(verification, source, (struct checked_rows){row, 1}, error);
 
     if (identities)
         json_array_append_new(verification->findings.samples,
@@ -163,12 +169,14 @@ static bool count_verdicts(struct verification *verification, const char *source
     return true;
 }
 
-/* No record would ever replace the entries of an unknown source, or those with a version from the future. */
+/* Deletes the entries that no record would ever replace: those above a version, and those of an unknown source. */
 static bool erase_unreachable(const struct verification *verification, const char *source, struct checked_rows rows,
                               int64_t last_version, struct error *error)
 {
-    AUTO_FREE char *keys = checked_keys(rows);
+    if (rows.count == 0)
+        return true;
 
+    AUTO_FREE char *keys = checked_keys(rows);
     for (const struct verified_store *store = verification->stores;
          store < verification->stores + verification->store_count; store++) {
         AUTO_JSON json_t *done = gather_rows(store->pg, error, member_text(store->statements, "erase"), keys, source,
@@ -183,7 +191,10 @@ static bool erase_unreachable(const struct verification *verification, const cha
 static bool republish(const struct verification *verification, const struct verified_source *source,
                       struct checked_rows rows, struct error *error)
 {
-    AUTO_JSON json_t *identities = identify(verification, rows, error);
+    if (rows.count == 0)
+        return true;
+
+    AUTO_JSON json_t *identities = identify(verification, source->name, rows, error);
     AUTO_FREE char *list = identities ? json_text(identities) : NULL;
     AUTO_JSON json_t *done = list ? gather_json(source->pg, error, "select outdex.republish($1, $2)",
                                                 member_text(verification->definition, "table"), list)
@@ -195,17 +206,17 @@ static bool republish(const struct verification *verification, const struct veri
 static bool repair(struct verification *verification, struct verified_source *source, struct checked_rows rows,
                    struct error *error)
 {
+    struct checked_rows possible = those(rows, could_exist);
+    /* Publishing these would only make dead letters of them. */
+    struct checked_rows impossible = {rows.items + possible.count, rows.count - possible.count};
     int64_t last_version = 0;
-    bool any_from_the_future = false;
 
-    if (!look_at_version(source, &last_version, error))
-        return false;
-    for (size_t i = 0; i < rows.count; i++) {
-        any_from_the_future |= rows.items[i].version > last_version;
+    for (size_t i = 0; i < rows.count; i++)
         rows.items[i].rounds_unchanged = rows.items[i].times_changed = 0;
-    }
-    if ((any_from_the_future && !erase_unreachable(verification, source->name, rows, last_version, error)) ||
-        !republish(verification, source, rows, error) || !hold_rounds(verification, source, rows, error))
+    if (!look_at_version(source, &last_version, error) ||
+        !erase_unreachable(verification, source->name, possible, last_version, error) ||
+        !erase_unreachable(verification, source->name, impossible, INT64_MIN, error) ||
+        !republish(verification, source, possible, error) || !hold_rounds(verification, source, rows, error))
         return false;
     verification->findings.repaired += (int64_t)(rows.count - those(rows, has_drifted).count);
     return true;

@@ -87,7 +87,8 @@ static size_t read_rows(struct verification *verification, struct verified_sourc
     each_item (line, result) {
         bool is_too_large = text_equal(cell_text(line, 0), "");
 
-        rows.items[line_at].state = (struct row_state){cell_integer(line, 1), cell_integer(line, 2), is_too_large};
+        rows.items[line_at].state = (struct row_state){
+            .hash = cell_integer(line, 1), .writer = cell_integer(line, 2), .is_faulty = is_too_large};
         json_array_append(inputs, is_too_large ? json_null() : json_array_get(line, 0));
     }
     return work_out_entries(verification, rows, inputs, error) ? rows.count : 0;
@@ -101,8 +102,8 @@ static size_t blame_row(struct verification *verification, struct verified_sourc
 
     if (!absent && !is_row_fault(error))
         return error_wrap(error, "source %s", source->name);
-    /* A key that is not even of the identity's type names no row. */
-    row.items->state = (struct row_state){.is_faulty = absent && json_array_size(absent) == 0};
+    row.items->state =
+        (struct row_state){.is_faulty = absent && json_array_size(absent) == 0, .is_impossible = !absent};
     memset(row.items->expected, 0, verification->store_count * sizeof(struct footprint));
     return 1;
 }

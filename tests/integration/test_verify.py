@@ -100,6 +100,16 @@ def test_dead_letters_count_as_missing_and_cannot_be_repaired(direct):
     assert drift(direct.json_lines("verify")[0]) == (0, 0, 0)
 
 
+def test_an_entry_whose_identity_no_row_could_have(direct):
+    direct.add_source("create type suit as enum ('hearts', 'spades'); create table t (suit suit primary key, n int);"
+                      "insert into t values ('hearts', 1), ('spades', 2)")
+    direct.launch({"by_n": {"table": "t", "key": "n"}})
+    direct.store.run("update by_n set suit = 'stars' where n = 1")
+    assert drift(direct.json_lines("verify", "--repair")[0]) == (1, 1, 0)
+    assert_indexes(direct, {"by_n": "select n, suit from t"})
+    assert direct.dead_letters() == 0
+
+
 def test_a_change_that_capture_missed_in_a_joined_table(direct):
     source = direct.add_source("""
         create table film (id int primary key); insert into film select generate_series(1, 20);

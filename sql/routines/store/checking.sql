@@ -25,7 +25,7 @@ create or replace function outdex.holdings_query(copy outdex.copies, is_first bo
 language sql stable as $$
     select format(
         'select distinct on (%1$s, %2$s) %2$s, t._source, t._source in (%3$s), pg_catalog.to_json(array[%4$s]) '
-        'from (select %5$s from %6$s t where %7$s and pg_catalog.num_nulls(%5$s) = 0 order by %1$s '
+        'from (select %5$s from %6$s t where %7$s order by %1$s '
         'fetch first ($2::int) rows with ties) t order by %1$s, %2$s',
         ordering, outdex.entry_key(copy.definition),
         format('select source from outdex.feeds where copy = (select (outdex.live_copy(%L)).id)', copy.index),
@@ -45,7 +45,7 @@ $$;
 --   found     $1 is a list of keys, and $2 their source. Each one's place, footprint, newest version, and whether it is
 --             a dead letter
 --   erase     deletes those keys' entries that are above version $3, or from a source that does not feed the index
---   identify  a list of keys as a list of {column: text}
+--   identify  those keys as a list of {column: text}
 --   holdings_first, holdings_next
 -- None names a copy by its id, so they outlast a rebuild.
 create or replace function outdex.checking_statements(index_name text) returns json language plpgsql stable as $$
@@ -53,7 +53,6 @@ declare
     copy outdex.copies := outdex.live_copy(index_name);
     definition jsonb := copy.definition;
     copy_id text := format('(select (outdex.live_copy(%L)).id)', copy.index);
-    is_match text := outdex.identity_match(definition) || ' and t._source collate "C" = $2::text';
     footprint text;
     keys text;
     parts text;
@@ -61,7 +60,8 @@ begin
     select format('pg_catalog.count(*) as entries, pg_catalog.bit_xor(pg_catalog.hashtextextended(row(%s)::text, 0))',
                   string_agg(format('t.%I', name), ', '))
     into footprint from jsonb_to_recordset(definition->'columns') c (name text);
-    select format('(select n, %s from pg_catalog.json_array_elements_text($1::json) with ordinality l (key, n) offset 0) b',
+    select format('(select n, $2::text as source, %s from pg_catalog.json_array_elements_text($1::json) '
+                  'with ordinality l (key, n) offset 0) b',
                   case when count(*) = 1 then 'key as i1'
                        else string_agg(format('(key::text[])[%1$s] as i%1$s', place), ', ') end),
            format('array[%s]', string_agg('b.i' || place, ', ' order by place))
@@ -72,13 +72,14 @@ begin
         'expected', format('select t."outdex n", %s from (%s) t group by 1', footprint, outdex.entries_of_list(definition)),
         'found', format(
             'select b.n, f.*, case when f.entries = 0 then exists (select from outdex.parked where copy = %s '
-            'and source = $2::text and digest = pg_catalog.md5(%s::text)::uuid offset 0) end '
+            'and source = b.source and digest = %s offset 0) end '
             'from %s, lateral (select %s, pg_catalog.max(t._version) from %s t where %s) f',
-            copy_id, parts, keys, footprint, outdex.table_of(copy), is_match),
+            copy_id, outdex.identity_digest(definition), keys, footprint, outdex.table_of(copy),
+            outdex.identity_match(definition)),
         'erase', format(
             'delete from %s t using %s where %s and (t._version > $3::int8 '
-            'or $2::text not in (select source from outdex.feeds where copy = %s))',
-            outdex.table_of(copy), keys, is_match, copy_id),
+            'or b.source not in (select source from outdex.feeds where copy = %s))',
+            outdex.table_of(copy), keys, outdex.identity_match(definition), copy_id),
         'identify', format('select pg_catalog.json_agg(pg_catalog.json_object(%L::text[], %s) order by n) from %s',
                            outdex.texts(definition->'identity'), parts, keys),
         'holdings_first', outdex.holdings_query(copy, true),

@@ -110,6 +110,7 @@ create or replace function outdex.lookup_stores(definition jsonb, request jsonb)
 declare
     first record;
     spelling text;
+    home text;
 begin
     select * into first from outdex.entry_columns(definition) where name = definition->'key'->0->>'name';
     if request->'values' = '[]'
@@ -118,7 +119,10 @@ begin
         return definition->'stores';
     end if;
     execute format('select %L::%s::text', request->'values'->>0, outdex.cast_type(first.type)) into spelling;
-    return jsonb_build_array(outdex.store_for(definition->>'name', spelling));
+    home := outdex.store_for(definition->>'name', spelling);
+    -- After a swap, that is its place among other stores.
+    return case when (outdex.live_copy(definition->>'name')).definition = definition then jsonb_build_array(home)
+                else definition->'stores' end;
 end $$;
 
 -- SQL for what tells the entry `t` from its row's other entries, and decides whether a lookup finds it.
@@ -158,7 +162,7 @@ begin
             ordering),
         'merge', format('select n - 1 from pg_catalog.jsonb_array_elements($1) with ordinality l (p, n) order by %s', merging),
         'confirm', format(
-            'select distinct on (1) t."outdex n" - 1, %s from (%s) t where %s = $2::jsonb->>(t."outdex n"::int - 1) '
-            'order by 1',
+            'select distinct on (1) t."outdex n" - 1, %s from (%s offset 0) t '
+            'where %s = $2::jsonb->>(t."outdex n"::int - 1) order by 1',
             texts, outdex.entries_of_list(definition - 'stores'), outdex.entry_claim(definition)));
 end $$;
