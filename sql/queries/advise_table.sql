@@ -14,7 +14,8 @@ with written (schema, name) as (
     where coalesce(lower(nspname::text collate "default") = lower(w.schema), nspname = any (current_schemas(false)))
     order by relname = w.name desc, nspname = w.schema desc, array_position(current_schemas(false), nspname) limit 1
 ), leaf as (
-    with recursive family (id) as (select oid from target union all select inhrelid from family join pg_inherits on inhparent = id)
+    with recursive family (id) as (
+        select oid from target union all select inhrelid from family join pg_inherits on inhparent = id)
     select id from family join pg_class c on c.oid = id where relkind = 'r'
 ), attribute as (
     select attname::text as name, attnum, format_type(atttypid, atttypmod) as type, typcategory = 'A' as is_array
@@ -66,7 +67,8 @@ select json_build_object(
     'inserted', (select sum(pg_stat_get_tuples_inserted(id)) from leaf),
     'deleted', (select sum(pg_stat_get_tuples_deleted(id)) from leaf),
     -- A heap-only update changes no column of any index.
-    'updated', (select sum(pg_stat_get_tuples_updated(id) - case when is_indexed then pg_stat_get_tuples_hot_updated(id) else 0 end)
+    'updated', (select sum(pg_stat_get_tuples_updated(id)
+                           - case when is_indexed then pg_stat_get_tuples_hot_updated(id) else 0 end)
                 from leaf, (select bool_and(exists (
                     select from pg_index join pg_class c on c.oid = indexrelid join pg_am am on am.oid = relam
                     where indrelid = target.oid and amname <> 'brin' and attnum = any (indkey))) from key) i (is_indexed)),
