@@ -164,7 +164,8 @@ static bool read_map_member(const struct setting *setting, const struct member *
     /* With no colon after it, the name may be the half of a password that follows a comma. */
     bool hidden = setting->secret && *member->key->rest != L':';
     if (!setting->each->fields && node_is_null(member->value))
-        return mistake(error, line, COMMA_REMEDY, "`%s` has no value", hidden ? "(not shown)" : mistake_safe_name(name));
+        return mistake(error, line, COMMA_REMEDY, "`%s` has no value",
+                       hidden ? "(not shown)" : mistake_safe_name(name));
     if (setting->check_name && !setting->check_name(name, line, error))
         return false;
     if (!setting_read(setting->each, member->value, &value, error))
