@@ -34,7 +34,7 @@ static bool take_tokens(struct waiting *waiting, const json_t *indexes, struct e
             if (json_object_get(waiting->tokens, json_string_value(source)))
                 continue;
             struct pg *pg = fleet_source(waiting->fleet, json_string_value(source), error);
-            json_t *token = pg ? pg_json(pg, error, "select to_json(outdex.token())") : NULL;
+            json_t *token = pg ? pg_json(pg, error, "select pg_catalog.to_json(outdex.token())") : NULL;
             if (!token)
                 return false;
             json_object_set_new(waiting->tokens, json_string_value(source), token);
@@ -84,11 +84,13 @@ static bool is_present(struct pg *pg, const char *question, bool *present, struc
 /* Fails once a relay or a worker has been missing for a while. */
 static bool call_roll(struct waiting *waiting, struct error *error)
 {
+    /* Behind a pooler only the lease shows a relay. */
     static const char relay_question[] =
-        "select to_json(renewed_at > now() - interval '8 s' and (pid is null or exists "
-        "(select from pg_stat_get_activity(pid)))) from outdex.lease";
+        "select pg_catalog.to_json(pid is null and renewed_at > now() - interval '8 s' or exists (select from "
+        "pg_stat_activity "
+        "where datname = current_database() and application_name = 'outdex keeper')) from outdex.lease";
     static const char worker_question[] =
-        "select to_json(exists (select from pg_stat_activity where datname = current_database() "
+        "select pg_catalog.to_json(exists (select from pg_stat_activity where datname = current_database() "
         "and application_name in ('outdex worker', 'outdex steward')))";
     const char *role = "relay for source", *absent = NULL;
     bool present = false;

@@ -1,13 +1,21 @@
 #include "cli/direct_sink.h"
 
+#include "common/clock.h"
 #include "common/log.h"
 #include "common/task.h"
 #include "indexer/indexer.h"
+
+enum {
+    SHORTEST_REST_MS = 100,
+    LONGEST_REST_MS = 60000,
+    SETTLED_MS = 2000
+};
 
 struct outlet {
     struct steward *steward;
     struct indexer *indexer; /* NULL once the store has missed a delivery */
     struct retry retry;
+    int64_t failing_since, due;
     char *subject;
 };
 
@@ -35,16 +43,28 @@ static size_t open_outlets(const struct direct_sink *self)
     return count;
 }
 
+/* Each attempt makes the others take the whole outbox again, so what keeps failing is tried less and less often. */
+static void put_off(struct outlet *outlet, int64_t longest_ms)
+{
+    if (!outlet->failing_since)
+        outlet->failing_since = clock_ms();
+    outlet->due = clock_ms() + least(SHORTEST_REST_MS + (clock_ms() - outlet->failing_since) / 2, longest_ms);
+}
+
 /* One store's failure holds up no other. With one store it is the relay's own, to report and retry. */
 static void leave_behind(const struct direct_sink *self, struct outlet *outlet, struct error *error)
 {
-    if (outlet->indexer && !error->transient)
-        indexer_note_trouble(outlet->indexer, NULL, error);
     indexer_close(outlet->indexer);
     outlet->indexer = NULL;
+    put_off(outlet, steward_sees_store(outlet->steward) ? LONGEST_REST_MS : SHORTEST_REST_MS);
     if (self->outlet_count > 1)
         retry_failed(&outlet->retry, outlet->subject, error);
     error_record_attempt(error, "store %s", steward_store(outlet->steward)->name);
+}
+
+static bool is_whole(const struct outlet *outlet)
+{
+    return outlet->indexer && indexer_count(outlet->indexer, true) == 0;
 }
 
 static bool attach(struct sink *sink, struct stream *streams, size_t count, struct error *error)
@@ -73,19 +93,30 @@ static bool attach(struct sink *sink, struct stream *streams, size_t count, stru
     return open_outlets(self) > 0;
 }
 
+/* An index that fails is left behind in the same way, while the store's others go on. */
+static bool apply_in_store(struct direct_sink *self, struct outlet *outlet)
+{
+    if (indexer_is_outdated(outlet->indexer) && !indexer_reload(outlet->indexer, &self->failure))
+        return false;
+    while (!indexer_apply(outlet->indexer, self->arrivals, self->arrival_count, &self->failure)) {
+        if (!indexer_recover(outlet->indexer, &self->failure) || indexer_count(outlet->indexer, false) == 0)
+            return false;
+        put_off(outlet, LONGEST_REST_MS);
+    }
+    if (is_whole(outlet) && clock_ms() - outlet->due > SETTLED_MS) {
+        retry_succeeded(&outlet->retry, outlet->subject);
+        outlet->failing_since = 0;
+    }
+    return true;
+}
+
 static void apply(void *argument)
 {
     struct direct_sink *self = argument;
 
-    for (struct outlet *outlet = self->outlets; outlet < self->outlets + self->outlet_count; outlet++) {
-        if (!outlet->indexer)
-            continue;
-        if ((!indexer_is_outdated(outlet->indexer) || indexer_reload(outlet->indexer, &self->failure)) &&
-            indexer_apply(outlet->indexer, self->arrivals, self->arrival_count, &self->failure))
-            retry_succeeded(&outlet->retry, outlet->subject);
-        else
+    for (struct outlet *outlet = self->outlets; outlet < self->outlets + self->outlet_count; outlet++)
+        if (outlet->indexer && !apply_in_store(self, outlet))
             leave_behind(self, outlet, &self->failure);
-    }
     for (size_t i = 0; i < self->arrival_count; i++)
         record_finish(&self->arrivals[i].record);
     free(self->arrivals);
@@ -131,13 +162,18 @@ static bool deliver(struct sink *sink, const struct batch *batch, struct error *
 static enum sink_state state(struct sink *sink)
 {
     const struct direct_sink *self = (struct direct_sink *)sink;
+    enum sink_state found = SINK_WHOLE;
 
     if (self->applier)
         return SINK_PARTIAL;
-    for (const struct outlet *outlet = self->outlets; outlet < self->outlets + self->outlet_count; outlet++)
-        if (!outlet->indexer && retry_is_due(&outlet->retry) && steward_sees_store(outlet->steward))
+    for (const struct outlet *outlet = self->outlets; outlet < self->outlets + self->outlet_count; outlet++) {
+        if (is_whole(outlet))
+            continue;
+        if (clock_ms() >= outlet->due && steward_sees_store(outlet->steward))
             return SINK_RECOVERED;
-    return open_outlets(self) == self->outlet_count ? SINK_WHOLE : SINK_PARTIAL;
+        found = SINK_PARTIAL;
+    }
+    return found;
 }
 
 static void detach(struct sink *sink)

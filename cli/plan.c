@@ -167,12 +167,15 @@ static bool ask_store(struct pg *pg, void *context, struct error *error)
 {
     struct visit *visit = context;
 
-    (void)pg;
     if (!read_existing(visit, embedded_text("sql/queries/applied_indexes.sql"), error))
         return false;
     each_item (setting, visit->plan->config->indexes)
         if (list_has(json_object_get(setting, "stores"), visit->site->endpoint->name) &&
             !plan_index_in_store(visit, setting, error))
+            return false;
+    each_member (name, index, visit->plan->prune ? visit->site->existing : NULL)
+        if (!json_object_get(visit->site->wanted, name) &&
+            !pg_run(pg, error, "select outdex.check_droppable($1)", name))
             return false;
     return true;
 }

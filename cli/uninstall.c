@@ -31,8 +31,10 @@ static bool visit(enum role role, const struct endpoint *endpoint, struct remova
     AUTO_PG struct pg *pg = schema_connect(role, endpoint, "uninstall", error);
     AUTO_JSON json_t *installed = pg ? schema_inspect(pg, role, endpoint, error) : NULL;
 
-    if (!installed || !removal)
-        return installed != NULL;
+    if (!installed)
+        return false;
+    if (!removal)
+        return json_is_null(installed) || pg_run(pg, error, "select outdex.check_removable($1)", role_name(role));
     removal->role = role;
     if (!json_is_null(installed) && !patiently(pg, true, remove_role, removal, error))
         return error_wrap(error, "%s %s", role_name(role), endpoint->name);

@@ -108,6 +108,12 @@ static inline bool pg_gave_way(const struct error *error)
     return error_is(error, "55P03") || error_is(error, "40P01");
 }
 
+/* Some types, such as ltree and tsquery, report a bad value as they would a bad statement. */
+static inline bool pg_may_be_bad_input(const struct error *error)
+{
+    return error_is(error, "42601") || error_is(error, "XX000");
+}
+
 static inline void pg_close_at_exit(struct pg **pg)
 {
     pg_close(*pg);

@@ -45,18 +45,37 @@ void pg_array_add_bigint(struct buffer *array, int64_t value)
     pg_array_add(array, (struct bytes){(const char *)&encoded, sizeof encoded});
 }
 
+/* Reads the text at `*at`, and moves on. */
+static struct bytes next_text(struct bytes texts, size_t *at)
+{
+    uint32_t length = 0;
+
+    memcpy(&length, texts.data + *at, sizeof length);
+    *at += sizeof length + be32toh(length);
+    return (struct bytes){texts.data + *at - be32toh(length), be32toh(length)};
+}
+
 void pg_array_distinct(struct buffer *array, struct bytes texts)
 {
     struct key_table seen = key_table_for(pg_array_count(texts));
-    uint32_t length = 0;
 
     pg_array_start(array, PG_ELEMENT_TEXT);
-    for (size_t at = HEADER_BYTES; at < texts.length; at += sizeof length + be32toh(length)) {
-        memcpy(&length, texts.data + at, sizeof length);
+    for (size_t at = HEADER_BYTES; at < texts.length;) {
+        struct bytes text = next_text(texts, &at);
 
-        struct bytes text = {texts.data + at + sizeof length, be32toh(length)};
         if (!(*key_table_number(&seen, text))++)
             pg_array_add(array, text);
     }
     key_table_finish(&seen);
+}
+
+void pg_array_slice(struct buffer *array, struct bytes texts, size_t first, size_t count)
+{
+    pg_array_start(array, PG_ELEMENT_TEXT);
+    for (size_t at = HEADER_BYTES, place = 0; at < texts.length && place < first + count; place++) {
+        struct bytes text = next_text(texts, &at);
+
+        if (place >= first)
+            pg_array_add(array, text);
+    }
 }

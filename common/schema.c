@@ -43,10 +43,28 @@ static bool check_installation(const json_t *row, enum role role, const struct e
     return true;
 }
 
+static bool check_no_leftover(struct pg *pg, enum role role, const struct endpoint *endpoint, struct error *error)
+{
+    AUTO_JSON json_t *has_tables = pg_json(pg, error, "select to_json(to_regclass($1) is not null)",
+                                           role == ROLE_SOURCE ? "outdex.outbox" : "outdex.copies");
+
+    if (!json_is_true(has_tables))
+        return has_tables != NULL;
+    /* Unless another `apply` has just committed. */
+    AUTO_JSON json_t *row = read_installation(pg, role_name(role), error);
+    if (!json_is_null(row))
+        return row != NULL;
+    error_record(error, ERROR_USAGE, "%s %s has outdex's tables but not their rows, as a schema-only dump leaves them",
+                 role_name(role), endpoint->name);
+    return error_remedy(error, "Run `drop schema outdex cascade` in it, which also drops the copied triggers");
+}
+
 json_t *schema_inspect(struct pg *pg, enum role role, const struct endpoint *endpoint, struct error *error)
 {
     AUTO_JSON json_t *row = read_installation(pg, role_name(role), error);
 
+    if (json_is_null(row) && !check_no_leftover(pg, role, endpoint, error))
+        return NULL;
     return row && check_installation(row, role, endpoint, error) ? json_incref(row) : NULL;
 }
 

@@ -8,8 +8,8 @@
 #include "indexer/steward.h"
 
 enum {
-    IDLE_MS = 50,
-    FIRST_MESSAGE_MS = 100,
+    IDLE_MS = 100,
+    FIRST_MESSAGE_MS = 200,
     ABSENCE_MS = 2000, /* after a pause this long, the topics' settings may no longer be what we know */
 };
 
@@ -25,7 +25,8 @@ struct consumer {
     json_t *topics;
     struct member member;
     struct intake intake, next;
-    bool is_applied;
+    int64_t applied_at;
+    bool is_applied, was_absent;
     struct error apply_failure;
 };
 
@@ -42,6 +43,8 @@ static bool follow_indexes(struct consumer *consumer, struct error *error)
         member_leave(&consumer->member);
         return true;
     }
+    if (!consumer->member.client)
+        consumer->applied_at = 0;
     if (!consumer->member.client &&
         !member_join(&consumer->member, consumer->kafka, consumer->group, consumer->scope, error))
         return false;
@@ -110,10 +113,11 @@ static bool apply_intake(struct consumer *consumer, struct error *error)
 /* Applies batches for as long as they come back to back. */
 static bool consume_batches(struct consumer *consumer, struct error *error)
 {
-    int64_t began = clock_ms();
-
     intake_gather(&consumer->intake, &consumer->member, FIRST_MESSAGE_MS);
-    if (clock_ms() - began > ABSENCE_MS) {
+    /* Never twice running, or a worker that is merely slow would get nowhere. */
+    consumer->was_absent =
+        !consumer->was_absent && consumer->applied_at && clock_ms() - consumer->applied_at > ABSENCE_MS;
+    if (consumer->was_absent) {
         consumer->member.describe_due = 0;
         consumer->member.needs_seek = true;
     }
@@ -133,6 +137,7 @@ static bool consume_batches(struct consumer *consumer, struct error *error)
         if (consumer->intake.count) /* more has come meanwhile */
             intake_gather(&consumer->intake, &consumer->member, 0);
     } while (consumer->intake.count || consumer->intake.has_failed);
+    consumer->applied_at = clock_ms();
     return true;
 }
 

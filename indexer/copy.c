@@ -38,6 +38,7 @@ void copy_init(struct copy *copy, json_t *state, const char *store)
                           .inputs = allocate(json_array_size(inputs), sizeof *copy->inputs),
                           .identity_count = json_array_size(json_object_get(definition, "identity")),
                           .is_built = member_flag(state, "built"),
+                          .is_troubled = member_flag(state, "troubled"),
                           .subject = text_format("index %s in store %s", member_text(state, "index"), store),
                           .lane_count = topic ? partitions : json_array_size(rows)};
     each_item (input, inputs)

@@ -72,7 +72,7 @@ struct copy {
     struct lane *lanes;
     size_t lane_count;
 
-    bool is_resting;
+    bool is_resting, is_troubled;
     struct retry retry;
     int64_t parking_logged_at;
 

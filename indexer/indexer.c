@@ -159,7 +159,8 @@ static void report(struct indexer *indexer, struct copy *copy)
                     tally->parked_sqlstate);
         copy->parking_logged_at = clock_ms();
     }
-    if (copy->retry.failures && copy->change_count) {
+    if ((copy->retry.failures || copy->is_troubled) && copy->change_count) {
+        copy->is_troubled = false;
         retry_succeeded(&copy->retry, copy->subject);
         steward_note_trouble(indexer->pg, copy->id, "worker", NULL);
     }
@@ -195,20 +196,32 @@ bool indexer_recover(struct indexer *indexer, struct error *error)
 {
     struct copy *failed = indexer->failed;
 
-    if (pg_is_lost(indexer->pg) || (!failed && !error->transient))
+    /* With no log, a batch that was fenced belongs to a relay that has been deposed. */
+    if (pg_is_lost(indexer->pg) || (!failed && (!error->transient || indexer->scope == INDEXER_DIRECT)))
         return false;
     if (failed) {
         retry_failed(&failed->retry, failed->subject, error);
+        if (indexer->scope == INDEXER_DIRECT)
+            failed->retry.due = INT64_MAX;
         if (!error->transient || failed->retry.failures >= FAILURES_THAT_PERSIST)
             steward_note_trouble(indexer->pg, failed->id, "worker", error);
     }
     return indexer_reload(indexer, error);
 }
 
+size_t indexer_count(const struct indexer *indexer, bool resting)
+{
+    size_t count = 0;
+
+    each_copy (copy, indexer)
+        count += copy->is_in_scope && copy->is_resting == resting;
+    return count;
+}
+
 void indexer_note_trouble(struct indexer *indexer, const char *stream, const struct error *cause)
 {
     each_copy (copy, indexer)
-        if (stream ? reads(copy, stream) : copy == indexer->failed)
+        if (reads(copy, stream))
             steward_note_trouble(indexer->pg, copy->id, "worker", cause);
 }
 

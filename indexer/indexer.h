@@ -43,10 +43,13 @@ bool indexer_reload(struct indexer *indexer, struct error *error) MUST_CHECK;
 /* After a failure only indexer_recover() or indexer_close() may follow. */
 bool indexer_apply(struct indexer *indexer, const struct arrival *arrivals, size_t count, struct error *error)
     MUST_CHECK;
-/* Lets the copy that failed rest a while, so that the others can go on, and reloads. Fails if the fault is the store's.
+/* Lets the copy that failed rest, so that the others can go on, and reloads. With no log to catch up from, it rests for
+ * as long as the indexer is open. Fails if the fault is the store's.
  */
 bool indexer_recover(struct indexer *indexer, struct error *error) MUST_CHECK;
-/* Records, for `status`, why a stream cannot be read or, if that is NULL, why the last batch failed. */
+/* Of the copies in scope. */
+size_t indexer_count(const struct indexer *indexer, bool resting);
+/* Records, for `status`, why a stream cannot be read. */
 void indexer_note_trouble(struct indexer *indexer, const char *stream, const struct error *cause);
 
 /* The lowest and highest versions of a source's last marks in a stream's copies. Leaves them be if there is none. */

@@ -35,6 +35,8 @@ static json_t *mismatch_of(const struct copy *copy, const json_t *body)
         if (!text_equal(type, member_text(input, "type")))
             return json_sprintf("column \"%s\" has changed from %s to %s. Run `outdex apply` to rebuild the index",
                                 name, member_text(input, "type"), type);
+        if (!text_equal(member_text(json_object_get(body, "collations"), name), member_text(input, "source_collation")))
+            return json_sprintf("column \"%s\" has another collation. Run `outdex apply` to rebuild the index", name);
     }
     return NULL;
 }
@@ -109,6 +111,8 @@ void mark_take(struct copy *copy, struct high_water *high_water, const struct re
     if (mismatch && !member_text(mark, "problem"))
         json_object_set(mark, "problem", mismatch);
     settle_floor(copy, high_water, record);
+    if (mismatch) /* records are being skipped */
+        set_integer(mark, "floor", record->version);
     time_changes(copy, high_water, body);
 
     /* A sweep is safe only if the copy took in every record of that resync. */

@@ -6,11 +6,12 @@
 #include "common/schema.h"
 #include "common/task.h"
 
+#include <poll.h>
 #include <stdatomic.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
 
 enum {
-    TICK_MS = 10,
-    IDLE_TICK_MS = 50,
     GLANCE_MS = 250, /* at the generation */
     ROUND_MS = 2000, /* of the chores, unprompted */
     PURGE_MS = 5000,
@@ -23,8 +24,9 @@ struct desk {
     bool (*work)(struct desk *desk, struct error *error);
     struct task *task;
     struct pg *pg;
-    atomic_bool is_nudged;
-    int64_t round_due, busy_at;
+    int bell; /* an eventfd */
+    bool is_nudged;
+    int64_t round_due;
     struct retry chore_retry;
 };
 
@@ -36,8 +38,8 @@ struct steward {
     struct desk sweeper, builder;
     _Atomic int64_t generation;
     atomic_bool sees_store;
-    int64_t glance_due, purge_due; /* the sweeper's */
-    json_t *requests;              /* the builder's: chore -> when it was last asked for */
+    int64_t purge_due; /* the sweeper's */
+    json_t *requests;  /* the builder's: chore -> when it was last asked for */
 };
 
 void steward_note_trouble(struct pg *pg, int64_t copy, const char *stage, const struct error *cause)
@@ -64,7 +66,7 @@ static bool sweep(struct desk *desk, const json_t *chore, struct error *error)
         else if (!place || !pg_gave_way(error)) /* a sweep that is under way keeps its place */
             return false;
     } while (place);
-    desk->steward->builder.is_nudged = true;
+    eventfd_write(desk->steward->builder.bell, 1);
     return true;
 }
 
@@ -86,16 +88,17 @@ static bool finish(struct desk *desk, const json_t *chore, struct error *error)
     struct pg_statement *statement =
         PG_STATEMENT("select outdex.finish($1)", PG_INTEGER(member_integer(chore, "copy")));
 
+    desk->round_due = least(desk->round_due, clock_ms() + GLANCE_MS);
+    if (!member_flag(chore, "is_due"))
+        return true;
     statement->deadline_seconds = PG_BULK_SECONDS;
     AUTO_RESULT PGresult *step = pg_execute(desk->pg, statement, error);
     if (step && pg_text(step, 0, 0)) {
         AUTO_FREE char *subject = text_format("index %s in %s", member_text(chore, "index"), desk->steward->subject);
 
         log_info(subject, "%s", pg_text(step, 0, 0));
-        desk->is_nudged = true;
-        desk->steward->sweeper.is_nudged = true;
+        steward_nudge(desk->steward);
     }
-    desk->round_due = least(desk->round_due, clock_ms() + GLANCE_MS);
     return step != NULL;
 }
 
@@ -119,14 +122,12 @@ static bool do_chores(struct desk *desk, struct error *error)
 {
     struct error failure = {0};
 
-    if (!retry_is_due(&desk->chore_retry) ||
-        (!atomic_exchange(&desk->is_nudged, false) && clock_ms() < desk->round_due))
+    if (!retry_is_due(&desk->chore_retry) || (!desk->is_nudged && clock_ms() < desk->round_due))
         return true;
+    desk->is_nudged = false;
     AUTO_JSON json_t *chores = pg_json(desk->pg, error, "select outdex.chores()");
     desk->round_due = clock_ms() + ROUND_MS;
-    if (json_array_size(chores))
-        desk->busy_at = clock_ms();
-    else if (desk == &desk->steward->builder)
+    if (json_array_size(chores) == 0 && desk == &desk->steward->builder)
         json_object_clear(desk->steward->requests);
     each_item (chore, chores) {
         if (do_chore(desk, chore, error))
@@ -157,7 +158,6 @@ static bool glance(struct desk *desk, struct error *error)
     if (atomic_exchange(&steward->generation, generation) != generation)
         steward_nudge(steward);
     steward->sees_store = true;
-    steward->glance_due = clock_ms() + GLANCE_MS;
     return true;
 }
 
@@ -165,7 +165,7 @@ static bool tend(struct desk *desk, struct error *error)
 {
     struct steward *steward = desk->steward;
 
-    if ((desk->is_nudged || clock_ms() >= steward->glance_due) && !glance(desk, error))
+    if (!glance(desk, error))
         return false;
     if (clock_ms() >= steward->purge_due) {
         steward->purge_due = clock_ms() + PURGE_MS;
@@ -179,10 +179,17 @@ static bool take_seat(struct desk *desk, struct error *error)
 {
     desk->pg = schema_open(ROLE_STORE, desk->steward->store, "steward", error);
     desk->is_nudged = true;
-    if (!desk->pg)
-        return false;
-    pg_set_deadline(desk->pg, 2 * PG_BRIEF_SECONDS);
-    return true;
+    return desk->pg != NULL;
+}
+
+/* Returns false if asked to stop. */
+static bool await_work(struct desk *desk, int64_t due)
+{
+    eventfd_t rings = 0;
+
+    if (task_await(desk->bell, POLLIN, due))
+        desk->is_nudged = eventfd_read(desk->bell, &rings) == 0;
+    return !stop_requested();
 }
 
 static void run_desk(void *argument)
@@ -191,23 +198,22 @@ static void run_desk(void *argument)
     struct steward *steward = desk->steward;
     struct retry retry = {0};
     struct error error;
-    int64_t pause = 0;
+    bool is_sweeper = desk == &steward->sweeper;
 
-    while (task_sleep(pause)) {
-        bool is_sweeper = desk == &steward->sweeper;
-
-        pause = clock_ms() - desk->busy_at < ROUND_MS ? TICK_MS : IDLE_TICK_MS;
+    for (int64_t due = 0; await_work(desk, due);) {
+        due = clock_ms() + GLANCE_MS;
         if (!is_sweeper && !steward->sees_store) /* one of the two is enough to report an outage */
             continue;
         if ((desk->pg || take_seat(desk, &error)) && desk->work(desk, &error)) {
             retry_succeeded(&retry, steward->subject);
             continue;
         }
-        pause = retry_failed(&retry, steward->subject, &error);
         if (is_sweeper)
             steward->sees_store = false;
         pg_close(desk->pg);
         desk->pg = NULL;
+        task_sleep(retry_failed(&retry, steward->subject, &error));
+        due = 0;
     }
     pg_close(desk->pg);
 }
@@ -220,8 +226,8 @@ struct steward *steward_start(const struct config *config, const struct endpoint
                                 .store = store,
                                 .request_resync = requester,
                                 .subject = text_format("store %s", store->name),
-                                .sweeper = {.steward = steward, .work = tend},
-                                .builder = {.steward = steward, .work = do_chores},
+                                .sweeper = {.steward = steward, .work = tend, .bell = eventfd(0, EFD_CLOEXEC)},
+                                .builder = {.steward = steward, .work = do_chores, .bell = eventfd(0, EFD_CLOEXEC)},
                                 .sees_store = true,
                                 .requests = json_object()};
     steward->sweeper.task = task_start(steward->subject, run_desk, &steward->sweeper);
@@ -233,6 +239,8 @@ void steward_stop(struct steward *steward)
 {
     task_join(steward->sweeper.task);
     task_join(steward->builder.task);
+    close(steward->sweeper.bell);
+    close(steward->builder.bell);
     json_decref(steward->requests);
     free(steward->subject);
     free(steward);
@@ -255,6 +263,6 @@ bool steward_sees_store(const struct steward *steward)
 
 void steward_nudge(struct steward *steward)
 {
-    steward->sweeper.is_nudged = true;
-    steward->builder.is_nudged = true;
+    eventfd_write(steward->sweeper.bell, 1);
+    eventfd_write(steward->builder.bell, 1);
 }

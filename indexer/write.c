@@ -17,7 +17,8 @@ bool copy_is_data_error(const struct copy *copy, const struct error *error)
         json_array_size(json_object_get(copy->definition, "compute")) || member_text(copy->definition, "where");
 
     return error_is(error, "22") || error_is(error, "23") || error_is(error, "54000") || error_is(error, "54001") ||
-           (runs_functions && (error_is(error, "P0") || error_is(error, "2F") || error_is(error, "38")));
+           (runs_functions &&
+            (error_is(error, "P0") || error_is(error, "2F") || error_is(error, "38") || pg_may_be_bad_input(error)));
 }
 
 static bool is_writable(const struct change *change)
@@ -118,6 +119,8 @@ static bool park(struct copy *copy, struct pg *pg, struct change change, const c
 
     change.flags &= ~CHANGE_EXISTS;
     if (change.high_water && !try_statement(copy, pg, &change, 1, &news, &refusal, error))
+        return false;
+    if (pg_may_be_bad_input(&refusal)) /* with no row to blame, it is the statement that is broken */
         return false;
     return (!news && !refusal.kind) || store_dead_letter(copy, pg, &change, sqlstate, cause, error);
 }

@@ -82,6 +82,18 @@ static void move_cursor(struct cycle *cycle, const PGresult *page)
     cycle->changes += changes;
 }
 
+/* Rows from a partition that no fingerprint has seen would never be taken back if it were dropped before one did. */
+static bool may_have_new_partitions(const struct term *term, const PGresult *page)
+{
+    for (int row = 1; row < PQntuples(page); row++) {
+        const struct table *table = owner_of(term, pg_integer(page, row, HOOK));
+
+        if (table && member_flag(table->layout, "has_partitions"))
+            return true;
+    }
+    return false;
+}
+
 static bool take_page(struct term *term, struct cycle *cycle, struct error *error)
 {
     struct pg_statement *poll =
@@ -91,6 +103,8 @@ static bool take_page(struct term *term, struct cycle *cycle, struct error *erro
 
     poll->binary_result = true;
     AUTO_RESULT PGresult *page = pg_execute(term->pg, poll, error);
+    if (!page && error_is(error, "22") && pg_run(term->pg, error, "select outdex.drop_untranslatable()"))
+        error->transient = true;
     if (!page)
         return false;
     if (!cycle->has_begun) {
@@ -99,7 +113,9 @@ static bool take_page(struct term *term, struct cycle *cycle, struct error *erro
     }
     cycle->has_begun = true;
     move_cursor(cycle, page);
-    if (pg_integer(page, 0, GENERATION) != term->generation && !tables_load(term, NULL, error))
+    if (pg_integer(page, 0, GENERATION) != term->generation && !tables_load(term, error))
+        return false;
+    if (may_have_new_partitions(term, page) && !tables_check(term, error))
         return false;
     for (int row = 1; row < PQntuples(page); row++) {
         if (!take_hook(term, cycle, page, row, error))

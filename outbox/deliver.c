@@ -35,6 +35,7 @@ static char *mark_value(const struct term *term, const struct table *table, cons
                                        "columns", json_object_get(table->layout, "columns"), "problem", problem);
 
     set_unless_empty(mark, "pending", json_object_get(table->state, "pending"));
+    set_unless_empty(mark, "collations", json_object_get(table->layout, "collations"));
     set_unless_empty(mark, "faults", json_object_get(table->layout, "faults"));
     set_integer_if(mark, "oldest_change", table->oldest_change, table->oldest_change != 0);
     set_integer_if(mark, "resync_done", table->resync_done, table->resync_from != RESYNC_NONE);

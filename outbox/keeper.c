@@ -57,9 +57,10 @@ static bool hold_lease(struct keeper *keeper, struct error *error)
         return true;
 
     AUTO_JSON json_t *answer =
-        keeper->epoch ? pg_json(keeper->pg, error, "select to_json(outdex.renew_lease($1))", PG_INTEGER(keeper->epoch))
-                      : pg_json(keeper->pg, error, "select outdex.take_lease(case when $1 then pg_backend_pid() end)",
-                                PG_BOOLEAN(!pg_is_pooled(keeper->pg)));
+        keeper->epoch
+            ? pg_json(keeper->pg, error, "select pg_catalog.to_json(outdex.renew_lease($1))", PG_INTEGER(keeper->epoch))
+            : pg_json(keeper->pg, error, "select outdex.take_lease(case when $1 then pg_catalog.pg_backend_pid() end)",
+                      PG_BOOLEAN(!pg_is_pooled(keeper->pg)));
     if (!answer)
         return false;
     if (json_is_integer(answer))
@@ -110,7 +111,8 @@ static bool retire(struct keeper *keeper, const struct acknowledgement *held, st
                                            .kept = held->kept};
 
     /* The version comes first: whoever finds these changes gone must also find what the next stage should hold. */
-    if (!pg_run(keeper->pg, error, "select setval('outdex.acknowledged_version', $2) from outdex.check_lease($1)",
+    if (!pg_run(keeper->pg, error,
+                "select pg_catalog.setval('outdex.acknowledged_version', $2) from outdex.check_lease($1)",
                 PG_INTEGER(held->epoch), PG_INTEGER(held->version)))
         return false;
     if (!same_cycle && !retire_range(keeper, &whole_cycles, (struct cursor){0}, error))
@@ -148,9 +150,11 @@ static bool shed_backlog(struct keeper *keeper, struct error *error)
 {
     static char nothing[] = NO_SNAPSHOT, no_blocks[] = "{}";
     int64_t began = clock_ms();
-    AUTO_RESULT PGresult *backlog =
-        pg_query(keeper->pg, error, "select pg_current_snapshot() where outdex.pending($1::bigint + 1) > $1",
-                 PG_INTEGER(keeper->config->max_outbox));
+    struct pg_statement *count = PG_STATEMENT("select pg_current_snapshot() where outdex.pending($1::bigint + 1) > $1",
+                                              PG_INTEGER(keeper->config->max_outbox));
+
+    count->deadline_seconds = PG_BATCH_SECONDS;
+    AUTO_RESULT PGresult *backlog = pg_execute(keeper->pg, count, error);
 
     keeper->count_due = clock_ms() + greatest(1000, 20 * (clock_ms() - began));
     if (!backlog || PQntuples(backlog) == 0)
@@ -169,7 +173,6 @@ static bool tick(struct keeper *keeper, struct error *error)
         keeper->pg = schema_open(ROLE_SOURCE, keeper->source, "keeper", error);
         if (!keeper->pg || !pg_reuse_plans(keeper->pg, error))
             return false;
-        pg_set_deadline(keeper->pg, PG_BRIEF_SECONDS * 2);
     }
     if (atomic_exchange(&keeper->resigning, false) && !give_up_lease(keeper, error))
         return false;

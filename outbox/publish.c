@@ -4,6 +4,7 @@
 #include "outbox/term.h"
 
 enum {
+    FIRST_WATCH_SLICE = 16,
     QUICK_READ_MS = 100,
     SLOW_READ_MS = 1000, /* a read holds up migrations for as long as it lasts */
 };
@@ -23,7 +24,7 @@ static bool is_rows_fault(const struct error *error)
     for (size_t i = 0; i < COUNT_OF(classes); i++)
         if (error_is(error, classes[i]))
             return true;
-    return false;
+    return pg_may_be_bad_input(error);
 }
 
 static void add_error(struct reading *reading, struct bytes key, const char *sqlstate, const char *message)
@@ -91,6 +92,9 @@ static bool read_slice(struct reading *reading, size_t first, size_t count, stru
 static bool park_row(struct reading *reading, size_t place, struct error *error)
 {
     struct error cause = *error;
+
+    if (!read_slice(reading, place, 0, error)) /* so it was not the row */
+        return false;
     AUTO_RESULT PGresult *key = query_keys(
         reading,
         PG_STATEMENT(member_text(reading->table->layout, "name"), PG_INTEGER(place + 1), PG_INTEGER(place + 1)), error);
@@ -102,7 +106,16 @@ static bool park_row(struct reading *reading, size_t place, struct error *error)
     return true;
 }
 
-/* Slices grow while they are quick and fit the batch. They halve after a row's fault, until that row is alone. */
+/* Slices grow while they are quick, and shrink when they are slow. */
+static void resize_slice(size_t *slice, size_t count, int64_t began)
+{
+    if (clock_ms() - began > SLOW_READ_MS)
+        *slice = (count + 1) / 2;
+    else if (count == *slice && count < BATCH_RECORDS && clock_ms() - began < QUICK_READ_MS)
+        *slice *= 2;
+}
+
+/* After a row's fault the slice halves, until that row is alone. */
 static bool read_some(struct reading *reading, size_t first, size_t left, struct error *error)
 {
     struct table *table = reading->table;
@@ -117,10 +130,8 @@ static bool read_some(struct reading *reading, size_t first, size_t left, struct
     }
     if (reading->taken < count)
         table->slice = reading->taken + 1;
-    else if (clock_ms() - began > SLOW_READ_MS)
-        table->slice = (count + 1) / 2;
-    else if (count == table->slice && count < BATCH_RECORDS && clock_ms() - began < QUICK_READ_MS)
-        table->slice *= 2;
+    else
+        resize_slice(&table->slice, count, began);
     return true;
 }
 
@@ -142,35 +153,54 @@ bool publish_rows(struct term *term, struct table *table, struct bytes keys, str
 }
 
 /* Too many rows to hold go back to the outbox, where later cycles page through them and a crash loses none. */
-static bool spill(struct reading *reading, const char *query, struct error *error)
+static PGresult *spill(struct reading *reading, const char *query, struct error *error)
 {
     AUTO_FREE char *sql = text_format("insert into outdex.outbox (hook, key) select $2, key from (%s) touched", query);
     struct pg_statement *statement = PG_STATEMENT(sql, PG_INTEGER(reading->table->hook));
 
     statement->deadline_seconds = PG_BULK_SECONDS;
     reading->table->has_spilled = true;
-    AUTO_RESULT PGresult *result = query_keys(reading, statement, error);
-    return result != NULL;
+    return query_keys(reading, statement, error);
+}
+
+/* Gives the keys that the reading's changes touch, or none if they had to be spilled. */
+static PGresult *expand(struct reading *reading, const char *query, struct error *error)
+{
+    AUTO_FREE char *sql = text_format("select array(select key from (%s) touched limit %d)", query, BATCH_RECORDS + 1);
+    PGresult *touched = query_keys(reading, &(struct pg_statement){.sql = sql, .binary_result = true}, error);
+
+    if (!touched || pg_array_count(pg_bytes(touched, 0, 0)) <= BATCH_RECORDS)
+        return touched;
+    PQclear(touched);
+    return spill(reading, query, error);
+}
+
+static bool answer_failed_watch(struct term *term, struct table *table, struct error *error)
+{
+    if (!is_rows_fault(error))
+        return table_set_aside(term, table, error);
+    log_warning(table->subject, "a watch query failed with SQLSTATE %s; resyncing instead", error->sqlstate);
+    return pg_run(term->pg, error, "select outdex.resync_from_scratch($1, false)", PG_INTEGER(table->id)) &&
+           tables_load(term, error);
 }
 
 bool publish_watched(struct term *term, struct table *table, size_t watch, struct bytes keys, struct error *error)
 {
     const char *query = json_string_value(json_array_get(json_object_get(table->layout, "watches"), watch));
-    struct reading reading = {term, table, keys, 0};
+    AUTO_BUFFER struct buffer some = {0};
+    size_t slice = FIRST_WATCH_SLICE;
 
-    if (!query)
-        return true;
-    AUTO_FREE char *sql = text_format("select array(select key from (%s) touched limit %d)", query, BATCH_RECORDS + 1);
-    AUTO_RESULT PGresult *touched =
-        query_keys(&reading, &(struct pg_statement){.sql = sql, .binary_result = true}, error);
+    for (size_t done = 0; query && done < pg_array_count(keys) && !table->is_aside;) {
+        int64_t began = clock_ms();
 
-    if (touched && pg_array_count(pg_bytes(touched, 0, 0)) <= BATCH_RECORDS)
-        return publish_rows(term, table, pg_bytes(touched, 0, 0), error);
-    if (touched && spill(&reading, query, error))
-        return true;
-    if (!is_rows_fault(error))
-        return table_set_aside(term, table, error);
-    log_warning(table->subject, "a watch query failed with SQLSTATE %s; resyncing instead", error->sqlstate);
-    return pg_run(term->pg, error, "select outdex.resync_from_scratch($1, false)", PG_INTEGER(table->id)) &&
-           tables_load(term, NULL, error);
+        pg_array_slice(&some, keys, done, slice);
+        AUTO_RESULT PGresult *touched = expand(&(struct reading){term, table, buffer_bytes(&some), 0}, query, error);
+        if (!touched)
+            return answer_failed_watch(term, table, error);
+        done += slice;
+        resize_slice(&slice, slice, began);
+        if (PQntuples(touched) && !publish_rows(term, table, pg_bytes(touched, 0, 0), error))
+            return false;
+    }
+    return true;
 }

@@ -1,12 +1,13 @@
 #include "outbox/relay.h"
 
 #include "common/clock.h"
+#include "common/json.h"
 #include "common/schema.h"
 #include "common/task.h"
 #include "outbox/term.h"
 
 enum {
-    STANDBY_MS = 25,
+    STANDBY_MS = 50,
     CHANGES_FOR_EACH_MS = 12,
     LONGEST_BUSY_PAUSE_MS = 20,
     LONGEST_IDLE_PAUSE_MS = 50,
@@ -25,24 +26,31 @@ struct relay {
     int64_t worked_at; /* or began to lead */
 };
 
-/* This comes before any version is taken, since that would hide the signs. */
-static bool detect_lost_history(struct term *term, int64_t source_version, struct error *error)
+/* These two come before any version is taken, since that would hide the signs. */
+static bool detect_lost_history(struct term *term, struct error *error)
 {
-    for (size_t i = 0; i < term->table_count; i++)
-        term->last_version = greatest(term->last_version, term->streams[i].highest_version);
+    AUTO_JSON json_t *versions = json_array();
 
-    bool is_source_behind = term->last_version > source_version;
+    for (const struct stream *stream = term->streams; stream < term->streams + term->table_count; stream++) {
+        term->last_version = greatest(term->last_version, stream->highest_version);
+        json_array_append_new(versions, json_integer(stream->highest_version));
+        json_array_append_new(versions, json_integer(least(stream->lowest_version, stream->highest_version)));
+    }
+    AUTO_FREE char *text = json_text(versions);
+    AUTO_RESULT PGresult *is_lost = pg_query(term->pg, error, "select outdex.check_history($1, $2)", text,
+                                             PG_BOOLEAN(term->sink->state(term->sink) == SINK_WHOLE));
+    if (is_lost && pg_boolean(is_lost, 0, 0))
+        log_warning(term->subject, "it is behind what it has published, as after a restore; it will be resynced");
+    return is_lost != NULL;
+}
+
+static bool detect_lost_records(struct term *term, struct error *error)
+{
     for (struct table *table = term->tables; table < term->tables + term->table_count; table++) {
-        const struct stream *stream = &term->streams[table->stream];
-        bool has_lost_records = stream->lowest_version < stream->expected_version;
-
-        if (!is_source_behind && !has_lost_records)
+        if (term->streams[table->stream].lowest_version >= term->streams[table->stream].expected_version)
             continue;
-        log_warning(table->subject, "%s; it will be resynced",
-                    has_lost_records ? "the next stage has lost records that it had taken"
-                                     : "the source is behind what it has published, as after a restore");
-        if (!pg_run(term->pg, error, "select outdex.resync_from_scratch($1, $2)", PG_INTEGER(table->id),
-                    PG_BOOLEAN(has_lost_records)))
+        log_warning(table->subject, "the next stage has lost records that it had taken; it will be resynced");
+        if (!pg_run(term->pg, error, "select outdex.resync_from_scratch($1, true)", PG_INTEGER(table->id)))
             return false;
     }
     return true;
@@ -50,14 +58,11 @@ static bool detect_lost_history(struct term *term, int64_t source_version, struc
 
 static bool take_office(struct relay *relay, struct term *term, struct error *error)
 {
-    int64_t source_version = 0;
-
     term->pg = schema_open(ROLE_SOURCE, relay->source, "relay", error);
     if (!term->pg || !pg_reuse_plans(term->pg, error) ||
         !pg_run(term->pg, error, "select outdex.check_lease($1)", PG_INTEGER(term->epoch)) ||
-        !tables_load(term, &source_version, error) ||
-        !term->sink->attach(term->sink, term->streams, term->table_count, error) ||
-        !detect_lost_history(term, source_version, error))
+        !tables_load(term, error) || !term->sink->attach(term->sink, term->streams, term->table_count, error) ||
+        !detect_lost_history(term, error) || !detect_lost_records(term, error))
         return false;
     if (relay->announced_epoch != term->epoch)
         log_info(relay->subject, "this process now relays it");
@@ -107,7 +112,8 @@ static bool hold_term(struct relay *relay, int64_t epoch, struct error *error)
                         .subject = relay->subject,
                         .keeper = relay->keeper,
                         .sink = relay->sink,
-                        .epoch = epoch};
+                        .epoch = epoch,
+                        .resync_paid_until = clock_ms()};
     bool ended_well = take_office(relay, &term, error) && serve(relay, &term, error);
 
     relay->sink->detach(relay->sink);

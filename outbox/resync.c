@@ -6,7 +6,7 @@
 #include "outbox/term.h"
 
 enum {
-    PAGES_A_SECOND = 10, /* under backfill_rate */
+    SHORTEST_STEP_MS = 50, /* under backfill_rate */
     SAVE_MS = 250,
 };
 
@@ -55,8 +55,9 @@ static bool advance(struct term *term, struct table *table, const char *cursor, 
     if (!deliver(term, MARKS_AS_NEEDED, error))
         return false;
     if (saves_place && term->sink->state(term->sink) == SINK_WHOLE &&
-        !pg_run(term->pg, error, "select outdex.advance_resync($1, $2, $3, $4, $5)", PG_INTEGER(term->epoch),
-                PG_INTEGER(table->id), PG_INTEGER(table->resync_from), cursor, PG_INTEGER(table->resync_done)))
+        !pg_run(term->pg, error, "select outdex.advance_resync($1, $2, $3, $4, $5, $6)", PG_INTEGER(term->epoch),
+                PG_INTEGER(table->id), PG_INTEGER(table->resync_from), cursor, PG_INTEGER(table->resync_done),
+                PG_INTEGER(term->batch.first_version)))
         return false;
     if (saves_place)
         table->resync_saved_at = clock_ms();
@@ -96,13 +97,21 @@ static bool publish_page(struct term *term, struct table *table, int64_t *budget
     return advance(term, table, is_last ? NULL : pg_text(page, 0, LAST_KEY), error);
 }
 
+/* Under backfill_rate, the time since the last step earns rows, up to a second's worth. */
+static int64_t rows_allowed(const struct term *term, int64_t now)
+{
+    int64_t rate = term->config->backfill_rate, earning_ms = least(now - term->resync_paid_until, 1000);
+
+    if (!rate)
+        return BATCH_RECORDS;
+    return earning_ms < SHORTEST_STEP_MS ? 0 : least(rate * earning_ms / 1000, BATCH_RECORDS);
+}
+
 bool resync_step(struct term *term, bool *worked, struct error *error)
 {
     int64_t rate = term->config->backfill_rate, began = clock_ms();
-    int64_t allowed = rate ? greatest(least(rate / PAGES_A_SECOND, BATCH_RECORDS), 1) : BATCH_RECORDS, budget = allowed;
+    int64_t allowed = rows_allowed(term, began), budget = allowed;
 
-    if (began < term->resync_due)
-        return true;
     /* The tables take turns to go first, so that a small one does not wait for a large one. */
     for (size_t i = 0; i < term->table_count && budget > 0; i++) {
         struct table *table = &term->tables[term->resync_turn++ % term->table_count];
@@ -117,7 +126,8 @@ bool resync_step(struct term *term, bool *worked, struct error *error)
         if (table->resync_from != RESYNC_WANTED && !publish_page(term, table, &budget, error))
             return false;
     }
-    if (rate)
-        term->resync_due = began + ((allowed - budget) * 1000 + rate - 1) / rate;
+    if (rate && allowed) /* nothing is saved up while there is nothing to do */
+        term->resync_paid_until =
+            budget ? began : greatest(term->resync_paid_until, began - 1000) + (allowed * 1000 + rate - 1) / rate;
     return true;
 }

@@ -54,12 +54,12 @@ static void take_state(struct table *table, json_t *state)
 
 static int64_t expected_version(const struct table *table, int64_t acknowledged)
 {
-    int64_t resynced = greatest(table->sweep, table->resync_cursor ? table->resync_from : 0);
+    int64_t resynced = member_integer(table->state, "resynced_to");
 
     return resynced ? greatest(resynced, acknowledged) : 0;
 }
 
-bool tables_load(struct term *term, int64_t *last_version, struct error *error)
+bool tables_load(struct term *term, struct error *error)
 {
     AUTO_JSON json_t *source = pg_json(term->pg, error, "select outdex.relay_state()");
     const json_t *states = json_object_get(source, "tables");
@@ -80,8 +80,6 @@ bool tables_load(struct term *term, int64_t *last_version, struct error *error)
     }
     term->generation = member_integer(source, "generation");
     term->wants_cover = true;
-    if (last_version)
-        *last_version = member_integer(source, "last_version");
     return true;
 }
 
@@ -130,15 +128,14 @@ static bool follow(struct term *term, struct table *table, bool trigger_failed, 
 
 bool table_follow(struct term *term, struct table *table, bool trigger_failed, struct error *error)
 {
-    return follow(term, table, trigger_failed, error) ? tables_load(term, NULL, error)
-                                                      : table_set_aside(term, table, error);
+    return follow(term, table, trigger_failed, error) ? tables_load(term, error) : table_set_aside(term, table, error);
 }
 
 bool tables_check(struct term *term, struct error *error)
 {
     AUTO_JSON json_t *report = pg_json(term->pg, error, "select outdex.check_fingerprints()");
 
-    if (!report || (member_integer(report, "generation") != term->generation && !tables_load(term, NULL, error)))
+    if (!report || (member_integer(report, "generation") != term->generation && !tables_load(term, error)))
         return false;
     each_item (id, json_object_get(report, "drifted"))
         for (struct table *table = term->tables; table < term->tables + term->table_count; table++)
@@ -161,7 +158,7 @@ bool tables_bring_back(struct term *term, bool *any, struct error *error)
         if (!table->is_aside || !retry_is_due(&table->retry))
             continue;
         bool is_followed = follow(term, table, false, error);
-        if (is_followed && !tables_load(term, NULL, error))
+        if (is_followed && !tables_load(term, error))
             return false;
         if (is_followed && can_read(term, table, error)) {
             table->is_aside = false;

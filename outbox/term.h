@@ -66,15 +66,14 @@ struct term {
     struct moment previous, present; /* of the last complete cycle, and of this one */
     int64_t round;
     bool wants_cover;
-    int64_t covered_at, acknowledged_at, resync_due;
+    int64_t covered_at, acknowledged_at, resync_paid_until;
     size_t resync_turn;
 };
 
 /* tables.c: the term's knowledge of the source tables */
 
-/* Reads them afresh. Fails, transiently, if they are no longer those that the sink is attached to. `last_version`,
- * unless NULL, gets the source's last version. */
-bool tables_load(struct term *term, int64_t *last_version, struct error *error) MUST_CHECK;
+/* Reads them afresh. Fails, transiently, if they are no longer those that the sink is attached to. */
+bool tables_load(struct term *term, struct error *error) MUST_CHECK;
 void tables_finish(struct term *term);
 /* Compares the fingerprints, and heals or sets aside the tables that differ. */
 bool tables_check(struct term *term, struct error *error) MUST_CHECK;

@@ -1,5 +1,4 @@
 create schema if not exists outdex;
-grant usage on schema outdex to public;
 
 -- One row for the shared routines, and one for each role that this database plays.
 create table outdex.installation (

@@ -31,6 +31,7 @@ create table outdex.captures (
     resync_from bigint default 0,          -- that of the running one; 0 if one is wanted, null if none
     resync_cursor text,
     resync_done bigint not null default 0,
+    resynced_to bigint not null default 0, -- the version that the next stage held when a resync's place was last saved
     holding boolean not null default true, -- the resync stands in for missed changes
     pending text[] not null default '{}'   -- columns that older records lack
 );
@@ -39,7 +40,9 @@ create table outdex.lease (
     single boolean primary key default true check (single),
     epoch bigint not null default 0,
     pid int,
-    renewed_at timestamptz not null default '-infinity'
+    renewed_at timestamptz not null default '-infinity',
+    attached_at timestamptz not null default now(),
+    unissued int8multirange not null default '{}' -- versions that this history skipped while a store could not be asked
 ) with (fillfactor = 10);
 insert into outdex.lease default values;
 

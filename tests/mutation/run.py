@@ -29,11 +29,11 @@ class Safeguard:
 
 
 SAFEGUARDS = {
-    "version-check": Safeguard("sql/routines/store/batch.sql", "where flags & 2 = 0", "where true",
+    "version-check": Safeguard("sql/routines/store/batch.sql", "where flags & 2::int8 = 0", "where true",
                                "test_any_delivery"),
     "repeat-check": Safeguard("indexer/admit.c", "high_water && record->version > high_water->version;",
                               "high_water != NULL;", "after_its_tombstone_was_purged"),
-    "tombstones": Safeguard("sql/routines/store/batch.sql", "where flags & 4 <> 0 and", "where false and",
+    "tombstones": Safeguard("sql/routines/store/batch.sql", "where flags & 4::int8 <> 0 and", "where false and",
                             "test_any_delivery"),
     "worker-fencing": Safeguard("sql/routines/store/batch.sql", " and serial = given.serial;", ";",
                                 "test_a_batch_delayed or test_a_worker_frozen"),

@@ -38,8 +38,8 @@ class Daemon:
 
     def stop(self):
         """Returns the exit status."""
+        self.thaw()  # first, since a SIGCONT during the exit would hang LeakSanitizer
         self.process.terminate()
-        self.thaw()
         return self.process.wait(60)
 
     def kill(self):

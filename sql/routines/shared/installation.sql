@@ -80,6 +80,8 @@ begin
             execute format('grant execute on function %s to public', routine.signature);
         end if;
     end loop;
+    perform outdex.revoke_others('schema', 'outdex', nspacl, nspowner) from pg_namespace where nspname = 'outdex';
+    grant usage on schema outdex to public;
     if to_regclass('outdex.indexes') is not null then
         grant select on outdex.indexes to public;
     end if;
@@ -111,6 +113,26 @@ begin
     end if;
 end $$;
 
+-- Refuses if dropping an object would take something of a user's with it.
+create or replace function outdex.check_unused(catalog regclass, object oid) returns void language sql as $$
+    select outdex.refuse(0, format('%s cannot be dropped, because %s depends on it', pg_describe_object(catalog, object, 0),
+                                   pg_describe_object(classid, objid, 0)), 'Drop that first')
+    from pg_depend d where refclassid = catalog and refobjid = object and deptype = 'n' and not exists (
+        select from pg_depend own where (own.classid, own.objid, own.refobjid) = (d.classid, d.objid, object)
+        and own.deptype in ('a', 'i'))
+$$;
+
+create or replace function outdex.check_removable(role text) returns void language plpgsql as $$
+begin
+    if role = 'source' then
+        perform outdex.check_unused('pg_proc', to_regproc('outdex.token'));
+        return;
+    end if;
+    perform outdex.check_unused('pg_proc', name::regproc) from unnest('{outdex.wait, outdex.store_for}'::text[]) name;
+    perform outdex.check_unused('pg_class', to_regclass(name)) from unnest('{outdex.indexes, outdex.dead_letters}'::text[]
+        || array(select outdex.table_of(c) from outdex.copies c)) name;
+end $$;
+
 create or replace function outdex.remove_part(role text) returns void language plpgsql as $$
 declare
     routine text;
@@ -136,12 +158,19 @@ begin
     end if;
 end $$;
 
+-- A session looks for a deadlock once it has waited a second. A transaction of ours that may have kept it waiting for
+-- most of that must hardly wait itself, or the application's could be the victim.
+create or replace function outdex.shorten_patience() returns void language sql as $$
+    select set_config('lock_timeout', '20ms', true) where clock_timestamp() > now() + interval '600 ms'
+$$;
+
 create or replace function outdex.run_statements(statements text[]) returns text[] language plpgsql as $$
 declare
     statement text;
 begin
     foreach statement in array statements loop
         exit when current_setting('outdex.dry_run', true) = 'on';
+        perform outdex.shorten_patience() where statement ~ '^(create or replace|drop) trigger';
         execute statement;
     end loop;
     return statements;

@@ -7,6 +7,7 @@ declare
     creation text := format(E'create view outdex.probe as %s\n', query);
     report jsonb;
 begin
+    perform outdex.shorten_patience();
     perform set_config('search_path', (select search_path from outdex.installation where part = role), true);
     execute creation;
     perform pg_catalog.set_config('search_path', 'pg_catalog, pg_temp', true);

@@ -30,6 +30,13 @@ create or replace function outdex.as_text(expression text, type oid) returns tex
                        else 'case when pg_catalog.num_nulls(%1$s) = 0 then pg_catalog.concat(%1$s) end' end, expression)
 $$;
 
+-- Generated SQL runs with the file's search path, on which a closer match would beat PostgreSQL's own operator.
+create or replace function outdex.operator_for(type oid, symbol text) returns text language sql stable as $$
+    select case when typtype = 'b' and typcategory <> 'A' and typnamespace <> 'pg_catalog'::regnamespace then symbol
+                else format('operator(pg_catalog.%s)', symbol) end
+    from pg_type where oid = outdex.base_type(type)
+$$;
+
 -- The types themselves and all that they are made of.
 create or replace function outdex.types_within(types oid[]) returns oid[] language sql stable as $$
     with recursive part (type) as (

@@ -30,7 +30,8 @@ begin
         insert into outdex.outbox (hook, key) values (%1$s, old_key);
     end if;
     return null;
-end $$, hook, unchanged, outdex.key_of(relation, noted, 'old'), outdex.key_of(relation, noted, 'new')))
+end $$, hook, unchanged, outdex.key_of(relation, noted, 'old', hook % 100 > 0),
+        outdex.key_of(relation, noted, 'new', hook % 100 > 0)))
     from (select case when bool_or(attgenerated = 'v') is not false then 'old *= new'  -- a virtual column reads as null
                       else format('row(%s)::record *= row(%s)::record', string_agg(format('old.%I', attname), ', '),
                                   string_agg(format('new.%I', attname), ', ')) end
@@ -60,7 +61,8 @@ returns text[] language sql stable as $$
                  where proname not in (select name from wanted))
         || array(select statement from wanted join pg_class c on c.oid = relation, unnest(array[
                      outdex.capture_function(name, block + position, relation, noted, compared),
-                     format('revoke all on function outdex.%I() from public', name),
+                     format('select outdex.revoke_others(''function'', oid::regprocedure::text, proacl, proowner) '
+                            'from pg_proc where oid = %L::regproc', 'outdex.' || name),
                      -- Without this the owner could not add a partition.
                      format('grant execute on function outdex.%I() to %s', name, relowner::regrole),
                      format('create or replace trigger %I after insert or update or delete on %s '

@@ -18,6 +18,8 @@ begin
         select concat_ws(' ', 'file', c.oid, relfilenode, relpersistence, detaching)
         from family join pg_class c on c.oid = id
         union
+        select concat_ws(' ', 'outbox', pg_relation_filenode('outdex.outbox'))
+        union
         select concat_ws(' ', 'trigger', tgrelid, t.oid, t.xmin, tgenabled) from family join pg_trigger t on tgrelid = id
         where tgname::text in (select format('outdex_capture_%s_%s', layout->>'id', hook->>'position')
                                from jsonb_array_elements(layout->'hooks') hook)
@@ -27,7 +29,7 @@ begin
                          attnotnull and spec->'identity' ? attname)
         from named join pg_attribute on attrelid = id and attnum > 0 and not attisdropped
         where layout->'depends'->id::text ? attname or layout->'faults' is distinct from '{}'
-           or layout->'opaque' <> '[]'
+           or layout->'reads_any_column' = 'true'
         union
         select concat_ws(' ', 'key', indrelid, indkey) from named join pg_index on indrelid = id
         where indisunique and indisvalid and indpred is null and not exists (
@@ -110,7 +112,7 @@ begin
     present := outdex.history() || outdex.facts(known.spec, known.layout);
     changed := array(select distinct split_part(fact, ' ', 1) from unnest(known.facts || present) fact
                      where fact <> all (present) or fact <> all (known.facts) and not outdex.is_harmless(fact));
-    if failed or not changed <@ '{file, history, label}' or changed <> '{}' and known.layout ? 'problem'
+    if failed or not changed <@ '{file, history, label, outbox}' or changed <> '{}' and known.layout ? 'problem'
        or outdex.obstacle_to_capture(known.spec) is not null and not known.layout ? 'problem' then
         perform outdex.adopt_layout(table_id, known.spec, outdex.survey(known.spec), true, false);
     else
@@ -121,6 +123,7 @@ begin
     delete from outdex.outbox where 'history' = any (changed) and xid >= pg_snapshot_xmax(pg_current_snapshot());
     return case when failed then 'a trigger met a changed column'
                 when 'history' = any (changed) then 'the source was restored or promoted'
+                when changed = '{outbox}' then 'the outbox was truncated or rewritten'
                 when changed = '{file}' then 'the table was truncated or rewritten, or its partitions changed'
                 when changed <> '{}' then 'its catalog entries changed: ' || array_to_string(changed, ', ') end;
 end $$;

@@ -97,6 +97,21 @@ begin
     end if;
 end $$;
 
+-- Drops the changes whose keys have no form in UTF-8, and so fail every poll. A resync of their tables stands in.
+create or replace function outdex.drop_untranslatable() returns void language plpgsql as $$
+declare
+    change record;
+begin
+    for change in select ctid as place, hook, key from outdex.outbox where key ~ '[^[:ascii:]]' loop
+        begin
+            perform convert_to(change.key, 'UTF8');
+        exception when data_exception then
+            delete from outdex.outbox where ctid = change.place;
+            perform outdex.resync_from_scratch(id, false) from outdex.captures where hook = change.hook - change.hook % 100;
+        end;
+    end loop;
+end $$;
+
 -- Stops counting at `most`.
 create or replace function outdex.pending(most bigint) returns bigint language sql stable set enable_seqscan = on as $$
     select count(*) from (select from outdex.outbox where hook <> 0 limit most) counted

@@ -113,7 +113,7 @@ declare
     input pg_attribute := (select a from pg_attribute a where attrelid = to_regclass('outdex.probe_row') and attname = name);
 begin
     if exists (select from pg_type where oid = any (outdex.types_within(array[input.atttypid]))
-               and typnamespace = 'pg_catalog'::regnamespace and typname ~ '^(reg|pg_|aclitem)') then
+               and typnamespace = 'pg_catalog'::regnamespace and typname ~ '^(reg|aclitem|pg_(?!lsn|snapshot))') then
         perform outdex.refuse(line, format('column "%s" has type %s, which means nothing in another database',
                                            name, input.atttypid::regtype), 'Cast it to text under `derive`');
     end if;
@@ -202,6 +202,13 @@ create or replace function outdex.plan_warnings(spec jsonb) returns text[] langu
     from outdex.survey(spec) layout
 $$;
 
+create or replace function outdex.path_warnings() returns text[] language sql stable as $$
+    select array(select format('any role may create functions in the schema %1$s, which the file''s SQL could call in place '
+                               'of PostgreSQL''s own. Run `revoke create on schema %1$I from public`', place)
+                 from outdex.installation, unnest(schemas) place
+                 where part = 'source' and has_schema_privilege('public', place, 'create'))
+$$;
+
 -- {now, tables: name -> spec, indexes: name -> definition, warnings}, for the indexes that this source feeds.
 create or replace function outdex.plan_source(indexes jsonb, tables jsonb) returns jsonb language plpgsql as $$
 declare
@@ -239,5 +246,7 @@ begin
     end loop;
     return jsonb_build_object(
         'now', outdex.microseconds(clock_timestamp()), 'tables', specs, 'indexes', definitions,
-        'warnings', warnings || array(select unnest(outdex.plan_warnings(value)) from jsonb_each(specs)));
+        'warnings', warnings || array(select unnest(outdex.plan_warnings(value)) from jsonb_each(specs)) || case
+            when jsonb_path_exists(indexes || tables, '$.**.sql') or jsonb_path_exists(indexes, '$[*].where')
+            then outdex.path_warnings() end);
 end $$;

@@ -1,27 +1,30 @@
 -- Writes the relay's queries for one table. A key, in the outbox and in these queries, is the text of its one column,
--- or the text of an array of its columns' texts.
+-- or the text of an array of its columns' texts. A watched table's is always an array, since its values may be null.
 
 -- The columns of a key: their types, and SQL for the text of each, given the key as "outdex key".
-create or replace function outdex.key_parts(relation regclass, names text[])
+create or replace function outdex.key_parts(relation regclass, names text[], is_watched boolean default false)
 returns table (place bigint, name text, type oid, collated text, part text) language sql stable as $$
     select place, name, atttypid, 'collate ' || coalesce(outdex.collation_name(attcollation),
                                                          case when attcollation <> 0 then '"default"' end),
-           case when cardinality(names) = 1 then '"outdex key"' else format('("outdex key"::text[])[%s]', place) end
+           case when cardinality(names) = 1 and not is_watched then '"outdex key"'
+                else format('("outdex key"::text[])[%s]', place) end
     from unnest(names) with ordinality n (name, place) join pg_attribute on attrelid = relation and attname = name
 $$;
 
--- SQL for the key of the row called `alias`.
-create or replace function outdex.key_of(relation regclass, names text[], alias text) returns text
-language sql stable as $$
-    select format(case when count(*) = 1 then '%s' else 'array[%s]::text[]::text' end,
-                  string_agg(outdex.as_text(format('%s.%I', alias, name), type), ', ' order by place))
+-- SQL for the key of the row called `alias`. A trigger's rows may turn out to have any type, so it never casts.
+create or replace function outdex.key_of(relation regclass, names text[], alias text, is_watched boolean default false)
+returns text language sql stable as $$
+    select format(case when count(*) = 1 and not is_watched then '%s' else 'array[%s]::text[]::text' end,
+                  string_agg(outdex.as_text(format('%s.%I', alias, name), case when alias not in ('old', 'new') then type end),
+                             ', ' order by place))
     from outdex.key_parts(relation, names)
 $$;
 
 -- SQL that is true of the one row whose key is "outdex key". An identity is its bytes: 1.0 does not find 1.00.
 create or replace function outdex.key_match(relation regclass, names text[], alias text) returns text
 language sql stable as $$
-    select string_agg(format('%1$s::%2$s = %3$s::%2$s %4$s', value, outdex.cast_type(type), part, collated)
+    select string_agg(format('%1$s::%2$s %5$s %3$s::%2$s %4$s', value, outdex.cast_type(type), part, collated,
+                             outdex.operator_for(type, '='))
         || case when outdex.is_plain(type) and collated is null then ''
                 else format(' and %s collate "C" = %s', outdex.as_text(value, type), part) end, ' and ')
     from outdex.key_parts(relation, names), format('%s.%I', alias, name) value
@@ -36,7 +39,7 @@ language sql stable as $$
         'where pg_catalog.num_nulls(%s) = 0',
         outdex.key_of(relation, identity, 'typed'),
         (select string_agg(format('%s::%s %s as %I', part, outdex.cast_type(type), collated, name), ', ')
-         from outdex.key_parts(outdex.relation_of(watch), noted)),
+         from outdex.key_parts(outdex.relation_of(watch), noted, true)),
         watch->>'sql',
         string_agg(quote_ident(name), ', ' order by place),
         string_agg(format('touched.%1$I::%2$s as %1$I', name, (select format_type(atttypid, atttypmod) from pg_attribute
@@ -52,8 +55,9 @@ create or replace function outdex.scan_query(spec jsonb, is_first boolean) retur
         'select keys, pg_catalog.cardinality(keys)::text, keys[pg_catalog.cardinality(keys)] from (select array('
         'select %s from %s t where %s order by %s limit $2::int) offset 0) page (keys)',
         outdex.key_of(relation, identity, 't'), relation,
-        case when is_first then '$1::text is null' else format('(%s) > (%s)',
+        case when is_first then '$1::text is null' else format('(%s) %s (%s)',
             string_agg(format('t.%I::%s', name, outdex.cast_type(type)), ', ' order by rank),
+            min(outdex.operator_for(type, '>') collate "C"),  -- the bare one, if any column needs it
             string_agg(format('%s::%s', replace(part, '"outdex key"', '$1::text'), outdex.cast_type(type)), ', '
                        order by rank)) end,
         string_agg(format('t.%I', name), ', ' order by rank))

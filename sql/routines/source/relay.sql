@@ -54,10 +54,26 @@ begin
     return first;
 end $$;
 
+-- Given versions that the next stage holds, tells whether one comes from a history that this source has lost, and if
+-- so asks for resyncs. New versions follow the clock and would soon hide that sign from a store that is down now, so
+-- the span that they skip is kept until all stores have answered.
+create or replace function outdex.check_history(versions jsonb, all_answered boolean) returns boolean language plpgsql as $$
+declare
+    issued bigint := (select last_value from outdex.last_version);
+    is_lost boolean := exists (select from outdex.lease, unnest(outdex.texts(versions)::bigint[]) version
+                               where version > issued or unissued @> version);
+begin
+    update outdex.lease set attached_at = now(), unissued = case
+        when all_answered then '{}'
+        when attached_at > pg_postmaster_start_time() then unissued
+        else unissued + int8multirange(int8range(issued + 1, greatest(issued + 1, outdex.microseconds(now())))) end;
+    perform outdex.resync_from_scratch(id, false) from outdex.tables where is_lost;
+    return is_lost;
+end $$;
+
 create or replace function outdex.relay_state() returns json language sql stable as $$
     select json_build_object(
         'generation', (select generation from outdex.installation where part = 'source'),
-        'last_version', (select last_value from outdex.last_version),
         'acknowledged_version', (select last_value from outdex.acknowledged_version),
         'tables', array(
             select jsonb_build_object('name', name, 'spec', spec) || to_jsonb(c) - 'facts'
@@ -74,7 +90,7 @@ $$;
 -- For when changes have been dropped or a history was lost. If records are `lost`, workers must forget their places.
 create or replace function outdex.resync_from_scratch(table_id int, lost boolean) returns void language sql
 security definer set search_path = pg_catalog, pg_temp as $$
-    update outdex.captures set log = greatest(log + 1, outdex.microseconds(clock_timestamp())), sweep = 0
+    update outdex.captures set log = greatest(log + 1, outdex.microseconds(clock_timestamp())), sweep = 0, resynced_to = 0
     where id = table_id and lost;
     select outdex.want_resync(table_id, true);
 $$;
@@ -90,12 +106,12 @@ language sql security definer set search_path = pg_catalog, pg_temp as $$
 $$;
 
 -- A null cursor ends the resync. Neither has any effect if another has been asked for meanwhile.
-create or replace function outdex.advance_resync(held bigint, table_id int, began bigint, cursor text, done bigint)
-returns void language sql security definer set search_path = pg_catalog, pg_temp as $$
+create or replace function outdex.advance_resync(held bigint, table_id int, began bigint, cursor text, done bigint,
+                                                 delivered bigint) returns void language sql security definer set search_path = pg_catalog, pg_temp as $$
     select outdex.check_lease(held);
-    update outdex.captures set resync_cursor = cursor, resync_done = done
-    where id = table_id and resync_from = began and cursor is not null;
-    update outdex.captures set sweep = began, resync_from = null, resync_cursor = null, holding = false, pending = '{}'
+    update outdex.captures set resync_cursor = cursor, resync_done = done, resynced_to = delivered
+    where id = table_id and resync_from = began;
+    update outdex.captures set sweep = began, resync_from = null, holding = false, pending = '{}'
     where id = table_id and resync_from = began and cursor is null;
 $$;
 

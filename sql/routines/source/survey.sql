@@ -99,6 +99,7 @@ begin
     if outdex.obstacle_to_capture(watch) is not null then
         return jsonb_build_object('fault', 'watched ' || outdex.obstacle_to_capture(watch));
     end if;
+    perform outdex.shorten_patience();
     execute format('lock table %s in access share mode', watched);
     report := outdex.probe('source', format(E'select 1 as one from %s changed, lateral (%s\n) w', watched, watch->>'sql'));
     noted := outdex.texts(outdex.with_reads('{}', report, outdex.reads_whole_row(report))->watched::oid::text);
@@ -134,6 +135,7 @@ declare
     name text;
 begin
     if problem is null then
+        perform outdex.shorten_patience();
         execute format('lock table %s in access share mode', relation);
         problem := outdex.obstacle_to_identity(spec);
     end if;
@@ -163,7 +165,8 @@ begin
         columns := columns || jsonb_build_object(name, (report->'columns'->0) || jsonb_build_object('sql', coalesce(
             '(' || (spec->'derive'->>name) || E'\n)', format('%I.%I', spec->>'table', name))));
         reads := outdex.with_reads(reads, report, outdex.reads_whole_row(report));
-        used := used || (report - 'tree' || jsonb_build_object('opaque', outdex.opaque_functions(report)));
+        used := used || (report - 'tree' || jsonb_build_object('opaque', outdex.opaque_functions(report),
+                                                              'whole_row', outdex.reads_whole_row(report)));
     end loop;
     return outdex.lay_out(spec, columns, faults, case when problem is null then watches else '[]' end, reads, used);
 end $$;
@@ -183,7 +186,11 @@ returns jsonb language sql stable as $$
     select outdex.relay_queries(spec, columns) || jsonb_build_object(
         'columns', (select jsonb_object_agg(key, outdex.portable_type((value->>'type')::oid, (value->>'modifier')::int))
                     from jsonb_each(columns)),
+        'collations', (select jsonb_strip_nulls(jsonb_object_agg(key, outdex.collation_name((value->>'collation')::oid)))
+                       from jsonb_each(columns)),
         'faults', faults,
+        'reads_any_column', jsonb_path_exists(used, '$[*] ? (@.whole_row == true || exists (@.opaque[*]))'),
+        'has_partitions', exists (select from hook join pg_class c on c.oid = relation where relkind = 'p'),
         'watches', jsonb_path_query_array(watches, '$[*].query'),
         'hooks', (select jsonb_agg(jsonb_build_object('position', position, 'relation', relation::oid, 'noted', noted,
                                                       'compared', compared) order by position) from followed),

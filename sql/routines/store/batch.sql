@@ -26,7 +26,7 @@ end $$;
 
 -- SQL that is true if the entry `t` has the identity whose texts are in the columns i1, i2... of `b`.
 create or replace function outdex.identity_match(definition jsonb) returns text language sql stable as $$
-    select string_agg(format('t.%I %s = b.i%s::%s', name, collated, place, type)
+    select string_agg(format('t.%I %s %s b.i%s::%s', name, collated, outdex.operator_for(to_regtype(type), '='), place, type)
         || case when outdex.is_plain(to_regtype(type)) then ''
                 else format(' and pg_catalog.concat(t.%I) collate "C" = b.i%s', name, place) end, ' and ' order by place)
         || ' and t._source collate "C" = b.source'
@@ -43,7 +43,7 @@ create or replace function outdex.news_query(copy outdex.copies, width int) retu
     select format($$
     select * from (select pg_catalog.unnest($1::text[]) as source, pg_catalog.unnest($2::int8[]) as version,
                           pg_catalog.unnest($3::int8[]) as flags, %s) b
-    where flags & 2 = 0
+    where flags & 2::int8 = 0
        or not exists (select from %s t where %s and t._version >= b.version offset 0)
           and not exists (select from outdex.tombstones t
                           where copy = %s and t.source = b.source and digest = %s and t.version >= b.version offset 0)$$,
@@ -73,14 +73,14 @@ with "outdex keys" as not materialized (%3$s),
     insert into %1$s (%8$s, _source, _version) select %8$s, _source, _version from "outdex entries"
 ), "outdex buried" as (
     insert into outdex.tombstones select %2$s, source, %5$s, version from "outdex keys" b
-    where flags & 4 <> 0 and %9$s on conflict do nothing
+    where flags & 4::int8 <> 0 and %9$s on conflict do nothing
 ), "outdex cleared" as (
     delete from outdex.parked where ctid = any (array(
         select t.ctid from "outdex keys" b, lateral (
             select ctid from outdex.parked t where copy = %2$s and t.source = b.source and digest = %5$s offset 0) t
         where exists (select from outdex.parked where copy = %2$s)))
 )
-select case when $3::int8[] && '{2, 3, 6, 7}' then (select pg_catalog.count(*) from "outdex keys")
+select case when $3::int8[] operator(pg_catalog.&&) '{2, 3, 6, 7}' then (select pg_catalog.count(*) from "outdex keys")
             else pg_catalog.cardinality($3::int8[]) end,
        (select pg_catalog.count(*) from "outdex removed")$$,
         outdex.table_of(copy), copy.id, outdex.news_query(copy, jsonb_array_length(definition->'identity')),
@@ -89,7 +89,7 @@ select case when $3::int8[] && '{2, 3, 6, 7}' then (select pg_catalog.count(*) f
         case when definition ? 'hash_partitions'
              then 'and ((tableoid, ctid::text) in (select leaf, place::text from "outdex outdated")) is true' end,
         outdex.entries_query(definition, format(
-            'select source as _source, version as _version, %s from (%s) b where flags & 1 <> 0 %s',
+            'select source as _source, version as _version, %s from (%s) b where flags & 1::int8 <> 0 %s',
             (select string_agg(format('i%s::%s %s as %I', place, input->>'type', 'collate ' || (input->>'collation'),
                                       input->>'name'), ', ')
              from jsonb_array_elements(definition->'inputs') with ordinality i (input, place)),
@@ -98,7 +98,7 @@ select case when $3::int8[] && '{2, 3, 6, 7}' then (select pg_catalog.count(*) f
             case when is_sparse then 'offset 0' end)),
         (select string_agg(quote_ident(c->>'name'), ', ') from jsonb_array_elements(definition->'columns') c),
         case when is_sparse then '(source, version) not in (select _source, _version from "outdex entries")'
-             else $$flags & 1 = 0 and $3::int8[] && '{4, 6}'$$ end)
+             else $$flags & 1::int8 = 0 and $3::int8[] operator(pg_catalog.&&) '{4, 6}'$$ end)
     from (select copy.definition) d (definition),
          lateral (select definition->>'where' is not null or jsonb_array_length(definition->'stores') > 1
                          or jsonb_path_exists(definition, '$.compute[*] ? (@.is_set == true)')) s (is_sparse)
@@ -112,6 +112,7 @@ create or replace function outdex.indexer_state() returns json language sql stab
             select json_build_object(
                 'id', id, 'index', index, 'built', built, 'definition', definition, 'statement', outdex.batch_statement(c),
                 'feeds', (select json_object_agg(source, has_history) from outdex.feeds where copy = c.id and not retired),
+                'troubled', exists (select from outdex.troubles where copy = c.id and stage = 'worker'),
                 'lanes', array(select to_json(p) from outdex.progress p where copy = c.id))
             from outdex.copies c order by live desc, id))
 $$;

@@ -14,8 +14,10 @@ create or replace function outdex.chores() returns json language sql stable as $
         || array(select json_build_object('kind', 'sweep', 'copy', copy, 'index', index, 'source', source,
                                           'version', 9223372036854775807)
                  from outdex.feeds join outdex.copies c on id = copy where retired)
-        || array(select json_build_object('kind', 'finish', 'copy', id, 'index', index) from outdex.copies c
-                 where not built or to_regclass(format('%I.%I', definition->>'schema', relation)) is null))
+        || array(select json_build_object('kind', 'finish', 'copy', id, 'index', index, 'is_due', is_gone or (
+                                              select complete from outdex.copy_states s where s.id = c.id))
+                 from outdex.copies c, lateral (select to_regclass(outdex.table_of(c)) is null) g (is_gone)
+                 where not built or is_gone))
 $$;
 
 create or replace function outdex.purge_tombstones() returns void language sql as $$
@@ -33,7 +35,8 @@ declare
     pages constant int := 1000;
     target regclass := (select outdex.table_of(c)::regclass from outdex.copies c join outdex.feeds on copy = id
                         where id = copy_id and source = source_name
-                          and (retired or swept < threshold and threshold < 9223372036854775807));
+                          and (retired or swept < threshold and threshold < 9223372036854775807)
+                        for key share of feeds);
     leaves oid[] := array(select relid from pg_partition_tree(target) where isleaf order by 1);
     files text;
     leaf int := 1;

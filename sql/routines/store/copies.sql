@@ -95,13 +95,15 @@ create or replace function outdex.drop_copy(copy outdex.copies) returns text[] l
     select outdex.run_statements(array[format('drop table if exists %s', outdex.table_of(copy))]);
 $$;
 
-create or replace function outdex.drop_index(index_name text) returns jsonb language plpgsql as $$
-begin
-    return jsonb_build_object('change', 'drop', 'statements', array(
+create or replace function outdex.check_droppable(index_name text) returns void language sql as $$
+    select outdex.check_unused('pg_class', to_regclass(outdex.table_of(c))) from outdex.copies c where index = index_name
+$$;
+
+create or replace function outdex.drop_index(index_name text) returns jsonb language sql as $$
+    select outdex.check_droppable(index_name);
+    select jsonb_build_object('change', 'drop', 'statements', array(
         select unnest(outdex.drop_copy(c)) from outdex.copies c where index = index_name));
-exception when dependent_objects_still_exist then
-    perform outdex.refuse(0, format('index %s cannot be dropped: %s', index_name, sqlerrm), 'Drop them first');
-end $$;
+$$;
 
 -- Returns {change, statements}, or null if the index is already so, or on its way. Retires no source.
 create or replace function outdex.define_index(wanted jsonb, sources jsonb) returns jsonb language plpgsql as $$
@@ -121,7 +123,8 @@ begin
     -- Its earlier records were skipped, so a new source has no history.
     for fed, added in select c.id, key from outdex.copies c, jsonb_each(sources)
                       where c.index = wanted->>'name' and c.definition->'table' = wanted->'table'
-                        and not exists (select from outdex.feeds where copy = c.id and source = key) loop
+                        and not exists (select from outdex.feeds where copy = c.id and source = key and not retired) loop
+        delete from outdex.feeds where copy = fed and source = added;  -- one that is still being retired
         perform outdex.add_feed(c, added, (sources->>added)::bigint, false) from outdex.copies c where id = fed;
         change := 'add sources to';
     end loop;

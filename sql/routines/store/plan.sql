@@ -30,7 +30,8 @@ begin
                               'Create the type or its extension there, or cast the column under `derive`');
     end if;
     perform outdex.add_probe_column(input->>'name', input->>'type', collated);
-    return jsonb_strip_nulls(jsonb_build_object('name', input->'name', 'type', input->'type', 'collation', collated));
+    return jsonb_strip_nulls(jsonb_build_object('name', input->'name', 'type', input->'type', 'collation', collated,
+                                                'source_collation', input->'collation'));
 end $$;
 
 -- Runs a statement over outdex.probe_row with the file's search path, and returns its error, or null.
@@ -125,7 +126,7 @@ begin
 
     definition := definition || outdex.plan_place(definition, lines->'name') || jsonb_build_object(
         'inputs', inputs, 'compute', computed,
-        'columns', array(select c - 'sql' - 'is_set'
+        'columns', array(select c - '{sql, is_set, source_collation}'::text[]
                          from jsonb_array_elements_text(definition->'columns') with ordinality n (name, place)
                          join jsonb_array_elements(inputs || computed) c on c->>'name' = name order by place));
     objection := coalesce(

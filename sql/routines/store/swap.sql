@@ -99,6 +99,7 @@ begin
 exception when invalid_table_definition then
     execute format('alter view %s rename to _outdex_retired_view', name);
     execute format('create view %s %s as %s', name, options, query);
+    execute format('alter view %s owner to %s', name, view.relowner::regrole);
     perform outdex.run_statements(outdex.grant_statements(view.oid, name));
     execute format('drop view %s', view.oid::regclass);
 end $$;
@@ -157,11 +158,14 @@ declare
     serving outdex.copies := outdex.live_copy(fresh.index);
     give_up timestamptz;
 begin
-    -- A REPEATABLE READ transaction that began before the copy was complete would see only part of it.
+    if not outdex.has_caught_up(serving.id, fresh.id, 3000000) then
+        return null;
+    end if;
+    -- A REPEATABLE READ transaction that began before this would see only part of the copy.
     if fresh.readers is null then
         update outdex.copies set readers = outdex.open_snapshots() where id = fresh.id;
         return 'loaded; the swap waits for older transactions to end';
-    elsif fresh.readers && outdex.open_snapshots() or not outdex.has_caught_up(serving.id, fresh.id, 3000000) then
+    elsif fresh.readers && outdex.open_snapshots() then
         return null;
     end if;
 
