@@ -73,7 +73,7 @@ BAD_INDEXES = {
     "subquery": (computing("(select max(name) from other)"), "subquery"),
     "aggregate": (computing("count(*)"), "aggregate"),
     "whole row": (computing("t is null"), "whole row"),
-    "system column": (computing("xmin::text"), "xmin"),
+    "system column": (computing("xmin::text"), "system column"),
     "two sets": ({"compute": {"x": "unnest(tags)", "y": "unnest(tags)"}, "key": ["x", "y"]}, "set"),
     "computed column named like a column": ({"compute": {"town": "lower(town)"}}, "town"),
     "later column used earlier": ({"compute": {"x": "later", "later": "id"}}, "later"),

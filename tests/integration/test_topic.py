@@ -5,7 +5,7 @@ import json
 import confluent_kafka
 import pytest
 
-from support.indexes import assert_indexes, await_entry, index_field
+from support.indexes import assert_indexes, index_field
 from support.kafka import Message
 from support.messages import header, headers, published_rows, read_topic, row_message, version, write_topic
 from support.shop import BY_TOWN, BY_TOWN_QUERY, customers
@@ -78,22 +78,35 @@ def test_a_newer_message_format_is_refused_by_name_and_not_skipped(brokered):
     assert brokered.dead_letters() == 0
 
 
-def test_aborted_messages_and_unknown_sources_are_not_indexed(brokered, kafka):
-    source = brokered.add_source(customers(5))
-    brokered.launch(BY_TOWN, kafka={"partitions": 1})
-    columns = {"town": "never", "email": None}
-    doomed = row_message(0, 1, 2 ** 62, columns)
-    writer = confluent_kafka.Producer(kafka.properties | {"transactional.id": brokered.prefix + ".test"})
+def write_and_abort(site, messages):
+    writer = confluent_kafka.Producer(site.kafka.properties | {"transactional.id": site.prefix + ".test"})
     writer.init_transactions(60)
     writer.begin_transaction()
-    writer.produce(index_field(brokered, "by_town", "topic"), key=doomed.key, value=doomed.value,
-                   headers=doomed.headers)
-    writer.flush(60)
+    for message in messages:
+        writer.produce(index_field(site, "by_town", "topic"), key=message.key, value=message.value,
+                       headers=message.headers)
+    assert writer.flush(60) == 0
     writer.abort_transaction(60)
-    write_topic(brokered, "by_town", [row_message(0, 1, 2 ** 62, columns, source="stranger")])
 
-    source.run("update customers set town = 'later' where id = 2")
-    await_entry(brokered, "by_town", "town = 'later'")
-    assert_indexes(brokered, BY_TOWN_QUERY)
+
+def test_an_aborted_transaction_is_published_again_and_never_replayed(brokered):
+    """A worker in service may apply what a dying relay never commits, so the outbox must still hold those changes."""
+    source = brokered.add_source(customers(5))
+    assert brokered.launch(BY_TOWN, kafka={"partitions": 1}).stop() == 0
+    unused = max(map(version, read_topic(brokered, "by_town"))) + 1
+    source.run("update customers set town = 'later' where id < 3")
+    aborted = {"town": "aborted", "email": None}
+    write_and_abort(brokered, [row_message(0, 1, unused, aborted), row_message(0, 2, unused + 1, None),
+                               row_message(0, 99, unused + 2, aborted)])
+    brokered.start()
+    brokered.wait()
+    assert brokered.store.run("select id, town from by_town where id < 3 order by id") == [(1, "later"), (2, "later")]
     brokered.command("rebuild", "by_town")
+    assert_indexes(brokered, BY_TOWN_QUERY)
+
+
+def test_records_of_an_unknown_source_are_not_indexed(brokered):
+    brokered.add_source(customers(5))
+    brokered.launch(BY_TOWN, kafka={"partitions": 1})
+    write_topic(brokered, "by_town", [row_message(0, 1, 2 ** 62, {"town": "never", "email": None}, source="stranger")])
     assert_indexes(brokered, BY_TOWN_QUERY)
