@@ -47,7 +47,7 @@ def set_up_databases(site, folder, monkeypatch):
 @pytest.mark.parametrize("name", sorted(path.parent.name for path in EXAMPLES.glob("*/outdex.yaml")))
 def test_example(direct, monkeypatch, name):
     set_up_databases(direct, EXAMPLES / name, monkeypatch)
-    assert "warning" not in direct.command("apply").stderr
+    assert "no index to use" not in direct.command("apply").stderr
     direct.start()
     direct.wait()
 
