@@ -30,11 +30,12 @@ language sql stable as $$
         ordering, outdex.entry_key(copy.definition),
         format('select source from outdex.feeds where copy = (select (outdex.live_copy(%L)).id)', copy.index),
         texts, names, outdex.table_of(copy),
-        case when is_first then '$1::json is null' else format('(%s) > (%s)', ordering, after) end)
+        case when is_first then '$1::json is null' else format('(%s) %s (%s)', ordering, exceeds, after) end)
     from (select string_agg(format('t.%I %s', name, collated), ', ' order by place) as ordering,
                  string_agg(format('t.%I', name), ', ' order by place) as names,
                  string_agg(format('pg_catalog.concat(t.%I) collate "C"', name), ', ' order by place) as texts,
-                 string_agg(format('($1::json->>%s)::%s', place - 1, type), ', ' order by place) as after
+                 string_agg(format('($1::json->>%s)::%s', place - 1, type), ', ' order by place) as after,
+                 min(outdex.operator_for(to_regtype(type), '>') collate "C") as exceeds
           from (select * from outdex.identity_parts(copy.definition)
                 union all
                 select jsonb_array_length(copy.definition->'identity') + 1, '_source', 'text', 'collate "C"') part) p

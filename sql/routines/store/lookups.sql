@@ -57,10 +57,15 @@ exception when data_exception or syntax_error or program_limit_exceeded then
     perform outdex.refuse(0, format('column "%s": %s', name, sqlerrm), format('Give a value of type %s', type));
 end $$;
 
+create or replace function outdex.lookup_comparison(value text, symbol text, given text, type text, name text)
+returns text language sql as $$
+    select format('%s %s %s', value, outdex.operator_for(to_regtype(type), symbol), outdex.lookup_constant(given, type, name))
+$$;
+
 create or replace function outdex.lookup_equality(value text, given text, type text, name text) returns text
 language sql as $$
     select case when given is null then format('pg_catalog.num_nulls(%1$s) = 1 and %1$s is null', value)
-                else format('%s = %s', value, outdex.lookup_constant(given, type, name)) end
+                else outdex.lookup_comparison(value, '=', given, type, name) end
 $$;
 
 -- SQL for a request's values and bounds.
@@ -79,8 +84,8 @@ begin
         select outdex.lookup_equality(value, request->'values'->>(place::int - 1), type, name)
         from outdex.lookup_order(definition) where place <= given
         union all
-        select format('%s %s %s', value, operator, outdex.lookup_constant(request->>bound, type, name))
-        from outdex.lookup_order(definition), (values ('min', '>='), ('max', '<=')) b (bound, operator)
+        select outdex.lookup_comparison(value, symbol, request->>bound, type, name)
+        from outdex.lookup_order(definition), (values ('min', '>='), ('max', '<=')) b (bound, symbol)
         where place = given + 1 and request ? bound) c (condition));
 end $$;
 
@@ -95,8 +100,8 @@ language sql as $$
         where place > fixed and after is not null
     )
     select concat(tied, beyond) from part, unnest(array[
-        case when given is not null then format('%s %s %L::%s', value, case direction when 'asc' then '>' else '<' end,
-                                                given, type) end,
+        case when given is not null
+             then outdex.lookup_comparison(value, case direction when 'asc' then '>' else '<' end, given, type, name) end,
         case when given is not null and direction = 'asc' and is_key then outdex.lookup_equality(value, null, type, name)
              when given is null and direction = 'desc' then format('pg_catalog.num_nulls(%s) = 0', value) end]) beyond
     where beyond is not null
