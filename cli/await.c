@@ -133,6 +133,7 @@ static bool keep_looking(struct waiting *waiting, int64_t timeout_ms, struct err
     int64_t began = clock_ms();
 
     for (;;) {
+        int64_t looked_at = clock_ms();
         size_t left = 0;
 
         each_member (store, names, waiting->pending) {
@@ -150,7 +151,9 @@ static bool keep_looking(struct waiting *waiting, int64_t timeout_ms, struct err
             progress_show(&waiting->progress, member_text(waiting->laggard, "index"),
                           member_integer(waiting->laggard, "resync_done"),
                           member_integer(waiting->laggard, "resync_total"));
-        task_sleep(least(2 + (clock_ms() - began) / 10, LONGEST_PAUSE_MS));
+        /* Looking at many indexes is work, which must not be taken from the daemons. */
+        task_sleep(greatest(least(2 + (clock_ms() - began) / 10, LONGEST_PAUSE_MS),
+                            least(4 * (clock_ms() - looked_at), ROLL_CALL_MS)));
     }
 }
 

@@ -9,6 +9,7 @@
 #include "outbox/kafka_sink.h"
 #include "outbox/relay.h"
 
+#include <malloc.h>
 #include <signal.h>
 #include <unistd.h>
 
@@ -180,6 +181,9 @@ static bool run_daemon(const struct invocation *invocation, struct error *error)
     pthread_sigmask(SIG_BLOCK, &signals, NULL);
     signal(SIGPIPE, SIG_IGN);
     signal(SIGHUP, SIG_IGN);
+    /* Left to itself, glibc raises this, and then every thread keeps the room that its largest rows took. */
+    mallopt(M_MMAP_THRESHOLD, 768 << 10);
+    mallopt(M_TRIM_THRESHOLD, 4 << 20);
     json_object_seed(0);
     stop_enable();
 

@@ -42,7 +42,7 @@ struct config {
     json_t *tables;
 };
 
-/* On failure returns NULL. The error has the line, and its message does not repeat the path or the line. */
+/* On failure returns NULL. The error has the line, and its message names the path only if it has none. */
 struct config *config_load(const char *path, struct error *error) MUST_CHECK;
 void config_destroy(struct config *config);
 

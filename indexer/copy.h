@@ -93,7 +93,7 @@ void copy_export_progress(struct copy *copy, json_t *lanes);
 
 /* marks.c */
 
-void mark_take(struct copy *copy, struct high_water *high_water, const struct record *mark);
+void mark_take(struct copy *copy, struct high_water *high_water, const struct record *record);
 /* From here on the lane vouches for nothing, until a resync has made up for the records that it missed. */
 void lane_note_loss(const struct copy *copy, struct lane *lane, const char *cause);
 

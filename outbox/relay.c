@@ -11,7 +11,7 @@ enum {
     CHANGES_FOR_EACH_MS = 12,
     LONGEST_BUSY_PAUSE_MS = 20,
     LONGEST_IDLE_PAUSE_MS = 50,
-    RESIGN_AFTER_MS = 15000,
+    RESIGN_AFTER_MS = 10000,
 };
 
 struct relay {
@@ -23,7 +23,7 @@ struct relay {
     struct task *task;
     struct retry retry;
     int64_t announced_epoch;
-    int64_t worked_at; /* or began to lead */
+    int64_t failing_since;
 };
 
 /* These two come before any version is taken, since that would hide the signs. */
@@ -96,7 +96,7 @@ static bool serve(struct relay *relay, struct term *term, struct error *error)
         if (!cycle_run(term, &changes, error) || !resync_step(term, &is_resyncing, error))
             return false;
         retry_succeeded(&relay->retry, relay->subject);
-        relay->worked_at = clock_ms();
+        relay->failing_since = 0;
         if (changes)
             busy_at = clock_ms();
         if (!is_resyncing && !term->wants_cover && !task_sleep(pause_after(changes, clock_ms() - busy_at)))
@@ -135,13 +135,16 @@ static void run_relay(void *argument)
         int64_t epoch = keeper_epoch(relay->keeper);
 
         pause = STANDBY_MS;
-        if (!epoch)
-            relay->worked_at = clock_ms();
-        else if (!hold_term(relay, epoch, &error))
-            pause = retry_failed(&relay->retry, relay->subject, &error);
-        if (clock_ms() - relay->worked_at > RESIGN_AFTER_MS) {
+        if (!epoch || hold_term(relay, epoch, &error)) {
+            relay->failing_since = 0;
+            continue;
+        }
+        pause = retry_failed(&relay->retry, relay->subject, &error);
+        if (!relay->failing_since) {
+            relay->failing_since = clock_ms();
+        } else if (clock_ms() - relay->failing_since > RESIGN_AFTER_MS) {
             keeper_resign(relay->keeper);
-            relay->worked_at = clock_ms();
+            relay->failing_since = 0;
         }
     }
 }
@@ -154,8 +157,7 @@ struct relay *relay_start(const struct config *config, const struct endpoint *so
                             .source = source,
                             .subject = text_format("source %s", source->name),
                             .sink = sink,
-                            .keeper = keeper_start(config, source),
-                            .worked_at = clock_ms()};
+                            .keeper = keeper_start(config, source)};
     relay->task = task_start(relay->subject, run_relay, relay);
     return relay;
 }

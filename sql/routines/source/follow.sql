@@ -2,7 +2,9 @@
 
 -- The fingerprint: all that can change a table's records without firing a row trigger. It takes no lock.
 create or replace function outdex.facts(spec jsonb, layout jsonb) returns text[] language plpgsql stable
-set plan_cache_mode = force_generic_plan set enable_seqscan = off as $$
+-- Any other plan would read whole catalogs.
+set plan_cache_mode = force_generic_plan set enable_seqscan = off set enable_hashjoin = off set enable_mergejoin = off
+set enable_material = off set join_collapse_limit = 1 as $$
 begin
     return array(
         with recursive named as (
