@@ -72,7 +72,7 @@ begin
     report := outdex.probe('source', format(E'select (%s\n) as value from %s', sql, relation));
     select string_agg(id::oid::regclass::text, ', ') into unwatched from jsonb_object_keys(report->'reads') id
     where not exists (select from jsonb_array_elements(spec->'watch') watch where outdex.relation_of(watch) = id::oid)
-      and (id::oid <> relation or report->>'tree' ~ format(':relid %1$s .*:relid %1$s ', id));
+      and (id::oid <> relation or report->>'tree' ~ format('(:relid %s (:inh \w+ )?:relkind .*){2}', id));
     return case
         when unwatched is not null then jsonb_build_object('fault', format(
             'derive %s reads %s, which `watch` omits. Add a query for it under `watch`', name, unwatched))
