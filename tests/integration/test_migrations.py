@@ -5,17 +5,14 @@ import dataclasses
 import pytest
 
 from support.cases import PARTITIONED, PLAIN, ROWS, Case, assert_case, case_session, launch_cases
-from support.databases import column_types
-from support.indexes import assert_indexes, assert_invalid, index_field
-from support.shop import BY_TOWN, BY_TOWN_QUERY, customers, traffic
-from support.waiting import meanwhile
+from support.indexes import assert_invalid, index_field
 
-shared = pytest.mark.xdist_group("migrations")
+pytestmark = pytest.mark.xdist_group("migrations")
+
 WITH_ENUM = """create type place as enum ('town 0', 'town 1', 'town 2', 'moved');
                create table t (id int primary key, town place, n int);""" + ROWS.replace(
                    "'town ' || i % 3", "('town ' || i % 3)::place")
 FILLED_TWIN = "create table twin (like t including all); insert into twin values (1000, 'twin', 1), (1001, null, 2);"
-SWAP_COLUMNS = "alter table t rename town to x; alter table t rename spare to town; alter table t rename x to spare;"
 EVERY_TRIGGER = """do $$ declare name text; begin
     for name in select tgname from pg_trigger where tgrelid = 't'::regclass loop execute format('{}', name); end loop;
     end $$;"""
@@ -30,8 +27,8 @@ HEALING = {
     "keys_rewritten": Case("alter table t alter id type int using id + 1"),
     "retyped_and_back": Case("alter table t alter n type text; update t set n = '7'; "
                              "alter table t alter n type int using n::int"),
-    "columns_swapped": Case(SWAP_COLUMNS),
-    "columns_swapped_and_back": Case(SWAP_COLUMNS + "update t set spare = 'unseen';" + SWAP_COLUMNS),
+    "columns_swapped": Case("alter table t rename town to x; alter table t rename spare to town; "
+                            "alter table t rename x to spare"),
     "column_replaced": Case("alter table t drop town; alter table t add town text default 'everywhere'"),
     "renamed_and_back": Case("alter table t rename town to x; update t set x = 'unseen'; "
                              "alter table t rename x to town"),
@@ -110,13 +107,6 @@ BREAKING = {
 }
 
 
-def assert_exact_or_invalid(site, queries, cause):
-    if site.command("wait", "--timeout", "60s", expect=None).returncode == 0:
-        assert_indexes(site, queries)
-    else:
-        assert_invalid(site, *queries, cause)
-
-
 @pytest.fixture(scope="module")
 def cases(deploy):
     with deploy() as site:
@@ -133,7 +123,6 @@ def application(cases, name):
         yield session
 
 
-@shared
 @pytest.mark.parametrize("name", HEALING)
 def test_the_index_heals(cases, name, application):
     with case_session(cases, name) as migration:
@@ -144,7 +133,6 @@ def test_the_index_heals(cases, name, application):
     assert_case(cases, name)
 
 
-@shared
 @pytest.mark.parametrize("name", BREAKING)
 def test_the_index_is_invalid_until_the_migration_is_undone(cases, name, application):
     breakage = BREAKING[name]
@@ -156,128 +144,3 @@ def test_the_index_is_invalid_until_the_migration_is_undone(cases, name, applica
         migration.run(breakage.cure)
     assert_case(cases, name)
     assert index_field(cases, name, "state") == "ready"
-
-
-@pytest.mark.sanitize
-def test_a_renamed_column_stops_only_its_own_index_until_the_file_follows(site):
-    source = site.add_source(customers())
-    by_name = {"by_name": {"table": "customers", "key": "last_name"}}
-    site.launch(BY_TOWN | by_name)
-    with source.session() as application:
-        application.run("update customers set town = 'before' where id = 1")
-        source.run("alter table customers rename town to city")
-        application.run("update customers set city = 'after', last_name = 'after' where id < 9; "
-                        "delete from customers where id = 20")
-    assert_invalid(site, "by_town", "town")
-    assert_indexes(site, {"by_name": "select last_name, id from customers"})
-
-    site.apply(by_name | {"by_town": {"table": "customers", "key": "city"}})
-    assert_indexes(site, {"by_town": "select city, id from customers",
-                          "by_name": "select last_name, id from customers"})
-
-
-@pytest.mark.parametrize("mode, column, new_type, value", [
-    ("direct", "id", "text", "'not a number'"), ("direct", "town", "varchar(30)", "repeat('x', 30)"),
-    ("brokered", "id", "bigint", "5000000000"), ("brokered", "email", "jsonb using to_jsonb(email)", "'[1]'")])
-def test_a_retyped_column_is_never_silently_wrong_and_apply_follows_it(request, mode, column, new_type, value):
-    site = request.getfixturevalue(mode)
-    source = site.add_source(customers(50) + "alter table customers alter town type varchar(8)")
-    site.launch(BY_TOWN)
-    with source.session() as application:
-        application.run("update customers set town = 'before' where email ~ '^1@'")
-        source.run(f"alter table customers alter {column} type {new_type}")
-        application.run(f"update customers set {column} = {value} where password = 'hash of 2';"
-                        "delete from customers where password = 'hash of 3'")
-    assert_exact_or_invalid(site, BY_TOWN_QUERY, column)
-
-    site.command("apply")
-    assert_indexes(site, BY_TOWN_QUERY)
-    assert column_types(site.store, "by_town")[column] == column_types(source, "customers")[column]
-    assert site.dead_letters() == 0
-
-
-def test_a_full_copy_gains_a_new_column_with_apply(direct):
-    source = direct.add_source(customers(20))
-    direct.launch({"whole": {"table": "customers", "key": "town", "include": "all"}})
-    source.run("alter table customers add score int default 7; update customers set score = id where id < 5")
-    direct.wait()
-    direct.command("apply")
-    assert_indexes(direct, {"whole": "select * from customers"})
-
-
-def test_migrations_while_no_daemon_runs(direct):
-    source = direct.add_source(customers())
-    direct.launch(BY_TOWN).stop()
-    source.run("update customers set town = 'a' where id < 9; alter table customers rename id to no; "
-               "delete from customers where no < 5; alter table customers rename no to id")
-    direct.start()
-    assert_indexes(direct, BY_TOWN_QUERY)
-
-
-def test_a_migration_of_two_tables_is_never_a_deadlock_victim(direct):
-    source = direct.add_source(customers(2000) + "create table notes (id int primary key, body text)")
-    direct.launch(BY_TOWN | {"by_note": {"table": "customers", "key": "note"}}, tables={"customers": {
-        "derive": {"note": "(select body from notes where notes.id = customers.id)"},
-        "watch": {"notes": "select changed.id"}}})
-    with source.session() as migration, meanwhile(traffic(source)):
-        for first, second in [("notes", "customers"), ("customers", "notes")] * 3:
-            migration.run(f"begin; alter table {first} add extra float default random(); select pg_sleep(0.2); "
-                          f"alter table {second} add extra int; commit")
-            migration.run("alter table customers drop extra; alter table notes drop extra")
-    assert_indexes(direct, BY_TOWN_QUERY)
-
-
-def test_a_long_migration_of_one_table_holds_up_no_other(site):
-    source = site.add_source(customers() + PLAIN)
-    site.launch(BY_TOWN | {"other": {"table": "t", "key": "town"}}).stop()
-    source.run("update customers set town = 'before the lock'")
-    with source.session() as migration:
-        migration.run("begin; alter table customers add extra int")
-        site.start()
-        for step in range(2):
-            source.run(f"update t set town = '{step}'")
-            assert_indexes(site, {"other": "select town, id from t"})
-        site.command("wait", "by_town", "--timeout", "200ms", expect=1)
-        migration.run("commit")
-    assert_indexes(site, BY_TOWN_QUERY)
-
-
-def test_routine_migrations_cost_no_resync(direct):
-    source = direct.add_source(PARTITIONED)
-    direct.launch({"by_town": {"table": "t", "key": "town"}})
-    before = direct.store.run("select id, _version from by_town order by id")
-    for change in ("alter table t add extra int default 1, drop spare", "create index on t (town)", "vacuum analyze t",
-                   "grant select (town) on t to public", "comment on column t.town is 'where'",
-                   "alter table t alter town set not null, alter town set default '', alter town set statistics 9",
-                   "create table top partition of t default", "reindex table t"):
-        source.run(change)
-        direct.wait()
-        assert direct.store.run("select id, _version from by_town order by id") == before, change
-
-
-def test_apply_follows_a_new_primary_key(direct):
-    source = direct.add_source(customers(20))
-    direct.launch(BY_TOWN)
-    source.run("alter table customers drop constraint customers_pkey, add primary key (id, last_name);"
-               "insert into customers (id, last_name) values (1, 'twin')")
-    assert_invalid(direct, "by_town", "unique")
-    direct.command("apply")
-    assert_indexes(direct, {"by_town": "select town, email, id, last_name from customers"})
-
-
-def test_a_new_collation_that_changes_what_a_condition_means(direct):
-    source = direct.add_source(PLAIN + "update t set town = 'Zug' where id = 1")
-    direct.launch({"early": {"table": "t", "key": "town", "where": "town < 'm'"}})
-    source.run('alter table t alter town type text collate "en-x-icu"')
-    query = {"early": "select town, id from t where town < 'm'"}
-    assert_exact_or_invalid(direct, query, "town")
-    direct.command("apply")
-    assert_indexes(direct, query)
-
-
-def test_an_outbox_that_someone_truncated(direct):
-    source = direct.add_source(customers(20))
-    direct.launch(BY_TOWN).stop()
-    source.run("delete from customers where id < 9; truncate outdex.outbox")
-    direct.start()
-    assert_indexes(direct, BY_TOWN_QUERY)

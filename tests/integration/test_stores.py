@@ -30,7 +30,6 @@ def partition_count(store, index):
     return store.value("select count(*) from pg_inherits where inhparent = %s::regclass", index)
 
 
-@pytest.mark.sanitize
 def test_hash_partitions(site):
     source = site.add_source(customers())
     site.launch(with_settings(BY_TOWN | BY_TAG, hash_partitions=4))

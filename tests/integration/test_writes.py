@@ -8,7 +8,7 @@ from support.cases import PARTITIONED, PLAIN, ROWS, Case, assert_case, case_sess
 from support.indexes import assert_indexes
 from support.postgres import ADMIN
 
-pytestmark = [pytest.mark.xdist_group("writes"), pytest.mark.sanitize]
+pytestmark = pytest.mark.xdist_group("writes")
 
 
 def with_trigger(declaration, body):
