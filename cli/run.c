@@ -182,7 +182,7 @@ static bool run_daemon(const struct invocation *invocation, struct error *error)
     signal(SIGPIPE, SIG_IGN);
     signal(SIGHUP, SIG_IGN);
     /* Left to itself, glibc raises this, and then every thread keeps the room that its largest rows took. */
-    mallopt(M_MMAP_THRESHOLD, 768 << 10);
+    mallopt(M_MMAP_THRESHOLD, 512 << 10);
     mallopt(M_TRIM_THRESHOLD, 4 << 20);
     json_object_seed(0);
     stop_enable();

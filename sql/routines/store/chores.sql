@@ -98,6 +98,8 @@ begin
     elsif to_regclass(outdex.table_of(copy)) is null then
         perform outdex.reload_copy(copy);
         return 'its table is gone; building it again';
+    elsif not copy.live and not outdex.has_caught_up((outdex.live_copy(copy.index)).id, copy.id, 3000000) then
+        return null;  -- a replay is complete as of each old mark that it passes
     end if;
 
     if not copy.keyed then

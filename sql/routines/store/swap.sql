@@ -158,9 +158,6 @@ declare
     serving outdex.copies := outdex.live_copy(fresh.index);
     give_up timestamptz;
 begin
-    if not outdex.has_caught_up(serving.id, fresh.id, 3000000) then
-        return null;
-    end if;
     -- A REPEATABLE READ transaction that began before this would see only part of the copy.
     if fresh.readers is null then
         update outdex.copies set readers = outdex.open_snapshots() where id = fresh.id;
