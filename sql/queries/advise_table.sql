@@ -80,7 +80,8 @@ select json_build_object(
     -- $2 is the share of those pages' rows to take.
     'sample', format($$
         with entry as (
-            select hashtextextended(row(%1$s)::text, 0) as hash, %2$s as key_bytes, %3$s as identity_bytes, array[%4$s] as texts
+            select hashtextextended(row(%1$s)::text, 0) as hash, %2$s as key_bytes, %3$s as identity_bytes,
+                   array[%4$s] as texts
             from %5$s %6$s where hashtext(t.ctid::text) & 1048575 < $2::float8 * 1048576
         ), tally as (select hash, count(*) from entry group by hash)
         select json_build_object(

@@ -47,7 +47,8 @@ SAFEGUARDS = {
                                         "if (save_progress(indexer, true, error) && "
                                         "!write_copies(indexer, false, error) &&", "test_an_outage_parks_nothing"),
     "fingerprint": Safeguard("sql/routines/source/follow.sql", "where facts <> history",
-                             "where false and facts <> history", "test_a_truncate_in_the_middle or test_a_disabled_trigger"),
+                             "where false and facts <> history",
+                             "test_a_truncate_in_the_middle or test_a_disabled_trigger"),
 }
 
 

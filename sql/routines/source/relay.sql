@@ -107,7 +107,8 @@ $$;
 
 -- A null cursor ends the resync. Neither has any effect if another has been asked for meanwhile.
 create or replace function outdex.advance_resync(held bigint, table_id int, began bigint, cursor text, done bigint,
-                                                 delivered bigint) returns void language sql security definer set search_path = pg_catalog, pg_temp as $$
+                                                 delivered bigint)
+returns void language sql security definer set search_path = pg_catalog, pg_temp as $$
     select outdex.check_lease(held);
     update outdex.captures set resync_cursor = cursor, resync_done = done, resynced_to = delivered
     where id = table_id and resync_from = began;

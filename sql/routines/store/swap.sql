@@ -176,7 +176,8 @@ begin
         perform pg_sleep(0.005);
     end loop;
 
-    if outdex.anchor_of(outdex.table_of(serving)) is not null and outdex.has_same_shape(serving.definition, fresh.definition) then
+    if outdex.anchor_of(outdex.table_of(serving)) is not null
+       and outdex.has_same_shape(serving.definition, fresh.definition) then
         perform outdex.swap_contents(serving, fresh);
     else
         perform outdex.check_replaceable(serving, fresh.definition, 0);
