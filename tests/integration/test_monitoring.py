@@ -67,6 +67,12 @@ def test_every_alert_links_to_a_section_of_the_runbook():
     assert {rule["annotations"]["runbook"] for rule in RULES} <= sections
 
 
+def disconnect_relay(source):
+    """Counts as no failure if the relay was about to reconnect anyway, as it does after an `apply`."""
+    source.run("select pg_terminate_backend(pid) from pg_stat_activity "
+               "where datname = current_database() and application_name = 'outdex relay'")
+
+
 def test_prometheus_answers_every_dashboard_query_and_raises_an_alert(direct, tmp_path):
     source = direct.add_source(CUSTOMERS + """
         create table orders as select generate_series(1, 50000) id; alter table orders add primary key (id); analyze""")
@@ -80,8 +86,7 @@ def test_prometheus_answers_every_dashboard_query_and_raises_an_alert(direct, tm
         # Something for each panel to show: dead letters, a slow build, a failed attempt, and writes.
         park(direct, rows=1)
         direct.apply(BY_TOWN | {"by_id": {"table": "orders", "key": ["id"]}}, backfill_rate=100)
-        source.run("select pg_terminate_backend(pid) from pg_stat_activity "
-                   "where datname = current_database() and application_name = 'outdex relay'")
+        until(lambda: disconnect_relay(source) or daemon.metric("outdex_errors_total"))
         with meanwhile(lambda: source.run("update customers set town = random() where id = 50"), pause=0.1):
             for query in queries:
                 print(query)
