@@ -14,6 +14,7 @@ struct high_water {
     bool has_history;   /* the copy reads the source's records from their beginning */
     bool is_mismatched; /* the source's columns are no longer those that the copy was made for */
     int64_t unmarked;   /* records since the last mark */
+    int64_t ceiling;    /* no entry's first identity column is higher */
 };
 
 struct lane {
@@ -29,12 +30,13 @@ enum {
     CHANGE_EXISTS = 1,
     CHANGE_IS_LATE = 2,
     CHANGE_IS_UNMARKED = 4,
+    CHANGE_IS_NEW = 8,
 };
 
 /* A record that the batch will apply or park. */
 struct change {
     const struct arrival *arrival;
-    const struct high_water *high_water; /* NULL for a garbled record */
+    struct high_water *high_water; /* NULL for a garbled record */
     int flags;
 };
 
@@ -71,6 +73,7 @@ struct copy {
 
     struct lane *lanes;
     size_t lane_count;
+    bool has_ceilings;
 
     bool is_resting, is_troubled;
     struct retry retry;
@@ -101,6 +104,11 @@ void lane_note_loss(const struct copy *copy, struct lane *lane, const char *caus
 
 /* Moves the copy's progress past the arrivals, and leaves in `changes` the newest record of each row that is news. */
 void copy_admit(struct copy *copy, const struct arrival *arrivals, size_t count);
+
+/* ceiling.c */
+
+/* Every change that is written must pass through here first. They are the first `count`. */
+bool copy_flag_new_rows(struct copy *copy, struct pg *pg, size_t count, struct error *error) MUST_CHECK;
 
 /* write.c */
 

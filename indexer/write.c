@@ -117,7 +117,7 @@ static bool park(struct copy *copy, struct pg *pg, struct change change, const c
     struct error refusal = {0};
     int64_t news = 1;
 
-    change.flags &= ~CHANGE_EXISTS;
+    change.flags &= ~(CHANGE_EXISTS | CHANGE_IS_NEW);
     if (change.high_water && !try_statement(copy, pg, &change, 1, &news, &refusal, error))
         return false;
     if (pg_may_be_bad_input(&refusal)) /* with no row to blame, it is the statement that is broken */
@@ -176,6 +176,8 @@ bool copy_write(struct copy *copy, struct pg *pg, bool is_careful, struct error 
     int64_t news = 0;
 
     copy->tally.applied = copy->tally.parked = 0;
+    if (!copy_flag_new_rows(copy, pg, writable, error))
+        return false;
     if (is_careful && !write_carefully(copy, pg, writable, error))
         return false;
     if (!is_careful && writable) {

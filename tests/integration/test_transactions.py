@@ -107,3 +107,25 @@ def test_a_backlog_past_max_outbox_is_traded_for_a_resync(direct):
     assert direct.store.value("select outdex.wait('by_town', %s, '60s')", token)
     assert direct.store.value("select count(*) from by_town where id < 500 or town <> 'shed'") == 0
     assert_indexes(direct, BY_TOWN_QUERY)
+
+
+@pytest.mark.sanitize
+def test_old_rows_are_not_taken_for_new_in_large_batches(site):
+    """A worker looks for no old entry of a row whose identity is above all that it has seen."""
+    source = site.add_source("""create table lines (invoice bigint, line int, town text, primary key (invoice, line));
+                                insert into lines select n / 2, n % 2, 'first' from generate_series(0, 9999) n""")
+    queries = {"by_town": "select town, invoice, line from lines"}
+    site.apply({"by_town": {"table": "lines", "key": "town"}})
+    daemon = site.start()
+    assert_indexes(site, queries)
+
+    daemon.stop()
+    source.run("update lines set town = 'second'")
+    site.start()
+    assert_indexes(site, queries)
+
+    source.run("""insert into lines select n / 2, n % 2, 'third' from generate_series(10000, 19999) n;
+                  insert into lines values (9223372036854775807, 0, 'last'), (-1, 0, 'below')""")
+    assert_indexes(site, queries)
+    source.run("update lines set town = 'fourth' where invoice > 4000 or invoice < 0")
+    assert_indexes(site, queries)

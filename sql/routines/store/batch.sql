@@ -52,11 +52,20 @@ create or replace function outdex.news_query(copy outdex.copies, width int) retu
     from generate_series(1, width) place
 $outer$;
 
+-- Entries with one key then meet their B-tree page while it is in the cache. Byte order is enough for that, and cheap.
+create or replace function outdex.batch_order(copy outdex.copies) returns text language sql stable as $$
+    select format('order by %I %s', c->>'name',
+                  (select 'collate "C"' from pg_type where oid = to_regtype(c->>'type') and typcollation <> 0))
+    from jsonb_array_elements(copy.definition->'columns') c
+    where copy.keyed and c->>'name' = copy.definition->'key'->0->>'name'
+$$;
+
 -- One statement that applies a batch with at most one record for each row, and counts those that were news. Its
 -- parameters are arrays: sources, versions, flags, and the texts of each input. The flags are
 --   1  the row exists
 --   2  late: a newer record may have been applied already, so look for its entries or its tombstone
 --   4  no mark covers the record yet, so if it gives no entry, only a tombstone will remember its version
+--   8  the row has no entries yet; only with 1, and never with 2
 --
 -- The arrays are read afresh by each part, which is cheaper than keeping their rows, and a part that no record of the
 -- batch needs is never run.
@@ -65,12 +74,13 @@ create or replace function outdex.batch_statement(copy outdex.copies) returns te
 with "outdex keys" as not materialized (%3$s),
 "outdex outdated" as (
     select t.* from "outdex keys" b, lateral (select tableoid as leaf, ctid as place from %1$s t where %4$s offset 0) t
+    where flags & 8::int8 = 0 and 8::int8 operator(pg_catalog.>) any ($3::int8[])
 ), "outdex removed" as (
     delete from %1$s where ctid = any (array(select place from "outdex outdated")) %6$s returning 1
 ), "outdex entries" as not materialized (
     %7$s
 ), "outdex added" as (
-    insert into %1$s (%8$s, _source, _version) select %8$s, _source, _version from "outdex entries"
+    insert into %1$s (%8$s, _source, _version) select %8$s, _source, _version from "outdex entries" %10$s
 ), "outdex buried" as (
     insert into outdex.tombstones select %2$s, source, %5$s, version from "outdex keys" b
     where flags & 4::int8 <> 0 and %9$s on conflict do nothing
@@ -98,11 +108,18 @@ select case when $3::int8[] operator(pg_catalog.&&) '{2, 3, 6, 7}' then (select 
             case when is_sparse then 'offset 0' end)),
         (select string_agg(quote_ident(c->>'name'), ', ') from jsonb_array_elements(definition->'columns') c),
         case when is_sparse then '(source, version) not in (select _source, _version from "outdex entries")'
-             else $$flags & 1::int8 = 0 and $3::int8[] operator(pg_catalog.&&) '{4, 6}'$$ end)
+             else $$flags & 1::int8 = 0 and $3::int8[] operator(pg_catalog.&&) '{4, 6}'$$ end,
+        outdex.batch_order(copy))
     from (select copy.definition) d (definition),
          lateral (select definition->>'where' is not null or jsonb_array_length(definition->'stores') > 1
                          or jsonb_path_exists(definition, '$.compute[*] ? (@.is_set == true)')) s (is_sparse)
 $outer$;
+
+-- Gives a number that no entry's first identity column exceeds. Null unless that column is an integer.
+create or replace function outdex.ceiling_query(copy outdex.copies) returns text language sql stable as $$
+    select format('select coalesce(pg_catalog.max(%I), 0) from %s', name, outdex.table_of(copy))
+    from outdex.identity_parts(copy.definition) where place = 1 and to_regtype(type) in ('int4'::regtype, 'int8'::regtype)
+$$;
 
 -- {generation, copies}: all that an indexer needs, live copies first. That is the order in which a swap locks them.
 create or replace function outdex.indexer_state() returns json language sql stable as $$
@@ -111,6 +128,7 @@ create or replace function outdex.indexer_state() returns json language sql stab
         'copies', array(
             select json_build_object(
                 'id', id, 'index', index, 'built', built, 'definition', definition, 'statement', outdex.batch_statement(c),
+                'ceiling_query', outdex.ceiling_query(c),
                 'feeds', (select json_object_agg(source, has_history) from outdex.feeds where copy = c.id and not retired),
                 'troubled', exists (select from outdex.troubles where copy = c.id and stage = 'worker'),
                 'lanes', array(select to_json(p) from outdex.progress p where copy = c.id))

@@ -105,7 +105,9 @@ begin
     if not copy.keyed then
         begin
             execute outdex.key_statement(copy);
-            execute 'analyze ' || outdex.table_of(copy);
+            -- Lookups need no other statistics, and autovacuum will add them.
+            execute format('analyze %s (%s)', outdex.table_of(copy), (
+                select string_agg(distinct quote_ident(k->>'name'), ', ') from jsonb_array_elements(copy.definition->'key') k));
         exception when program_limit_exceeded or data_exception then
             perform outdex.reload_copy(copy);
             return 'a key does not fit a B-tree; loading again, to park that row';
