@@ -184,6 +184,7 @@ static bool run_daemon(const struct invocation *invocation, struct error *error)
     /* Left to itself, glibc raises this, and then every thread keeps the room that its largest rows took. */
     mallopt(M_MMAP_THRESHOLD, 512 << 10);
     mallopt(M_TRIM_THRESHOLD, 4 << 20);
+    mallopt(M_MXFAST, 0); /* a batch frees small blocks by the thousand, which fast bins would only merge later */
     json_object_seed(0);
     stop_enable();
 

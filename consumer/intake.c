@@ -33,7 +33,14 @@ static int64_t horizon_of(const struct intake *intake, const char *name, const j
     return clock_wall_us() / 1000 - greatest(kafka_topic_number(topic, "delete.retention.ms"), SHORTEST_RETENTION_MS);
 }
 
-/* Takes over the message. */
+static void move_to_room(struct intake *intake, struct bytes *part)
+{
+    if (part->data)
+        part->data = memcpy(intake->room + intake->bytes, part->data, part->length);
+    intake->bytes += part->length;
+}
+
+/* Takes over the message. Copying it is cheaper than freeing its many blocks later, when they have left the cache. */
 static bool add_message(struct intake *intake, struct member *member, rd_kafka_message_t *received, struct error *error)
 {
     struct arrival *arrival = &intake->arrivals[intake->count];
@@ -47,14 +54,22 @@ static bool add_message(struct intake *intake, struct member *member, rd_kafka_m
                                 .offset = received->offset,
                                 .published_ms = rd_kafka_message_timestamp(received, NULL),
                                 .horizon_ms = horizon_of(intake, name, topic)};
-    if (!entry || !wire_decode(&message, &arrival->record, error)) {
+    if (intake->bytes + message.key.length + message.value.length <= MOST_BYTES) {
+        move_to_room(intake, &message.key);
+        move_to_room(intake, &message.value);
+    } else {
+        intake->bytes = MOST_BYTES;
+        intake->overflow = received;
+    }
+    bool is_decoded = entry && wire_decode(&message, &arrival->record, error);
+    if (!intake->overflow)
         rd_kafka_message_destroy(received);
+    if (!is_decoded) {
         intake->refused_topic = name;
         return !entry || error_wrap(error, "topic %s", name);
     }
     distrust_old_mark(arrival, topic);
-    intake->bytes += message.key.length + message.value.length;
-    intake->messages[intake->count++] = received;
+    intake->count++;
     return true;
 }
 
@@ -77,7 +92,7 @@ void intake_gather(struct intake *intake, struct member *member, int patience_ms
 {
     if (!intake->arrivals) {
         intake->arrivals = allocate(MOST_MESSAGES, sizeof *intake->arrivals);
-        intake->messages = allocate(MOST_MESSAGES, sizeof(void *));
+        intake->room = reallocate(NULL, MOST_BYTES, 1);
     }
     while (intake->count < MOST_MESSAGES && intake->bytes < MOST_BYTES && !intake->has_failed && !member->needs_seek) {
         rd_kafka_message_t *message =
@@ -92,17 +107,17 @@ void intake_gather(struct intake *intake, struct member *member, int patience_ms
 
 void intake_clear(struct intake *intake)
 {
-    for (size_t i = 0; i < intake->count; i++) {
+    for (size_t i = 0; i < intake->count; i++)
         record_finish(&intake->arrivals[i].record);
-        rd_kafka_message_destroy(intake->messages[i]);
-    }
-    *intake = (struct intake){.arrivals = intake->arrivals, .messages = intake->messages};
+    if (intake->overflow)
+        rd_kafka_message_destroy(intake->overflow);
+    *intake = (struct intake){.arrivals = intake->arrivals, .room = intake->room};
 }
 
 void intake_finish(struct intake *intake)
 {
     intake_clear(intake);
     free(intake->arrivals);
-    free(intake->messages);
+    free(intake->room);
     *intake = (struct intake){0};
 }

@@ -6,7 +6,8 @@
 /* Zero is an empty one. */
 struct intake {
     struct arrival *arrivals;
-    rd_kafka_message_t **messages; /* which the arrivals borrow from */
+    char *room;                   /* holds the keys and values that the arrivals borrow */
+    rd_kafka_message_t *overflow; /* the last message, if the room was too small for it */
     size_t count, bytes;
     bool has_failed; /* after the messages that it holds, which are still good */
     struct error failure;
