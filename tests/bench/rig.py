@@ -25,7 +25,7 @@ POSTGRES_SETTINGS = {
     "logical_decoding_work_mem": "512MB",  # so that Debezium's backlog is not spilled to disk
 }
 # Rows of each untimed run. On two cores Connect's rate climbs for some 800,000 records. The broker is a JVM too.
-WARM_UPS = {OUTDEX: (20_000,), DEBEZIUM: (100_000,) * 4, DIRECT: ()}
+WARM_UPS = {OUTDEX: (100_000,) * 6, DEBEZIUM: (100_000,) * 4, DIRECT: ()}
 
 Measures = dict[str, float]
 Samples = dict[str, dict[str, list[float]]]  # contender -> measure -> one value for each run
