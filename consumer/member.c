@@ -21,7 +21,6 @@ static const char *const fixed_settings[][2] = {
     {"queued.max.messages.kbytes", "8192"},
     {"max.partition.fetch.bytes", "524288"},
     {"fetch.max.bytes", "2097152"},
-    {"fetch.wait.max.ms", "250"},
     {"fetch.error.backoff.ms", "50"},
 };
 
@@ -46,10 +45,13 @@ bool member_join(struct member *member, const struct kafka_config *kafka, const 
     /* A copy in service loses nothing by a record that is later aborted, and so need not wait for commits. One that is
      * being built could take an aborted mark, in a topic that was made anew, for the end of its history. */
     const char *isolation = scope == INDEXER_BUILT ? "read_uncommitted" : "read_committed";
-    const char *settings[2 * COUNT_OF(fixed_settings) + 5] = {"group.id", group, "isolation.level", isolation};
+    /* A fetch that waits on partitions that have been read to their end holds up those that have not. */
+    const char *wait_ms = scope == INDEXER_BUILT ? "250" : "20";
+    const char *settings[2 * COUNT_OF(fixed_settings) + 7] = {"group.id",          group,  "isolation.level", isolation,
+                                                              "fetch.wait.max.ms", wait_ms};
     rd_kafka_conf_t *conf = rd_kafka_conf_new();
 
-    memcpy(settings + 4, fixed_settings, sizeof fixed_settings);
+    memcpy(settings + 6, fixed_settings, sizeof fixed_settings);
     rd_kafka_conf_set_rebalance_cb(conf, on_rebalance);
     member->client = kafka_client_create(RD_KAFKA_CONSUMER, conf, kafka, settings, member, error);
     if (!member->client)
