@@ -3,6 +3,7 @@
 import contextlib
 import json
 
+import confluent_kafka
 import pytest
 
 from support.databases import awaits_lock
@@ -109,6 +110,30 @@ def test_a_batch_delayed_in_the_network_arrives_after_a_takeover(proxied):
     sleeper.freeze()
     site.write_file(BY_TOWN, tables=GATED_READS)  # the successor needs no proxy
     delete_and_wake(site, sleeper, proxy.resume)
+
+
+def test_a_batch_is_undone_if_another_process_has_moved_its_progress(site):
+    site.add_source(customers())
+    site.launch(BY_TOWN)
+    site.store.run(AUDITED_WRITES + "alter table written add attempt serial")  # a rollback gives no number back
+    with held_at_gate(site, site.store):
+        site.store.run("update outdex.progress set serial = serial + 1")
+    assert_indexes(site, BY_TOWN_QUERY)
+    assert site.store.value("select min(attempt) from written where id = 7") > 1
+
+
+def test_a_new_relay_fences_the_open_transaction_of_an_earlier_one(brokered):
+    brokered.add_source(customers())
+    brokered.apply(BY_TOWN)
+    earlier = confluent_kafka.Producer({"bootstrap.servers": brokered.kafka.address, "log_level": 0,
+                                        "transactional.id": f"{brokered.prefix}.relay.main"})
+    earlier.init_transactions(60)
+    earlier.begin_transaction()
+    brokered.start()
+    assert_indexes(brokered, BY_TOWN_QUERY)
+    with pytest.raises(confluent_kafka.KafkaException, match="(?i)fenced|epoch"):
+        earlier.produce(brokered.topic("by_town"), key="late", value="{}")
+        earlier.commit_transaction(60)
 
 
 def test_a_frozen_daemon_blocks_no_migration(direct):
