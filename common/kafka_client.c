@@ -39,7 +39,8 @@ static void remember_complaint(const rd_kafka_t *handle, int level, const char *
 {
     struct kafka_client *client = rd_kafka_opaque(handle);
 
-    if (!client || level > LOG_WARNING || text_equal(facility, "CONFWARN"))
+    /* Newer versions follow each cause with a count of the brokers that are down. */
+    if (!client || level > LOG_WARNING || text_equal(facility, "CONFWARN") || strstr(text, "brokers are down"))
         return;
     pthread_mutex_lock(&client->lock);
     snprintf(client->complaint, sizeof client->complaint, "%s", text);
