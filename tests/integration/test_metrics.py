@@ -49,8 +49,9 @@ def test_metrics_are_well_formed_true_and_documented(direct):
     daemon = direct.launch(BY_TOWN | {'odd\\name': {"table": "customers", "key": ["age"]}})
     park(direct, rows=3)
     until(lambda: daemon.metric("outdex_dead_letters", index="by_town") == 3)
+    until(lambda: daemon.metric("outdex_problems") == 1)  # the source may last have been read before it had a relay
+    assert daemon.metric("outdex_problems", kind="dead_letters") == 1
     assert daemon.metric("outdex_healthy") == 0
-    assert daemon.metric("outdex_problems", kind="dead_letters") == daemon.metric("outdex_problems") == 1
     assert daemon.metric("outdex_index_state", index="by_town", state="ready") == 1
     assert daemon.metric("outdex_records_published_total", source="main") >= 103
 
