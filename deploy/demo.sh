@@ -39,7 +39,7 @@ stop_one() {
     local pid
     pid=$(head -n 1 "$dir/$1" 2>/dev/null) && is_ours "$pid" || return 0
     kill "-$2" "$pid" 2>/dev/null || true
-    while is_ours "$pid"; do sleep 0.1; done
+    while is_ours "$pid"; do sleep 0.1; done 2>/dev/null # or bash reports the killed job
 }
 
 stop_demo() {

@@ -32,7 +32,7 @@ def assert_gone(folder):
 
 def test_the_packaged_binary_through_kafka(deb_root):
     output = demo(deb_root / "usr/bin/outdex", "--kafka")
-    assert "bootstrap.servers: 127.0.0.1:" in output
+    assert "bootstrap.servers: 127.0.0.1:" in output and "Killed" not in output
     assert films(output) == BEFORE + AFTER
     assert_gone(folder_of(output))
 
