@@ -54,8 +54,7 @@ $outer$;
 
 -- Entries with one key then meet their B-tree page while it is in the cache. Byte order is enough for that, and cheap.
 create or replace function outdex.batch_order(copy outdex.copies) returns text language sql stable as $$
-    select format('order by %I %s', c->>'name',
-                  (select 'collate "C"' from pg_type where oid = to_regtype(c->>'type') and typcollation <> 0))
+    select format('order by %I %s', c->>'name', outdex.byte_order(c->>'type'))
     from jsonb_array_elements(copy.definition->'columns') c
     where copy.keyed and c->>'name' = copy.definition->'key'->0->>'name'
 $$;

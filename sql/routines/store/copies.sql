@@ -5,11 +5,15 @@ create or replace function outdex.key_order(definition jsonb) returns text langu
     from jsonb_to_recordset(definition->'key') k (name text, descending boolean)
 $$;
 
+-- The clause that compares a type's values by their bytes, or null if it has no collation.
+create or replace function outdex.byte_order(type_name text) returns text language sql stable as $$
+    select 'collate "C"' from pg_type where oid = to_regtype(type_name) and typcollation <> 0
+$$;
+
 -- The inputs that make up the identity; `place` is that among all inputs.
 create or replace function outdex.identity_parts(definition jsonb)
 returns table (place bigint, name text, type text, collated text) language sql stable as $$
-    select place, input->>'name', input->>'type',
-           (select 'collate "C"' from pg_type where oid = to_regtype(input->>'type') and typcollation <> 0)
+    select place, input->>'name', input->>'type', outdex.byte_order(input->>'type')
     from jsonb_array_elements(definition->'inputs') with ordinality i (input, place)
     where place <= jsonb_array_length(definition->'identity')
 $$;
