@@ -47,11 +47,12 @@ bool member_join(struct member *member, const struct kafka_config *kafka, const 
     const char *isolation = scope == INDEXER_BUILT ? "read_uncommitted" : "read_committed";
     /* A fetch that waits on partitions that have been read to their end holds up those that have not. */
     const char *wait_ms = scope == INDEXER_BUILT ? "250" : "20";
-    const char *settings[2 * COUNT_OF(fixed_settings) + 7] = {"group.id",          group,  "isolation.level", isolation,
-                                                              "fetch.wait.max.ms", wait_ms};
+    const char *const own[] = {"group.id", group, "isolation.level", isolation, "fetch.wait.max.ms", wait_ms};
+    const char *settings[COUNT_OF(own) + 2 * COUNT_OF(fixed_settings) + 1] = {0};
     rd_kafka_conf_t *conf = rd_kafka_conf_new();
 
-    memcpy(settings + 6, fixed_settings, sizeof fixed_settings);
+    memcpy(settings, own, sizeof own);
+    memcpy(settings + COUNT_OF(own), fixed_settings, sizeof fixed_settings);
     rd_kafka_conf_set_rebalance_cb(conf, on_rebalance);
     member->client = kafka_client_create(RD_KAFKA_CONSUMER, conf, kafka, settings, member, error);
     if (!member->client)
