@@ -26,11 +26,11 @@ def assert_sanitary(log):
 
 
 class Daemon:
-    def __init__(self, file, log, arguments):
+    def __init__(self, file, log, arguments, binary=BINARY):
         self.port, self.log_file = claim_port(), log
         with log.open("w") as output:
             self.process = subprocess.Popen(
-                [BINARY, "run", "-c", file, "--listen", f"127.0.0.1:{self.port}", *arguments], stderr=output)
+                [binary, "run", "-c", file, "--listen", f"127.0.0.1:{self.port}", *arguments], stderr=output)
 
     @property
     def log(self):
@@ -82,6 +82,7 @@ class Deployment:
         self.file = directory / "outdex.yaml"
         self.prefix = "test-" + secrets.token_hex(4)
         self.sources, self.stores, self.daemons = {}, {}, []
+        self.binary = BINARY
 
     def add_source(self, schema, name="main", server=None, options=""):
         database = self.sources[name] = (server or self.postgres).new_database(options)
@@ -111,7 +112,7 @@ class Deployment:
                                             allow_unicode=True))
 
     def spawn(self, *arguments):
-        return subprocess.Popen([BINARY, *map(str, arguments), "-c", self.file], text=True, errors="replace",
+        return subprocess.Popen([self.binary, *map(str, arguments), "-c", self.file], text=True, errors="replace",
                                 stdout=subprocess.PIPE, stderr=subprocess.PIPE)
 
     def command(self, *arguments, expect=0, timeout=600):
@@ -143,7 +144,8 @@ class Deployment:
         return self.command("apply", *flags)
 
     def start(self, *arguments):
-        self.daemons.append(Daemon(self.file, self.directory / f"daemon-{len(self.daemons)}.log", arguments))
+        log = self.directory / f"daemon-{len(self.daemons)}.log"
+        self.daemons.append(Daemon(self.file, log, arguments, self.binary))
         return self.daemons[-1]
 
     def wait(self, *indexes, seconds=120):

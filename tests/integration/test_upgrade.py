@@ -1,0 +1,129 @@
+"""What a past release stored opens whole under today's binary, and what was written against it keeps working."""
+
+import pytest
+
+from support.databases import catalog, new_role
+from support.deployment import BINARY
+from support.indexes import assert_indexes, await_entry, parked
+from support.interface import interface
+from support.releases import RELEASES, released_binary
+from support.shop import BY_TAG, BY_TAG_QUERY, BY_TOWN, BY_TOWN_QUERY, customers, noise, traffic
+from support.waiting import meanwhile, until
+
+ORDERS = """
+    create table shops (id int primary key, region text);
+    create table orders (id int primary key, shop int, note text);
+    create index on orders (shop);
+    insert into shops select n, 'region ' || n % 3 from generate_series(1, 9) n;
+    insert into orders select n, n % 9 + 1, 'note ' || n from generate_series(1, 300) n;"""
+REGION = "(select region from shops where shops.id = shop)"
+TABLES = {"orders": {"derive": {"region": REGION}, "watch": {"shops": "select id from orders where shop = changed.id"}}}
+INDEXES = BY_TOWN | BY_TAG | {"by_region": {"table": "orders", "key": ["region", "note"], "hash_partitions": 2}}
+QUERIES = BY_TOWN_QUERY | BY_TAG_QUERY | {
+    "by_region": f"select {REGION} as region, note, id from orders where length(note) < 99"}
+PARKED_ORDER = 1000
+UNTOUCHED_VERSIONS = "select _source, id, _version from by_town where id > 300 order by 1, 2"
+
+
+@pytest.fixture(params=RELEASES)
+def release(request):
+    return released_binary(request.param)
+
+
+def install(site, release):
+    """Returns the release's daemon, with three indexes over two shards and one dead letter."""
+    site.binary = release
+    for name in ("eu", "us"):
+        site.add_source(customers(400) + ORDERS, name)
+    daemon = site.launch(INDEXES, tables=TABLES)
+    site.sources["eu"].run(f"insert into orders values ({PARKED_ORDER}, 1, {noise(9000)})")
+    site.wait()
+    assert set(parked(site)) == {("by_region", PARKED_ORDER)}
+    return daemon
+
+
+def leave_backlogs(site):
+    """Leaves unread records in the topics and changes in an outbox, and returns a token for those."""
+    if site.kafka:
+        relay = site.start("--only", "relay")
+        site.sources["us"].run("update customers set town = 'unread' where id < 40; delete from orders where id < 9")
+        until(lambda: site.sources["us"].value("select not exists (select from outdex.outbox)"))
+        relay.stop()
+    return site.sources["eu"].value("""
+        update shops set region = 'moved' where id = 2; delete from customers where id between 251 and 260;
+        update customers set town = 'unsent' where id = 270; select outdex.token()""")
+
+
+def test_what_a_release_stored_opens_whole(site, release):
+    install(site, release).stop()
+    reader = new_role(site.postgres)
+    site.store.run(f"create view towns as select distinct town from by_town; grant select on by_town to {reader}; "
+                   "create view states as select name, state from outdex.indexes")
+    letters, versions = site.json_lines("dlq", "list"), site.store.run(UNTOUCHED_VERSIONS)
+    *_, last, following = site.json_lines("get", "by_region", "region 1", "--min", "note 5", "--limit", 4)
+    cursor = site.json_lines("get", "by_region", "region 1", "--min", "note 5", "--limit", 3)[-1]["_cursor"]
+    token = leave_backlogs(site)
+
+    site.binary = BINARY
+    with meanwhile(traffic(site.sources["us"])):
+        site.command("apply")
+        daemon = site.start()
+        assert site.store.value("select outdex.wait('by_town', %s, '120s')", token, role=reader)
+        assert site.store.value("select count(*) from by_town where town = 'unsent'", role=reader) == 1
+    assert_indexes(site, QUERIES)
+    assert site.store.run(UNTOUCHED_VERSIONS) == versions and not daemon.metric("outdex_resyncs_total")
+    assert site.json_lines("dlq", "list") == letters
+    resumed, = site.json_lines("get", "by_region", "region 1", "--min", "note 5", "--limit", 1, "--after", cursor)
+    assert (resumed["id"], resumed["_source"]) == (following["id"], following["_source"]) != (last["id"], last["_source"])
+    assert site.json_lines("apply")[0]["changes"] == []
+
+    for index in INDEXES:  # With Kafka this replays the messages that the release wrote.
+        site.command("rebuild", index)
+    assert_indexes(site, QUERIES)
+    assert site.store.value("select count(*) from towns") and site.store.value("select count(*) from states") == 3
+
+
+def test_the_rolling_upgrade_of_the_manual(site, release):
+    old_daemons = [install(site, release), site.start()]
+    versions = site.store.run(UNTOUCHED_VERSIONS)
+    site.binary = BINARY
+    with meanwhile(*(traffic(source) for source in site.sources.values())):
+        site.command("apply")
+        for step, old in enumerate(old_daemons):
+            site.start()
+            site.sources["eu"].run(f"update customers set town = 'step {step}' where id = 280")
+            old.stop()
+            await_entry(site, "by_town", f"town = 'step {step}'")
+    assert_indexes(site, QUERIES)
+    assert site.store.run(UNTOUCHED_VERSIONS) == versions
+    assert set(parked(site)) == {("by_region", PARKED_ORDER)}
+
+
+def test_the_interface_of_a_release_is_all_there(site, release):
+    def names(daemon):
+        site.sources["eu"].run("update customers set email = email || '.' where id = 1")  # Starts the counters.
+        site.wait()
+        return interface(site, daemon, {
+            ("status",): 1, ("wait",): 0, ("apply", "--dry-run"): 0, ("verify",): 1, ("advise",): 0,
+            ("advise", "customers", "town"): 0, ("get", "by_town", "--limit", "2", "--fetch"): 0,
+            ("dlq", "list"): 0, ("dlq", "list", "--summary"): 0, ("dlq", "show", "--all"): 0,
+            ("dlq", "retry", "--all"): 1, ("rebuild", "by_tag"): 0})
+
+    old = install(site, release)
+    promised = names(old)
+    old.stop()
+    site.binary = BINARY
+    site.command("apply")
+    # Advice gives other warnings as a table's statistics age.
+    assert {name for name in promised - names(site.start()) if "warnings[]" not in name} == set()
+
+
+def test_an_upgraded_schema_has_the_objects_of_a_new_one(deploy, release):
+    def objects(first_binary):
+        with deploy() as site:
+            source = site.add_source(customers())
+            for site.binary in (first_binary, BINARY):
+                site.apply(BY_TOWN)
+            return catalog(source), catalog(site.store)
+
+    assert objects(release) == objects(BINARY)
