@@ -19,9 +19,12 @@ subdir('common')
 subdir('outbox')
 subdir('indexer')
 subdir('consumer')
+subdir('audit')
+subdir('monitor')
+subdir('daemon')
 subdir('cli')
 
-outdex = executable('outdex', cli_sources, dependencies: [consumer, indexer, outbox, common], install: true)
+outdex = executable('outdex', cli_sources, dependencies: [daemon, monitor, audit, common], install: true)
 
 subdir('deploy')
 subdir('tests/unit')

@@ -1,7 +1,7 @@
 /* What a command is. Each has a file of its own, and a line in the table in main.c. */
 #pragma once
 
-#include "common/config.h"
+#include "common/config/config.h"
 
 struct flag {
     const char *name;  /* without the dashes */

@@ -1,7 +1,7 @@
 #include "cli/command.h"
 #include "common/json.h"
-#include "common/schema.h"
-#include "common/wire.h"
+#include "common/pg/schema.h"
+#include "common/record/wire.h"
 
 #include <getopt.h>
 #include <librdkafka/rdkafka.h>

@@ -1,8 +1,8 @@
-#include "cli/await.h"
 #include "cli/command.h"
-#include "cli/patience.h"
 #include "common/clock.h"
 #include "common/json.h"
+#include "common/pg/await.h"
+#include "common/pg/lock_retry.h"
 
 struct request {
     const char *index;

@@ -1,8 +1,8 @@
 #include "cli/command.h"
-#include "cli/patience.h"
 #include "common/json.h"
-#include "common/kafka.h"
-#include "common/schema.h"
+#include "common/kafka/client.h"
+#include "common/pg/lock_retry.h"
+#include "common/pg/schema.h"
 
 struct removal {
     enum role role;

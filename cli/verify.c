@@ -1,10 +1,10 @@
 /* outdex verify: compares indexes with their sources, under live writes. */
-#include "cli/verify.h"
+#include "audit/comparison.h"
 
-#include "cli/await.h"
 #include "cli/command.h"
-#include "cli/gather.h"
 #include "cli/table.h"
+#include "common/pg/await.h"
+#include "common/pg/rows.h"
 
 const char *drift_name(enum drift drift)
 {

@@ -1,6 +1,6 @@
-#include "cli/await.h"
 #include "cli/command.h"
 #include "common/json.h"
+#include "common/pg/await.h"
 
 static bool run_wait(const struct invocation *invocation, struct error *error)
 {

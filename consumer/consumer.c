@@ -5,7 +5,7 @@
 #include "common/log.h"
 #include "common/task.h"
 #include "consumer/intake.h"
-#include "indexer/steward.h"
+#include "indexer/maintenance.h"
 
 enum {
     IDLE_MS = 100,

@@ -2,7 +2,7 @@
 
 #include "common/clock.h"
 #include "common/json.h"
-#include "common/kafka_message.h"
+#include "common/kafka/message.h"
 
 enum {
     MOST_MESSAGES = 8192,

@@ -1,7 +1,7 @@
 /* Membership of a consumer group. The group only shares out the partitions; the store says where each is read from. */
 #pragma once
 
-#include "common/kafka.h"
+#include "common/kafka/client.h"
 #include "indexer/indexer.h"
 
 /* Zero is one that has not joined. */

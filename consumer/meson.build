@@ -1,2 +1,8 @@
+consumer_sources = files(
+    'consumer.c',
+    'intake.c',
+    'member.c',
+)
+
 consumer = declare_dependency(link_with: static_library(
-    'consumer', 'consumer.c', 'intake.c', 'member.c', dependencies: [indexer, common]))
+    'consumer', consumer_sources, dependencies: [indexer, common]))

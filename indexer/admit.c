@@ -2,7 +2,7 @@
 #include "common/clock.h"
 #include "common/json.h"
 #include "common/key_table.h"
-#include "indexer/copy.h"
+#include "indexer/build.h"
 
 /* A replay meets gaps that were there before it began. Those it can tell apart only if it has some time. */
 enum {

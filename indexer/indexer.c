@@ -3,9 +3,9 @@
 #include "common/clock.h"
 #include "common/json.h"
 #include "common/metrics.h"
-#include "common/schema.h"
-#include "indexer/copy.h"
-#include "indexer/steward.h"
+#include "common/pg/schema.h"
+#include "indexer/build.h"
+#include "indexer/maintenance.h"
 
 enum {
     PARKING_LOG_MS = 10000,

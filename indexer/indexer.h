@@ -4,8 +4,8 @@
  * partitions, or one for each source. */
 #pragma once
 
-#include "common/config.h"
-#include "common/wire.h"
+#include "common/config/config.h"
+#include "common/record/wire.h"
 
 enum {
     NO_PARTITION = -1

@@ -1,7 +1,7 @@
 /* What a high-water mark means for one copy. */
 #include "common/clock.h"
 #include "common/json.h"
-#include "indexer/copy.h"
+#include "indexer/build.h"
 
 static void set_integer(json_t *mark, const char *name, int64_t value)
 {

@@ -1,2 +1,12 @@
+indexer_sources = files(
+    'admit.c',
+    'build.c',
+    'indexer.c',
+    'maintenance.c',
+    'marks.c',
+    'new_rows.c',
+    'write.c',
+)
+
 indexer = declare_dependency(link_with: static_library(
-    'indexer', 'admit.c', 'ceiling.c', 'copy.c', 'indexer.c', 'marks.c', 'steward.c', 'write.c', dependencies: common))
+    'indexer', indexer_sources, dependencies: common))

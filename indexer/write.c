@@ -1,7 +1,7 @@
 /* Writes a copy's changes to its table, and parks those that it refuses. */
 #include "common/json.h"
-#include "common/pg_array.h"
-#include "indexer/copy.h"
+#include "common/pg/array.h"
+#include "indexer/build.h"
 
 /* The parameters of outdex.batch_statement(). The inputs follow. */
 enum {

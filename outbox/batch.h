@@ -1,7 +1,7 @@
 /* The messages of one delivery, in the order of their versions. */
 #pragma once
 
-#include "common/wire.h"
+#include "common/record/wire.h"
 
 struct outgoing {
     size_t stream; /* its place among the streams that the sink was attached to */

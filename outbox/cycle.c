@@ -1,7 +1,7 @@
 /* One cycle: publish the changes that this snapshot sees and the last one did not. */
 #include "common/clock.h"
 #include "common/json.h"
-#include "common/pg_array.h"
+#include "common/pg/array.h"
 #include "outbox/term.h"
 
 enum {

@@ -2,7 +2,7 @@
 
 #include "common/clock.h"
 #include "common/json.h"
-#include "common/kafka_message.h"
+#include "common/kafka/message.h"
 #include "common/log.h"
 #include "common/task.h"
 #include "outbox/kafka_tail.h"

@@ -1,7 +1,7 @@
 #include "outbox/kafka_tail.h"
 
 #include "common/clock.h"
-#include "common/kafka_message.h"
+#include "common/kafka/message.h"
 #include "common/task.h"
 
 enum {

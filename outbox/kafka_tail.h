@@ -1,7 +1,7 @@
 /* Finds how far a source had got in a topic. */
 #pragma once
 
-#include "common/kafka.h"
+#include "common/kafka/client.h"
 
 struct kafka_client *kafka_tail_client(const struct kafka_config *kafka, const char *isolation, struct error *error)
     MUST_CHECK;

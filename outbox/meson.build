@@ -1,3 +1,15 @@
+outbox_sources = files(
+    'batch.c',
+    'capture/cleaner.c',
+    'cycle.c',
+    'kafka_sink.c',
+    'kafka_tail.c',
+    'publisher.c',
+    'reader.c',
+    'relay.c',
+    'resync.c',
+    'tables.c',
+)
+
 outbox = declare_dependency(link_with: static_library(
-    'outbox', 'batch.c', 'cycle.c', 'deliver.c', 'kafka_sink.c', 'kafka_tail.c', 'keeper.c', 'publish.c', 'relay.c',
-    'resync.c', 'tables.c', dependencies: common))
+    'outbox', outbox_sources, dependencies: common))

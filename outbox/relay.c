@@ -2,7 +2,7 @@
 
 #include "common/clock.h"
 #include "common/json.h"
-#include "common/schema.h"
+#include "common/pg/schema.h"
 #include "common/task.h"
 #include "outbox/term.h"
 

@@ -1,7 +1,7 @@
 /* Publishes one source's changes, whenever this process holds its lease. */
 #pragma once
 
-#include "common/config.h"
+#include "common/config/config.h"
 #include "outbox/sink.h"
 
 struct relay;

@@ -1,6 +1,6 @@
 #include "common/clock.h"
 #include "common/json.h"
-#include "common/wire.h"
+#include "common/record/wire.h"
 #include "outbox/term.h"
 
 enum {

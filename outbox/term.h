@@ -3,8 +3,8 @@
 #pragma once
 
 #include "common/log.h"
-#include "common/pg.h"
-#include "outbox/keeper.h"
+#include "common/pg/pg.h"
+#include "outbox/capture/cleaner.h"
 #include "outbox/sink.h"
 
 enum {

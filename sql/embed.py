@@ -5,7 +5,7 @@ import hashlib
 import pathlib
 import sys
 
-FOLDERS = ("sql", "cli/page")
+FOLDERS = ("sql", "monitor/page")
 SUFFIXES = (".sql", ".html", ".css", ".js")
 
 

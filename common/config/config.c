@@ -1,5 +1,5 @@
 /* The file's top level, and the struct that the rest of outdex sees. */
-#include "common/config.h"
+#include "common/config/config.h"
 
 #include "common/config/setting.h"
 

@@ -1,5 +1,5 @@
 /* Readers of single values. None repeats a value in its error, since a misplaced one may be a password. */
-#include "common/config.h"
+#include "common/config/config.h"
 #include "common/config/setting.h"
 
 #include <ctype.h>

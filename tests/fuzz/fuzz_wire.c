@@ -2,7 +2,7 @@
  * The input's lines are the format, version and kind headers, the key and the value. An empty line is an absent part.
  */
 #include "common/json.h"
-#include "common/wire.h"
+#include "common/record/wire.h"
 #include "tests/fuzz/fuzz.h"
 
 #include <assert.h>

@@ -33,4 +33,4 @@ fuzz() {
 
 options=("$@")
 fuzz config 20000 common/config/*.c tests/unit/config_text.c
-fuzz wire 200000 common/{wire,json_scratch}.c
+fuzz wire 200000 common/record/{wire,json_scratch}.c

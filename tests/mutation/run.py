@@ -35,7 +35,7 @@ SAFEGUARDS = {
                               "high_water != NULL;", "after_its_tombstone_was_purged"),
     "tombstones": Safeguard("sql/routines/store/batch.sql", "where flags & 4::int8 <> 0 and", "where false and",
                             "test_any_delivery"),
-    "ceiling": Safeguard("indexer/ceiling.c", "ceiling = pg_integer(highest, 0, 0);", "ceiling = 0;",
+    "ceiling": Safeguard("indexer/new_rows.c", "ceiling = pg_integer(highest, 0, 0);", "ceiling = 0;",
                          "test_old_rows_are_not_taken_for_new"),
     "worker-fencing": Safeguard("sql/routines/store/batch.sql", " and serial = given.serial;", ";",
                                 "test_a_batch_is_undone"),

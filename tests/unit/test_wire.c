@@ -1,4 +1,4 @@
-#include "common/wire.h"
+#include "common/record/wire.h"
 #include "tests/unit/unit.h"
 
 #define KEY "{\"id\":\"7\",\"_source\":\"eu\"}"

@@ -1,0 +1,266 @@
+/* Tells drift from lag, with no lock and no snapshot.
+ *
+ * A round notes the source's last version, reads the rows, waits for the index to catch up, and reads the entries. Any
+ * change since the rows were read has a higher version. So entries at or below that version which disagree are wrong,
+ * however busy the row is.
+ *
+ * Entries that are absent have no version: a later delete may have removed them. They count as missing only if the row
+ * is a dead letter, or a second reading shows that it held still. */
+#include "audit/comparison.h"
+#include "common/pg/await.h"
+#include "common/pg/rows.h"
+
+enum {
+    MOST_CHANGES = 3, /* a row that changes this often is being published afresh anyway */
+    /* A row that has another writer, or that reads other tables, could have changed and changed back in one round. */
+    CONVINCING_ROUNDS = 8,
+    MOST_SAMPLES = 10,
+};
+
+static bool catch_up(struct verification *verification, struct error *error)
+{
+    if (!await_indexes(verification->fleet, verification->index, verification->timeout_ms, NULL, error))
+        return false;
+    for (const struct verified_store *store = verification->stores;
+         store < verification->stores + verification->store_count; store++) {
+        AUTO_JSON json_t *definition =
+            gather_json(store->pg, error, "select (outdex.live_copy($1)).definition", verification->name);
+
+        if (!definition)
+            return error_wrap(error, "store %s", store->name);
+        if (!json_equal(definition, json_object_get(store->statements, "definition"))) {
+            error_record(error, ERROR_ANSWER_IS_NO, "it was redefined meanwhile");
+            return error_remedy(error, "Verify it again");
+        }
+    }
+    return true;
+}
+
+/* Moves the rows that pass the test to the front, and returns them. */
+static struct checked_rows those(struct checked_rows rows, bool (*test)(const struct checked_row *))
+{
+    struct checked_rows front = {rows.items, 0};
+
+    for (size_t i = 0; i < rows.count; i++)
+        if (test(&rows.items[i])) {
+            struct checked_row moved = rows.items[i];
+
+            rows.items[i] = front.items[front.count];
+            front.items[front.count++] = moved;
+        }
+    return front;
+}
+
+static bool is_open(const struct checked_row *row)
+{
+    return !row->is_judged;
+}
+
+static bool deserves_a_round(const struct checked_row *row)
+{
+    return is_open(row) && row->times_changed < MOST_CHANGES;
+}
+
+static bool has_drifted(const struct checked_row *row)
+{
+    return row->is_judged && row->drift != DRIFT_NONE;
+}
+
+static bool could_exist(const struct checked_row *row)
+{
+    return !row->state.is_impossible;
+}
+
+static bool has_wrong_entries(const struct verification *verification, const struct checked_row *row)
+{
+    for (size_t at = 0; at < verification->store_count; at++)
+        if (row->found[at].entries > 0 && memcmp(&row->found[at], &row->expected[at], sizeof *row->found) != 0)
+            return true;
+    return false;
+}
+
+/* The versions are the source's last, before the rows were read and after the entries were. */
+static void weigh_entries(const struct verification *verification, struct checked_row *row, int64_t before,
+                          int64_t after)
+{
+    bool is_from_the_future = row->version > after;
+
+    row->drift = apparent_drift(verification, row, after);
+    row->may_be_in_transit = row->version > before;
+    row->is_judged = row->drift == DRIFT_NONE || is_from_the_future || row->is_parked ||
+                     (!row->may_be_in_transit && has_wrong_entries(verification, row));
+    row->earlier = row->state;
+}
+
+static void weigh_second_reading(const struct verified_source *source, struct checked_row *row)
+{
+    bool looks_the_same = !row->may_be_in_transit && row->state.hash == row->earlier.hash &&
+                          row->state.is_faulty == row->earlier.is_faulty;
+    bool is_untouched = row->state.writer != 0 && row->state.writer == row->earlier.writer &&
+                        !member_flag(source->statements, "has_watches");
+
+    row->times_changed += !looks_the_same;
+    row->rounds_unchanged = looks_the_same ? row->rounds_unchanged + 1 : 0;
+    row->is_judged = looks_the_same && (is_untouched || row->rounds_unchanged >= CONVINCING_ROUNDS);
+}
+
+/* Leaves unjudged only rows that kept changing. */
+static bool hold_rounds(struct verification *verification, struct verified_source *source, struct checked_rows rows,
+                        struct error *error)
+{
+    int64_t before = 0, after = 0;
+
+    if (!look_at_version(source, &before, error) || !look_at_source(verification, source, rows, error))
+        return false;
+    for (; rows.count > 0; before = after) {
+        if (!catch_up(verification, error) || !look_at_entries(verification, source, rows, error) ||
+            !look_at_version(source, &after, error))
+            return false;
+        for (size_t i = 0; i < rows.count; i++)
+            weigh_entries(verification, &rows.items[i], before, after);
+        rows = those(rows, is_open);
+        if (!look_at_source(verification, source, rows, error))
+            return false;
+        for (size_t i = 0; i < rows.count; i++)
+            weigh_second_reading(source, &rows.items[i]);
+        rows = those(rows, deserves_a_round);
+    }
+    return true;
+}
+
+static json_t *identify(const struct verification *verification, const char *source, struct checked_rows rows,
+                        struct error *error)
+{
+    const struct verified_store *store = verification->stores;
+    AUTO_FREE char *keys = checked_keys(rows);
+
+    return gather_json(store->pg, error, member_text(store->statements, "identify"), keys, source);
+}
+
+static bool take_sample(struct verification *verification, const char *source, struct checked_row *row,
+                        struct error *error)
+{
+    AUTO_JSON json_t *identities = identify(verification, source, (struct checked_rows){row, 1}, error);
+
+    if (identities)
+        json_array_append_new(verification->findings.samples,
+                              json_pack("{ss ss sO sb}", "kind", drift_name(row->drift), "source", source, "identity",
+                                        json_array_get(identities, 0), "dead_letter", row->is_parked));
+    return identities != NULL;
+}
+
+/* Clears the drift of rows that an earlier store's scan has counted. */
+static bool count_verdicts(struct verification *verification, const char *source, struct checked_rows rows,
+                           struct error *error)
+{
+    struct findings *findings = &verification->findings;
+
+    for (struct checked_row *row = rows.items; row < rows.items + rows.count; row++) {
+        for (size_t at = 0; at < verification->stores_scanned; at++)
+            if (row->found[at].entries > 0)
+                row->drift = DRIFT_NONE;
+        findings->busy += is_open(row);
+        if (!has_drifted(row))
+            continue;
+        findings->dead_letters += row->is_parked;
+        if (findings->drifted[row->drift]++ < MOST_SAMPLES && !take_sample(verification, source, row, error))
+            return false;
+    }
+    return true;
+}
+
+/* Deletes the entries that no record would ever replace: those above a version, and those of an unknown source. */
+static bool erase_unreachable(const struct verification *verification, const char *source, struct checked_rows rows,
+                              int64_t last_version, struct error *error)
+{
+    if (rows.count == 0)
+        return true;
+
+    AUTO_FREE char *keys = checked_keys(rows);
+    for (const struct verified_store *store = verification->stores;
+         store < verification->stores + verification->store_count; store++) {
+        AUTO_JSON json_t *done = gather_rows(store->pg, error, member_text(store->statements, "erase"), keys, source,
+                                             PG_INTEGER(last_version));
+
+        if (!done)
+            return error_wrap(error, "store %s", store->name);
+    }
+    return true;
+}
+
+static bool republish(const struct verification *verification, const struct verified_source *source,
+                      struct checked_rows rows, struct error *error)
+{
+    if (rows.count == 0)
+        return true;
+
+    AUTO_JSON json_t *identities = identify(verification, source->name, rows, error);
+    AUTO_FREE char *list = identities ? json_text(identities) : NULL;
+    AUTO_JSON json_t *done = list ? gather_json(source->pg, error, "select outdex.republish($1, $2)",
+                                                member_text(verification->definition, "table"), list)
+                                  : NULL;
+
+    return done || error_wrap(error, "republishing rows of source %s", source->name);
+}
+
+static bool repair(struct verification *verification, struct verified_source *source, struct checked_rows rows,
+                   struct error *error)
+{
+    struct checked_rows possible = those(rows, could_exist);
+    /* Publishing these would only make dead letters of them. */
+    struct checked_rows impossible = {rows.items + possible.count, rows.count - possible.count};
+    int64_t last_version = 0;
+
+    for (size_t i = 0; i < rows.count; i++)
+        rows.items[i].rounds_unchanged = rows.items[i].times_changed = 0;
+    if (!look_at_version(source, &last_version, error) ||
+        !erase_unreachable(verification, source->name, possible, last_version, error) ||
+        !erase_unreachable(verification, source->name, impossible, INT64_MIN, error) ||
+        !republish(verification, source, possible, error) || !hold_rounds(verification, source, rows, error))
+        return false;
+    verification->findings.repaired += (int64_t)(rows.count - those(rows, has_drifted).count);
+    return true;
+}
+
+bool judge_suspects(struct verification *verification, struct verified_source *source, struct error *error)
+{
+    AUTO_ROWS struct checked_rows rows = checked_rows_of(verification, source->suspects);
+
+    json_array_clear(source->suspects);
+    if (rows.count == 0)
+        return true;
+    if (!hold_rounds(verification, source, rows, error) || !count_verdicts(verification, source->name, rows, error))
+        return false;
+
+    struct checked_rows drifted = those(rows, has_drifted);
+    return !verification->repair || drifted.count == 0 || repair(verification, source, drifted, error);
+}
+
+static bool find_strays(struct verification *verification, const char *source, struct checked_rows rows,
+                        struct error *error)
+{
+    if (!look_at_entries(verification, &(struct verified_source){.name = source}, rows, error))
+        return false;
+    for (size_t i = 0; i < rows.count; i++) {
+        rows.items[i].drift = apparent_drift(verification, &rows.items[i], INT64_MAX);
+        rows.items[i].is_judged = true;
+    }
+    return true;
+}
+
+bool judge_strays(struct verification *verification, const char *source, const json_t *keys, struct error *error)
+{
+    AUTO_ROWS struct checked_rows rows = checked_rows_of(verification, keys);
+
+    if (!find_strays(verification, source, rows, error) || !count_verdicts(verification, source, rows, error))
+        return false;
+    if (!verification->repair)
+        return true;
+
+    struct checked_rows strays = those(rows, has_drifted);
+    if (!erase_unreachable(verification, source, strays, INT64_MAX, error) ||
+        !find_strays(verification, source, strays, error))
+        return false;
+    verification->findings.repaired += (int64_t)(strays.count - those(strays, has_drifted).count);
+    return true;
+}

@@ -1,0 +1,8 @@
+audit_sources = files(
+    'judge.c',
+    'look.c',
+    'scan.c',
+)
+
+audit = declare_dependency(link_with: static_library(
+    'audit', audit_sources, dependencies: common))

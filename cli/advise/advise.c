@@ -1,0 +1,169 @@
+/* outdex advise: judges a proposed key, or the indexes that exist. It only reads. */
+#include "cli/advise/advise.h"
+
+#include "cli/command.h"
+#include "cli/table.h"
+#include "common/embedded.h"
+#include "common/pg/databases.h"
+#include "common/pg/rows.h"
+
+#include <math.h>
+
+enum {
+    MOST_KEY_COLUMNS = 32
+};
+
+static void print_as_json(const json_t *advice)
+{
+    json_dumpf(advice, stdout, JSON_COMPACT | JSON_REAL_PRECISION(4));
+    putchar('\n');
+}
+
+/* The source need not have been through `apply`, so names are looked up on the role's own search path. */
+static bool use_own_search_path(struct pg *pg, struct error *error)
+{
+    AUTO_JSON json_t *path = gather_json(pg, error,
+                                         "select to_json(concat_ws(', ', 'pg_catalog', nullif(reset_val, ''))) "
+                                         "from pg_settings where name = 'search_path'");
+
+    return path && pg_pin(pg, "search_path", json_string_value(path), error);
+}
+
+static bool find_parts(const struct config *config, struct pg **connections, const char *table, const json_t *key,
+                       struct table_parts *parts, struct error *error)
+{
+    for (size_t i = 0; i < config->source_count; i++) {
+        connections[i] = schema_connect(ROLE_SOURCE, &config->sources[i], "advise", error);
+        if (!connections[i])
+            return false;
+        if (!use_own_search_path(connections[i], error) ||
+            !table_parts_add(parts, connections[i], table, key, true, error))
+            return error_wrap(error, "source %s", config->sources[i].name);
+    }
+    if (parts->count > 0)
+        return true;
+    error_record(error, ERROR_USAGE, "no source has a table \"%s\"", table);
+    return error_remedy(error, "Check the spelling, or write it as schema.name");
+}
+
+static bool advise_on_key(const struct invocation *invocation, struct pg **connections, struct error *error)
+{
+    AUTO_JSON json_t *key = json_copy(invocation->arguments);
+    AUTO_PARTS struct table_parts parts = {0};
+    AUTO_FIGURES struct key_figures figures = {0};
+    const char *table = cell_text(invocation->arguments, 0);
+
+    json_array_remove(key, 0);
+    if (json_array_size(key) == 0 || json_array_size(key) > MOST_KEY_COLUMNS) {
+        error_record(error, ERROR_USAGE, "a key has from 1 to %d columns", MOST_KEY_COLUMNS);
+        return error_remedy(error, "Name them after the table, or give no arguments to judge the indexes that exist");
+    }
+    if (!find_parts(invocation->config, connections, table, key, &parts, error))
+        return false;
+    if (!measure_key(parts, &figures, error) || !watch_key(parts, &figures, error))
+        return error_wrap(error, "sampling %s", table);
+
+    AUTO_JSON json_t *advice = judge_proposal(parts, &figures);
+    if (member_flag(invocation->flags, "json"))
+        print_as_json(advice);
+    else
+        print_advice(advice);
+    return true;
+}
+
+static bool add_store(struct pg *pg, const char *name, struct table_parts *parts, struct usage *usage,
+                      struct error *error)
+{
+    AUTO_JSON json_t *counted = gather_json(pg, error, embedded_text("sql/queries/advise_usage.sql"), name);
+
+    usage->lookups += member_integer(counted, "lookups");
+    usage->is_unknown = member_flag(counted, "is_keyed_by_identity");
+    usage->seconds = fmax(usage->seconds, json_number_value(json_object_get(counted, "seconds")));
+    return counted &&
+           table_parts_add(parts, pg, member_text(counted, "table"), json_object_get(counted, "key"), false, error);
+}
+
+static bool note_native_index(struct fleet *fleet, const json_t *index, json_t *advice, struct error *error)
+{
+    const json_t *sources = json_object_get(index, "sources");
+
+    if (json_array_size(sources) != 1 || json_array_size(json_object_get(index, "stores")) != 1)
+        return true;
+
+    struct pg *pg = fleet_source(fleet, cell_text(sources, 0), error);
+    AUTO_FREE char *definition = json_text(json_object_get(index, "definition"));
+    AUTO_JSON json_t *would_do =
+        pg ? gather_json(pg, error, embedded_text("sql/queries/advise_native.sql"), definition) : NULL;
+    if (json_is_true(would_do))
+        advice_note(advice, text_copy("The table is on one source, so a native index would do, with no lag, unless "
+                                      "the aim is to keep these reads off that table"));
+    return would_do != NULL;
+}
+
+static json_t *advice_on_index(struct fleet *fleet, const char *name, const json_t *index, struct error *error)
+{
+    AUTO_PARTS struct table_parts parts = {0};
+    AUTO_FIGURES struct key_figures figures = {0};
+    struct usage usage = {0};
+
+    each_item (store, json_object_get(index, "stores")) {
+        struct pg *pg = fleet_store(fleet, json_string_value(store), error);
+
+        if (!pg || !add_store(pg, name, &parts, &usage, error))
+            return NULL;
+    }
+    if (parts.count == 0) {
+        error_record(error, ERROR_ANSWER_IS_NO, "its table is gone");
+        error_record_remedy(error, "`outdex run` builds it again");
+        return NULL;
+    }
+    if (!measure_key(parts, &figures, error))
+        return NULL;
+
+    AUTO_JSON json_t *advice = judge_index(name, index, parts, &figures, usage);
+    return note_native_index(fleet, index, advice, error) ? json_incref(advice) : NULL;
+}
+
+static bool advise_on_indexes(const struct invocation *invocation, struct error *error)
+{
+    AUTO_FLEET struct fleet fleet = fleet_of(invocation->config, "advise");
+    AUTO_JSON json_t *indexes = fleet_indexes(&fleet, invocation->arguments, error);
+    AUTO_JSON json_t *report = json_pack("{s[] s{}}", "warnings", "indexes");
+    bool as_json = member_flag(invocation->flags, "json");
+
+    each_member (name, index, indexes) {
+        json_t *advice = advice_on_index(&fleet, name, index, error);
+
+        if (!advice)
+            return error_wrap(error, "index %s", name);
+        if (!as_json && json_object_size(json_object_get(report, "indexes")) > 0)
+            putchar('\n');
+        if (!as_json)
+            print_advice(advice);
+        json_array_extend(json_object_get(report, "warnings"), json_object_get(advice, "warnings"));
+        json_object_set_new(json_object_get(report, "indexes"), name, advice);
+    }
+    if (indexes && as_json)
+        print_as_json(report);
+    return indexes != NULL;
+}
+
+static bool advise(const struct invocation *invocation, struct error *error)
+{
+    if (json_array_size(invocation->arguments) == 0)
+        return advise_on_indexes(invocation, error);
+
+    AUTO_FREE struct pg **connections = allocate(invocation->config->source_count, sizeof(void *));
+    bool succeeded = advise_on_key(invocation, connections, error);
+    for (size_t i = 0; i < invocation->config->source_count; i++)
+        pg_close(connections[i]);
+    return succeeded;
+}
+
+const struct command advise_command = {
+    .name = "advise",
+    .arguments = "[TABLE COLUMN...]",
+    .summary = "Judge a proposed key, or the indexes that exist",
+    .flags = (const struct flag[]){JSON_FLAG, {0}},
+    .run = advise,
+};

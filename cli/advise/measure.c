@@ -1,0 +1,181 @@
+#include "cli/advise/advise.h"
+#include "common/embedded.h"
+#include "common/pg/rows.h"
+#include "common/task.h"
+
+#include <math.h>
+
+enum {
+    SAMPLED_PAGES = 3000,
+    SAMPLED_ENTRIES = 30000, /* as many as ANALYZE takes */
+    WATCHED_ROWS = 5000,
+    WATCH_MS = 1000,
+};
+
+static bool check_key(const struct table_part *part, struct error *error)
+{
+    const json_t *description = part->description;
+    const char *table = member_text(description, "table");
+
+    if (member_text(description, "unknown_column")) {
+        error_record(error, ERROR_USAGE, "table %s has no column \"%s\"", table,
+                     member_text(description, "unknown_column"));
+        return error_remedy(error, "Its columns are %s", member_text(description, "columns"));
+    }
+
+    AUTO_JSON json_t *sorted = gather_rows(part->pg, error, member_text(description, "sort"));
+    if (sorted || !error_is(error, "42883"))
+        return sorted != NULL;
+    error->kind = ERROR_USAGE;
+    error_record_attempt(error, "this key cannot be indexed");
+    return error_remedy(error, "Under `compute`, cast it to a type that sorts, such as text or jsonb");
+}
+
+bool table_parts_add(struct table_parts *parts, struct pg *pg, const char *table, const json_t *key, bool spread_array,
+                     struct error *error)
+{
+    AUTO_FREE char *columns = json_text(key);
+    json_t *description =
+        gather_json(pg, error, embedded_text("sql/queries/advise_table.sql"), table, columns, PG_BOOLEAN(spread_array));
+
+    if (!json_is_object(description))
+        return description != NULL;
+    parts->items = reallocate(parts->items, parts->count + 1, sizeof *parts->items);
+    parts->items[parts->count] = (struct table_part){pg, description};
+    return check_key(&parts->items[parts->count++], error);
+}
+
+void table_parts_finish(struct table_parts *parts)
+{
+    for (size_t i = 0; i < parts->count; i++)
+        json_decref(parts->items[i].description);
+    free(parts->items);
+}
+
+void key_figures_finish(struct key_figures *figures)
+{
+    json_decref(figures->commonest);
+}
+
+static double member_number(const json_t *object, const char *name)
+{
+    return json_number_value(json_object_get(object, name));
+}
+
+/* The same in every part, so that their samples add up to one of the whole table. */
+static double share_of_pages(struct table_parts parts)
+{
+    double pages = 0;
+
+    for (size_t i = 0; i < parts.count; i++)
+        pages += member_number(parts.items[i].description, "pages");
+    return SAMPLED_PAGES / fmax(pages, SAMPLED_PAGES);
+}
+
+static void add_counters(const json_t *description, struct key_figures *figures)
+{
+    double seconds = fmax(member_number(description, "seconds"), 1);
+
+    figures->bytes += member_number(description, "bytes");
+    figures->inserted += member_number(description, "inserted");
+    figures->deleted += member_number(description, "deleted");
+    figures->updated += member_number(description, "updated");
+    figures->insert_rate += member_number(description, "inserted") / seconds;
+    figures->delete_rate += member_number(description, "deleted") / seconds;
+    figures->update_rate += member_number(description, "updated") / seconds;
+}
+
+/* `counts` maps a key's hash to its entries, and `texts` some of the hashes to their keys. */
+static bool add_sample(const struct table_part *part, const char *percent, const char *share, json_t *counts,
+                       json_t *texts, struct key_figures *figures, struct error *error)
+{
+    AUTO_JSON json_t *sample = gather_json(part->pg, error, member_text(part->description, "sample"), percent, share);
+
+    each_member (hash, count, json_object_get(sample, "counts")) {
+        json_object_set_new(counts, hash, json_integer(member_integer(counts, hash) + json_integer_value(count)));
+        figures->sampled += json_integer_value(count);
+    }
+    json_object_update(texts, json_object_get(sample, "commonest"));
+    figures->key_bytes += member_number(sample, "key_bytes");
+    figures->identity_bytes += member_number(sample, "identity_bytes");
+    return sample != NULL;
+}
+
+/* The number of distinct keys is Haas and Stokes's estimate, which ANALYZE uses too. */
+static void draw_conclusions(const json_t *counts, const json_t *texts, struct key_figures *figures)
+{
+    double sampled = (double)figures->sampled, seen_once = 0;
+
+    each_member (hash, count, counts)
+        seen_once += json_integer_value(count) == 1;
+    figures->distinct_keys = sampled * (double)json_object_size(counts) /
+                             (sampled - seen_once + seen_once * sampled / fmax(figures->entries, sampled));
+    figures->key_bytes /= sampled;
+    figures->identity_bytes /= sampled;
+    each_member (hash, key, texts)
+        if ((double)member_integer(counts, hash) / sampled > figures->commonest_share) {
+            figures->commonest_share = (double)member_integer(counts, hash) / sampled;
+            json_decref(figures->commonest);
+            figures->commonest = json_incref(key);
+        }
+}
+
+bool measure_key(struct table_parts parts, struct key_figures *figures, struct error *error)
+{
+    double page_share = share_of_pages(parts);
+    AUTO_FREE char *percent = text_format("%.9g", 100 * page_share);
+    AUTO_JSON json_t *counts = json_object();
+    AUTO_JSON json_t *texts = json_object();
+
+    for (const struct table_part *part = parts.items; part < parts.items + parts.count; part++) {
+        AUTO_JSON json_t *counted = gather_rows(part->pg, error, member_text(part->description, "count"), percent);
+
+        if (!counted)
+            return false;
+        figures->rows += (double)cell_integer(json_array_get(counted, 0), 0) / page_share;
+        figures->entries += (double)cell_integer(json_array_get(counted, 0), 1) / page_share;
+        add_counters(part->description, figures);
+    }
+
+    AUTO_FREE char *share = text_format("%.9g", SAMPLED_ENTRIES / fmax(figures->entries * page_share, SAMPLED_ENTRIES));
+    for (size_t i = 0; i < parts.count; i++)
+        if (!add_sample(&parts.items[i], percent, share, counts, texts, figures, error))
+            return false;
+    if (figures->sampled > 0)
+        draw_conclusions(counts, texts, figures);
+    return true;
+}
+
+static bool revisit(const struct table_part *part, const json_t *notes, struct key_figures *figures,
+                    struct error *error)
+{
+    AUTO_FREE char *list = json_text(notes);
+    AUTO_JSON json_t *counted = gather_rows(part->pg, error, member_text(part->description, "revisit"), list);
+
+    figures->watched += cell_integer(json_array_get(counted, 0), 0);
+    figures->rewritten += cell_integer(json_array_get(counted, 0), 1);
+    figures->rekeyed += cell_integer(json_array_get(counted, 0), 2);
+    return counted != NULL;
+}
+
+bool watch_key(struct table_parts parts, struct key_figures *figures, struct error *error)
+{
+    AUTO_FREE char *percent = text_format("%.9g", 100 * share_of_pages(parts));
+    AUTO_JSON json_t *notes = json_array();
+
+    for (const struct table_part *part = parts.items; part < parts.items + parts.count; part++) {
+        if (figures->updated == 0 || !member_flag(part->description, "has_primary_key"))
+            return true;
+
+        json_t *noted = gather_json(part->pg, error, member_text(part->description, "note"), percent,
+                                    PG_INTEGER(WATCHED_ROWS / parts.count));
+        if (!noted)
+            return false;
+        json_array_append_new(notes, noted);
+    }
+    task_sleep(WATCH_MS);
+    each_item (noted, notes)
+        if (!revisit(&parts.items[noted_at], noted, figures, error))
+            return false;
+    return true;
+}

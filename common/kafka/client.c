@@ -1,0 +1,161 @@
+#include "common/kafka/client.h"
+
+#include "common/json.h"
+
+#include <pthread.h>
+#include <stdio.h>
+#include <syslog.h>
+
+enum {
+    SCRAM_WORKS_FROM = 0x020601ff
+};
+
+struct kafka_client {
+    rd_kafka_t *handle;
+    void *owner;
+    bool scram_is_broken;
+    pthread_mutex_t lock;
+    char complaint[400];
+};
+
+static const char *const common_defaults[] = {"client.id",
+                                              "outdex",
+                                              "socket.nagle.disable",
+                                              "true",
+                                              "socket.keepalive.enable",
+                                              "true",
+                                              "reconnect.backoff.max.ms",
+                                              "1000",
+                                              "retry.backoff.ms",
+                                              "10",
+                                              "allow.auto.create.topics",
+                                              "false",
+                                              "log.connection.close",
+                                              "false",
+                                              NULL};
+
+/* librdkafka logs every attempt, from its own threads. We keep the last, for the error that we report ourselves. */
+static void remember_complaint(const rd_kafka_t *handle, int level, const char *facility, const char *text)
+{
+    struct kafka_client *client = rd_kafka_opaque(handle);
+
+    /* Newer versions follow each cause with a count of the brokers that are down. */
+    if (!client || level > LOG_WARNING || text_equal(facility, "CONFWARN") || strstr(text, "brokers are down"))
+        return;
+    pthread_mutex_lock(&client->lock);
+    snprintf(client->complaint, sizeof client->complaint, "%s", text);
+    pthread_mutex_unlock(&client->lock);
+}
+
+static bool set_property(rd_kafka_conf_t *conf, const char *name, const char *value, struct error *error)
+{
+    char cause[256]; /* may quote the value, so it is not shown */
+
+    return rd_kafka_conf_set(conf, name, value, cause, sizeof cause) == RD_KAFKA_CONF_OK ||
+           error_set(error, ERROR_USAGE, "librdkafka refuses the property %s", name);
+}
+
+static bool set_pairs(rd_kafka_conf_t *conf, const char *const *pairs, struct error *error)
+{
+    for (; pairs && *pairs; pairs += 2)
+        if (!set_property(conf, pairs[0], pairs[1], error))
+            return false;
+    return true;
+}
+
+static bool start(struct kafka_client *client, rd_kafka_type_t type, rd_kafka_conf_t *conf,
+                  const struct kafka_config *kafka, const char *const *defaults, struct error *error)
+{
+    char cause[512];
+
+    if (!set_pairs(conf, common_defaults, error) || !set_pairs(conf, defaults, error))
+        return false;
+    each_member (name, value, kafka->properties) {
+        if (!set_property(conf, name, json_string_value(value), error))
+            return false;
+        if (strstr(name, "sasl.mechanism") && strcasestr(json_string_value(value), "SCRAM"))
+            client->scram_is_broken = rd_kafka_version() < SCRAM_WORKS_FROM;
+    }
+    rd_kafka_conf_set_opaque(conf, client);
+    rd_kafka_conf_set_log_cb(conf, remember_complaint);
+    client->handle = rd_kafka_new(type, conf, cause, sizeof cause);
+    if (!client->handle) {
+        error_record(error, ERROR_USAGE, "starting a Kafka client: %s", cause);
+        return error_remedy(error, "Correct kafka.properties in the file");
+    }
+    return true;
+}
+
+struct kafka_client *kafka_client_create(rd_kafka_type_t type, rd_kafka_conf_t *conf, const struct kafka_config *kafka,
+                                         const char *const *defaults, void *owner, struct error *error)
+{
+    struct kafka_client *client = allocate(1, sizeof *client);
+
+    client->owner = owner;
+    pthread_mutex_init(&client->lock, NULL);
+    if (start(client, type, conf, kafka, defaults, error))
+        return client;
+    rd_kafka_conf_destroy(conf);
+    kafka_client_destroy(client);
+    return NULL;
+}
+
+void kafka_client_destroy(struct kafka_client *client)
+{
+    if (!client)
+        return;
+    if (client->handle)
+        rd_kafka_destroy(client->handle);
+    pthread_mutex_destroy(&client->lock);
+    free(client);
+}
+
+rd_kafka_t *kafka_handle(const struct kafka_client *client)
+{
+    return client->handle;
+}
+
+void *kafka_owner(void *opaque)
+{
+    return ((struct kafka_client *)opaque)->owner;
+}
+
+bool kafka_failed(struct kafka_client *client, const char *attempt, const char *cause, struct error *error)
+{
+    pthread_mutex_lock(&client->lock);
+    error_record(error, ERROR_SERVER, "Kafka: %s: %s%s%s", attempt, cause, *client->complaint ? "; " : "",
+                 client->complaint);
+    client->complaint[0] = '\0';
+    pthread_mutex_unlock(&client->lock);
+    if (client->scram_is_broken)
+        return error_remedy(error, "librdkafka %s cannot do SCRAM with Kafka 4: use 2.6.1 or later, or PLAIN over TLS",
+                            rd_kafka_version_str());
+    return error_remedy(error, "Check the brokers, their ACLs, and kafka.properties in the file");
+}
+
+rd_kafka_topic_t *kafka_open_topic(struct kafka_client *client, const char *name, struct error *error)
+{
+    rd_kafka_topic_t *topic = rd_kafka_topic_new(client->handle, name, NULL);
+    const rd_kafka_metadata_t *metadata = NULL;
+    rd_kafka_resp_err_t code =
+        topic ? rd_kafka_metadata(client->handle, 0, topic, &metadata, KAFKA_TIMEOUT_MS) : rd_kafka_last_error();
+
+    if (!code) {
+        rd_kafka_metadata_destroy(metadata);
+        return topic;
+    }
+    if (topic)
+        rd_kafka_topic_destroy(topic);
+    kafka_failed(client, name, rd_kafka_err2str(code), error);
+    return NULL;
+}
+
+char *kafka_transactional_id(const char *prefix, const char *source)
+{
+    return text_format("%s.relay.%s", prefix, source);
+}
+
+char *kafka_group_name(const char *prefix, const char *store, bool building)
+{
+    return text_format("%s.%s.%s", prefix, building ? "build" : "store", store);
+}

@@ -1,0 +1,53 @@
+/* What producer, consumer and `apply` share of librdkafka: clients, and the names and settings of topics. */
+#pragma once
+
+#include "common/config/config.h"
+
+#include <librdkafka/rdkafka.h>
+
+enum {
+    KAFKA_TIMEOUT_MS = 10000
+};
+
+/* A client, with the last complaint that librdkafka made of its own accord. */
+struct kafka_client;
+
+/* Lays the file's properties over `defaults`, which is name, value, ..., NULL. Takes over `conf`. */
+struct kafka_client *kafka_client_create(rd_kafka_type_t type, rd_kafka_conf_t *conf, const struct kafka_config *kafka,
+                                         const char *const *defaults, void *owner, struct error *error) MUST_CHECK;
+void kafka_client_destroy(struct kafka_client *client);
+rd_kafka_t *kafka_handle(const struct kafka_client *client);
+/* The `owner` of a client, given the opaque pointer that librdkafka passes to callbacks. */
+void *kafka_owner(void *opaque);
+
+/* Adds that complaint, which is what explains a timeout. Returns false. */
+bool kafka_failed(struct kafka_client *client, const char *attempt, const char *cause, struct error *error);
+
+/* Also fetches the topic's metadata, without which librdkafka would idle a second before its first use. */
+rd_kafka_topic_t *kafka_open_topic(struct kafka_client *client, const char *name, struct error *error) MUST_CHECK;
+
+/* The caller frees these. */
+char *kafka_topic_name(const char *prefix, const char *table);
+char *kafka_transactional_id(const char *prefix, const char *source);
+char *kafka_group_name(const char *prefix, const char *store, bool building);
+
+/* The settings that a new topic gets: name -> text. */
+json_t *kafka_topic_settings(const struct kafka_config *kafka);
+
+/* Describes a list of topics as topic -> {partitions, settings: name -> text}, leaving out those that do not exist. */
+json_t *kafka_describe_topics(struct kafka_client *client, const json_t *topics, struct error *error) MUST_CHECK;
+/* One of the settings of a described topic. */
+int64_t kafka_topic_number(const json_t *description, const char *setting);
+
+/* These succeed if it is already so. */
+bool kafka_create_topic(struct kafka_client *client, const struct kafka_config *kafka, const char *topic,
+                        int partitions, struct error *error) MUST_CHECK;
+bool kafka_delete_topic(struct kafka_client *client, const char *topic, struct error *error) MUST_CHECK;
+bool kafka_delete_group(struct kafka_client *client, const char *group, struct error *error) MUST_CHECK;
+
+static inline void kafka_client_destroy_at_exit(struct kafka_client **client)
+{
+    kafka_client_destroy(*client);
+}
+
+#define AUTO_KAFKA __attribute__((cleanup(kafka_client_destroy_at_exit)))

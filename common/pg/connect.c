@@ -1,0 +1,169 @@
+#include "common/clock.h"
+#include "common/json.h"
+#include "common/pg/state.h"
+#include "common/task.h"
+
+#include <poll.h>
+
+enum {
+    CONNECT_SECONDS = 10,
+    OLDEST_SERVER = 140000,
+};
+
+static const char *const pinned_settings[][2] = {
+    /* The text of a value */
+    {"timezone", "UTC"},
+    {"datestyle", "ISO, MDY"},
+    {"intervalstyle", "postgres"},
+    {"extra_float_digits", "3"},
+    {"bytea_output", "hex"},
+    {"lc_monetary", "C"},
+    {"xmloption", "content"},
+    {"xmlbinary", "base64"},
+    {"array_nulls", "on"},
+    /* The meaning of a statement */
+    {"search_path", "pg_catalog, pg_temp"},
+    {"standard_conforming_strings", "on"},
+    {"quote_all_identifiers", "off"},
+    {"transform_null_equals", "off"},
+    {"default_transaction_read_only", "off"},
+    {"default_transaction_isolation", "read committed"},
+    {"row_security", "off"}, /* a hidden row must be an error, never a delete */
+    {"synchronous_commit", "on"},
+    {"client_min_messages", "error"},
+    {"jit", "off"},
+    /* Well below deadlock_timeout, so that the application is never the victim of a deadlock with us */
+    {"lock_timeout", "250ms"},
+    /* The deadlines are the client's. A client that is frozen or gone must not keep its locks. */
+    {"statement_timeout", "0"},
+    {"idle_session_timeout", "0"},
+    {"idle_in_transaction_session_timeout", "5s"},
+    {"tcp_user_timeout", "10s"},
+};
+
+static void ignore_notice(void *context, const char *message)
+{
+    (void)context;
+    (void)message;
+}
+
+static bool await_connection(struct pg *pg, struct error *error)
+{
+    int64_t deadline = clock_ms() + (int64_t)CONNECT_SECONDS * 1000;
+    PostgresPollingStatusType state = PGRES_POLLING_WRITING;
+
+    while (state != PGRES_POLLING_OK) {
+        if (state == PGRES_POLLING_FAILED || PQstatus(pg->connection) == CONNECTION_BAD)
+            return pg_connection_failed(pg, error);
+        if (!task_await(PQsocket(pg->connection), state == PGRES_POLLING_READING ? POLLIN : POLLOUT, deadline))
+            return error_set(error, ERROR_SERVER, "no connection after %d s", CONNECT_SECONDS);
+        state = PQconnectPoll(pg->connection);
+    }
+    return PQsetnonblocking(pg->connection, 1) == 0 || pg_connection_failed(pg, error);
+}
+
+/* A pooler makes up the process id that it gives at start-up. */
+static bool detect_pooler(struct pg *pg, struct error *error)
+{
+    AUTO_RESULT PGresult *result = pg_query(pg, error, "select pg_catalog.pg_backend_pid()");
+
+    if (!result)
+        return false;
+    pg->pooled = pg_integer(result, 0, 0) != PQbackendPID(pg->connection);
+    return true;
+}
+
+static void append_setting(struct pg *pg, struct buffer *script, const char *name, const char *value)
+{
+    char *literal = PQescapeLiteral(pg->connection, value, strlen(value));
+
+    buffer_printf(script, "; select pg_catalog.set_config('%s', %s, %s)", name, literal ? literal : "null",
+                  pg->pooled ? "true" : "false");
+    PQfreemem(literal);
+}
+
+static bool pin_all(struct pg *pg, const char *const settings[][2], size_t count, struct error *error)
+{
+    AUTO_BUFFER struct buffer script = {0};
+
+    for (size_t i = 0; i < count; i++)
+        append_setting(pg, pg->pooled ? &pg->opening : &script, settings[i][0], settings[i][1]);
+    return pg->pooled || pg_script(pg, script.data, error);
+}
+
+bool pg_pin(struct pg *pg, const char *name, const char *value, struct error *error)
+{
+    return pin_all(pg, (const char *const[][2]){{name, value}}, 1, error);
+}
+
+bool pg_reuse_plans(struct pg *pg, struct error *error)
+{
+    static const char *const settings[][2] = {
+        {"plan_cache_mode", "force_generic_plan"},
+        {"enable_seqscan", "off"},
+        {"enable_bitmapscan", "off"}, /* a plain index scan also marks dead entries, and so never meets them again */
+        {"max_parallel_workers_per_gather", "0"},
+        {"work_mem", "32MB"},
+    };
+
+    if (!pg->pooled && !pg->prepared)
+        pg->prepared = json_object();
+    return pin_all(pg, settings, COUNT_OF(settings), error);
+}
+
+static bool set_up(struct pg *pg, struct error *error)
+{
+    struct error unsupported;
+
+    if (!await_connection(pg, error))
+        return error_remedy(error, "Check that the server is running, and the connection string in the file");
+    if (PQserverVersion(pg->connection) < OLDEST_SERVER)
+        return error_set(error, ERROR_USAGE, "the server is older than PostgreSQL 14; upgrade it");
+    if (!detect_pooler(pg, error) || !pin_all(pg, pinned_settings, COUNT_OF(pinned_settings), error))
+        return false;
+    /* Ends a statement that we have given up on. Some platforms cannot. */
+    return pg->pooled || pg_pin(pg, "client_connection_check_interval", "2s", &unsupported) || !pg->abandoned ||
+           pg_connection_failed(pg, error);
+}
+
+struct pg *pg_open(const char *url, const char *purpose, struct error *error)
+{
+    AUTO_FREE char *application = text_format("outdex %s", purpose);
+    /* What comes before dbname is a default that the connection string may override. */
+    const char *const keywords[] = {"keepalives_idle", "keepalives_interval", "keepalives_count", "tcp_user_timeout",
+                                    "dbname",          "application_name",    "client_encoding",  NULL};
+    const char *const values[] = {"10", "5", "3", "30000", url, application, "UTF8", NULL};
+    struct pg *pg = allocate(1, sizeof *pg);
+
+    pg->deadline_seconds = PG_BRIEF_SECONDS;
+    buffer_printf(&pg->opening, "begin isolation level read committed, read write");
+    pg->connection = PQconnectStartParams(keywords, values, 1);
+    PQsetNoticeProcessor(pg->connection, ignore_notice, NULL);
+    if (set_up(pg, error))
+        return pg;
+    pg_close(pg);
+    return NULL;
+}
+
+void pg_close(struct pg *pg)
+{
+    if (!pg)
+        return;
+    PQfinish(pg->connection);
+    buffer_finish(&pg->opening);
+    json_decref(pg->prepared);
+    free(pg);
+}
+
+bool pg_is_pooled(const struct pg *pg)
+{
+    return pg->pooled;
+}
+
+int pg_set_deadline(struct pg *pg, int seconds)
+{
+    int before = pg->deadline_seconds;
+
+    pg->deadline_seconds = seconds;
+    return before;
+}

@@ -1,0 +1,224 @@
+#include "common/clock.h"
+#include "common/json.h"
+#include "common/pg/state.h"
+#include "common/task.h"
+
+#include <poll.h>
+
+enum {
+    MOST_PREPARED = 2000
+};
+
+/* Raised by outdex.refuse(), with the file's line in the column field. */
+static const char refusal_sqlstate[] = "OD001";
+/* Raised when a lease or a lane has passed to another process. */
+static const char fenced_sqlstate[] = "OD003";
+
+bool pg_connection_failed(struct pg *pg, struct error *error)
+{
+    const char *message = PQerrorMessage(pg->connection);
+
+    pg->abandoned = true;
+    return error_set(error, ERROR_SERVER, "%.*s", (int)strcspn(message, "\n"), message);
+}
+
+static const char *field_or_empty(const PGresult *result, int field)
+{
+    const char *text = PQresultErrorField(result, field);
+
+    return text ? text : "";
+}
+
+static bool statement_failed(struct pg *pg, const PGresult *result, struct error *error)
+{
+    const char *sqlstate = field_or_empty(result, PG_DIAG_SQLSTATE);
+    bool refusal = text_equal(sqlstate, refusal_sqlstate);
+
+    if (!*sqlstate)
+        return pg_connection_failed(pg, error);
+    error_record(error, refusal ? ERROR_USAGE : ERROR_SERVER, "%s", field_or_empty(result, PG_DIAG_MESSAGE_PRIMARY));
+    snprintf(error->sqlstate, sizeof error->sqlstate, "%s", sqlstate);
+    error->transient = text_equal(sqlstate, fenced_sqlstate) || pg_gave_way(error);
+    if (refusal)
+        error->line = (int)strtol(field_or_empty(result, PG_DIAG_COLUMN_NAME), NULL, 10);
+    return error_remedy(error, "%s", field_or_empty(result, PG_DIAG_MESSAGE_HINT));
+}
+
+static bool await_reply(struct pg *pg, int64_t deadline, struct error *error)
+{
+    for (;;) {
+        int unsent = PQflush(pg->connection);
+
+        if (unsent < 0)
+            return pg_connection_failed(pg, error);
+        if (!unsent && !PQisBusy(pg->connection))
+            return true;
+        if (!task_await(PQsocket(pg->connection), unsent ? POLLIN | POLLOUT : POLLIN, deadline)) {
+            pg->abandoned = true;
+            return error_set(error, ERROR_SERVER, "the server did not answer in time");
+        }
+        if (!PQconsumeInput(pg->connection))
+            return pg_connection_failed(pg, error);
+    }
+}
+
+/* Reads all results of what was just sent, and returns the last. */
+static PGresult *collect(struct pg *pg, const struct pg_statement *statement, struct error *error)
+{
+    int seconds = statement->deadline_seconds ? statement->deadline_seconds : pg->deadline_seconds;
+    int64_t deadline = clock_ms() + (int64_t)seconds * 1000;
+    PGresult *last = NULL;
+    bool succeeded = true;
+    struct error later;
+
+    while (await_reply(pg, deadline, succeeded ? error : &later)) {
+        PGresult *result = PQgetResult(pg->connection);
+
+        if (!result && succeeded)
+            return last;
+        if (!result)
+            break;
+        if (PQresultStatus(result) == PGRES_SINGLE_TUPLE && statement->on_row)
+            statement->on_row(statement->context, result);
+        else if (PQresultStatus(result) == PGRES_FATAL_ERROR && succeeded)
+            succeeded = statement_failed(pg, result, error);
+        PQclear(last);
+        last = result;
+    }
+    PQclear(last);
+    return NULL;
+}
+
+static bool is_usable(const struct pg *pg, struct error *error)
+{
+    return !pg->abandoned || error_set(error, ERROR_SERVER, "the connection is lost");
+}
+
+static bool collect_only(struct pg *pg, int sent, int deadline_seconds, struct error *error)
+{
+    if (!sent)
+        return pg_connection_failed(pg, error);
+    AUTO_RESULT PGresult *result = collect(pg, &(struct pg_statement){.deadline_seconds = deadline_seconds}, error);
+    return result != NULL;
+}
+
+static bool send_script(struct pg *pg, const char *sql, int deadline_seconds, struct error *error)
+{
+    return is_usable(pg, error) && collect_only(pg, PQsendQuery(pg->connection, sql), deadline_seconds, error);
+}
+
+bool pg_is_lost(const struct pg *pg)
+{
+    return pg->abandoned || PQstatus(pg->connection) != CONNECTION_OK;
+}
+
+bool pg_begin(struct pg *pg, struct error *error)
+{
+    return send_script(pg, pg->opening.data, PG_BRIEF_SECONDS, error);
+}
+
+bool pg_commit(struct pg *pg, struct error *error)
+{
+    return send_script(pg, "commit", 0, error);
+}
+
+void pg_rollback(struct pg *pg)
+{
+    struct error ignored;
+
+    if (PQtransactionStatus(pg->connection) != PQTRANS_IDLE && !send_script(pg, "rollback", PG_BRIEF_SECONDS, &ignored))
+        pg->abandoned = true;
+}
+
+/* Behind a pooler the pinned settings exist only inside a transaction, so a lone statement gets one. */
+static bool needs_transaction(const struct pg *pg)
+{
+    return pg->pooled && PQtransactionStatus(pg->connection) == PQTRANS_IDLE;
+}
+
+static bool end_transaction(struct pg *pg, bool succeeded, struct error *error)
+{
+    if (succeeded)
+        return pg_commit(pg, error);
+    pg_rollback(pg);
+    return false;
+}
+
+bool pg_script(struct pg *pg, const char *sql, struct error *error)
+{
+    if (needs_transaction(pg))
+        return end_transaction(pg, pg_begin(pg, error) && send_script(pg, sql, 0, error), error);
+    return send_script(pg, sql, 0, error);
+}
+
+static const char *prepared_name(struct pg *pg, const char *sql, struct error *error)
+{
+    if (json_object_get(pg->prepared, sql))
+        return member_text(pg->prepared, sql);
+    if (json_object_size(pg->prepared) >= MOST_PREPARED) {
+        if (!send_script(pg, "deallocate all", 0, error))
+            return NULL;
+        json_object_clear(pg->prepared);
+    }
+    AUTO_FREE char *name = text_format("outdex_%zu", ++pg->statements_named);
+    if (!collect_only(pg, PQsendPrepare(pg->connection, name, sql, 0, NULL), 0, error))
+        return NULL;
+    json_object_set_new_nocheck(pg->prepared, sql, json_string(name));
+    return member_text(pg->prepared, sql);
+}
+
+static PGresult *send_statement(struct pg *pg, const struct pg_statement *statement, struct error *error)
+{
+    const char *name = NULL;
+
+    if (!is_usable(pg, error))
+        return NULL;
+    if (pg->prepared) {
+        name = prepared_name(pg, statement->sql, error);
+        if (!name)
+            return NULL;
+    }
+    int sent = name ? PQsendQueryPrepared(pg->connection, name, statement->count, statement->values, statement->lengths,
+                                          statement->formats, statement->binary_result)
+                    : PQsendQueryParams(pg->connection, statement->sql, statement->count, NULL, statement->values,
+                                        statement->lengths, statement->formats, statement->binary_result);
+    if (!sent || (statement->on_row && !PQsetSingleRowMode(pg->connection))) {
+        pg_connection_failed(pg, error);
+        return NULL;
+    }
+    return collect(pg, statement, error);
+}
+
+PGresult *pg_execute(struct pg *pg, const struct pg_statement *statement, struct error *error)
+{
+    if (!needs_transaction(pg))
+        return send_statement(pg, statement, error);
+
+    PGresult *result = pg_begin(pg, error) ? send_statement(pg, statement, error) : NULL;
+    if (end_transaction(pg, result != NULL, error))
+        return result;
+    PQclear(result);
+    return NULL;
+}
+
+bool pg_execute_only(struct pg *pg, const struct pg_statement *statement, struct error *error)
+{
+    AUTO_RESULT PGresult *result = pg_execute(pg, statement, error);
+
+    return result != NULL;
+}
+
+json_t *pg_execute_json(struct pg *pg, const struct pg_statement *statement, struct error *error)
+{
+    AUTO_RESULT PGresult *result = pg_execute(pg, statement, error);
+    json_error_t fault;
+
+    if (!result)
+        return NULL;
+    if (PQntuples(result) == 0 || PQgetisnull(result, 0, 0))
+        return json_null();
+    json_t *value = json_loads(PQgetvalue(result, 0, 0), JSON_DECODE_ANY, &fault);
+    if (!value)
+        error_record(error, ERROR_SERVER, "the server's answer is not the JSON expected: %s", fault.text);
+    return value;
+}

@@ -1,0 +1,38 @@
+/* How a command reads users' tables: in bounded memory, and trying again for a while when a lock is in the way. */
+#pragma once
+
+#include "common/json.h"
+#include "common/pg/pg.h"
+
+enum {
+    GATHER_BYTES = 16 << 20
+};
+
+/* The result as a list of rows, each a list of texts and nulls. Once they take up `most_bytes` the rest are dropped,
+ * and `is_cut` is set; the first is always kept. NULL is failure. */
+json_t *gather_some(struct pg *pg, const struct pg_statement *statement, size_t most_bytes, bool *is_cut,
+                    struct error *error) MUST_CHECK;
+/* For a statement whose result is bounded by its parameters. */
+json_t *gather_all(struct pg *pg, const struct pg_statement *statement, struct error *error) MUST_CHECK;
+/* The first value, read as JSON; no row, or SQL's NULL, gives JSON's null. */
+json_t *gather_value(struct pg *pg, const struct pg_statement *statement, struct error *error) MUST_CHECK;
+
+/* The same, given the SQL and then its parameters as text. */
+#define gather_rows(pg, error, ...) gather_all(pg, PG_STATEMENT(__VA_ARGS__), error)
+#define gather_json(pg, error, ...) gather_value(pg, PG_STATEMENT(__VA_ARGS__), error)
+
+static inline const char *cell_text(const json_t *row, size_t column)
+{
+    return json_string_value(json_array_get(row, column));
+}
+
+/* NULL reads as 0. */
+static inline int64_t cell_integer(const json_t *row, size_t column)
+{
+    return cell_text(row, column) ? strtoll(cell_text(row, column), NULL, 10) : 0;
+}
+
+static inline bool cell_flag(const json_t *row, size_t column)
+{
+    return text_equal(cell_text(row, column), "t");
+}

@@ -1,0 +1,158 @@
+#include "common/pg/schema.h"
+
+#include "common/embedded.h"
+#include "common/json.h"
+
+const char *role_name(enum role role)
+{
+    return role == ROLE_SOURCE ? "source" : "store";
+}
+
+struct pg *schema_connect(enum role role, const struct endpoint *endpoint, const char *purpose, struct error *error)
+{
+    struct pg *pg = pg_open(endpoint->url, purpose, error);
+
+    if (!pg)
+        error_record_attempt(error, "connecting to %s %s", role_name(role), endpoint->name);
+    return pg;
+}
+
+static json_t *read_installation(struct pg *pg, const char *part, struct error *error)
+{
+    AUTO_JSON json_t *exists = pg_json(pg, error, "select to_json(to_regclass('outdex.installation') is not null)");
+
+    if (!json_is_true(exists))
+        return exists ? json_null() : NULL;
+    return pg_json(pg, error, "select to_json(i) from outdex.installation i where part = $1", part);
+}
+
+static bool check_installation(const json_t *row, enum role role, const struct endpoint *endpoint, struct error *error)
+{
+    if (member_integer(row, "version") > SCHEMA_VERSION) {
+        error_record(error, ERROR_USAGE, "%s %s has schema version %" PRId64 ", newer than this outdex's version %d",
+                     role_name(role), endpoint->name, member_integer(row, "version"), SCHEMA_VERSION);
+        return error_remedy(error, "Upgrade outdex on this machine");
+    }
+    if (!json_is_null(row) && !text_equal(member_text(row, "name"), endpoint->name)) {
+        error_record(error, ERROR_USAGE, "the database given for %s %s is %s %s, or a copy of it", role_name(role),
+                     endpoint->name, role_name(role), member_text(row, "name"));
+        error->line = endpoint->line;
+        return error_remedy(error, "Names are permanent: check for swapped connection strings. To give a copy a new "
+                                   "name, first run `drop schema outdex cascade` in it");
+    }
+    return true;
+}
+
+static bool check_no_leftover(struct pg *pg, enum role role, const struct endpoint *endpoint, struct error *error)
+{
+    AUTO_JSON json_t *has_tables = pg_json(pg, error, "select to_json(to_regclass($1) is not null)",
+                                           role == ROLE_SOURCE ? "outdex.outbox" : "outdex.copies");
+
+    if (!json_is_true(has_tables))
+        return has_tables != NULL;
+    /* Unless another `apply` has just committed. */
+    AUTO_JSON json_t *row = read_installation(pg, role_name(role), error);
+    if (!json_is_null(row))
+        return row != NULL;
+    error_record(error, ERROR_USAGE, "%s %s has outdex's tables but not their rows, as a schema-only dump leaves them",
+                 role_name(role), endpoint->name);
+    return error_remedy(error, "Run `drop schema outdex cascade` in it, which also drops the copied triggers");
+}
+
+json_t *schema_inspect(struct pg *pg, enum role role, const struct endpoint *endpoint, struct error *error)
+{
+    AUTO_JSON json_t *row = read_installation(pg, role_name(role), error);
+
+    if (json_is_null(row) && !check_no_leftover(pg, role, endpoint, error))
+        return NULL;
+    return row && check_installation(row, role, endpoint, error) ? json_incref(row) : NULL;
+}
+
+static bool enter(struct pg *pg, enum role role, const struct endpoint *endpoint, struct error *error)
+{
+    AUTO_JSON json_t *row = schema_inspect(pg, role, endpoint, error);
+
+    if (!row)
+        return false;
+    if (member_integer(row, "version") < SCHEMA_VERSION) {
+        error_record(error, ERROR_USAGE, "%s %s is not set up for this outdex", role_name(role), endpoint->name);
+        return error_remedy(error, "Run `outdex apply`");
+    }
+    return pg_pin(pg, "search_path", member_text(row, "search_path"), error);
+}
+
+struct pg *schema_open(enum role role, const struct endpoint *endpoint, const char *purpose, struct error *error)
+{
+    struct pg *pg = schema_connect(role, endpoint, purpose, error);
+
+    if (pg && !enter(pg, role, endpoint, error)) {
+        pg_close(pg);
+        return NULL;
+    }
+    return pg;
+}
+
+static bool run_files(struct pg *pg, const char *prefix, struct buffer *transcript, struct error *error)
+{
+    for (const struct embedded_file *file = embedded_files; file->path; file++) {
+        if (strncmp(file->path, prefix, strlen(prefix)) != 0)
+            continue;
+        if (!pg_script(pg, file->text, error))
+            return error_wrap(error, "running %s", file->path);
+        if (transcript)
+            buffer_printf(transcript, "%s\n", file->text);
+    }
+    return true;
+}
+
+/* Tables change by numbered migrations. Routines hold no data, so they are simply replaced. */
+static bool install_part(struct pg *pg, const char *part, const char *name, struct buffer *transcript, bool *changed,
+                         struct error *error)
+{
+    AUTO_JSON json_t *row = read_installation(pg, part, error);
+    AUTO_FREE char *routines = text_format("sql/routines/%s/", part);
+
+    if (!row)
+        return false;
+    if (text_equal(member_text(row, "routines"), embedded_routines_digest) &&
+        member_integer(row, "version") == SCHEMA_VERSION)
+        return true;
+    for (int64_t version = member_integer(row, "version") + 1; version <= SCHEMA_VERSION; version++) {
+        AUTO_FREE char *migration = text_format("sql/migrations/%03" PRId64 "_%s", version, part);
+
+        if (!run_files(pg, migration, transcript, error))
+            return false;
+    }
+    *changed = true;
+    return pg_script(pg, "set local check_function_bodies = off", error) && /* they may come in any order */
+           run_files(pg, routines, transcript, error) &&
+           pg_run(pg, error, "select outdex.record_installation($1, $2, $3, $4)", part, name,
+                  PG_INTEGER(SCHEMA_VERSION), embedded_routines_digest);
+}
+
+static bool take_apply_lock(struct pg *pg, struct error *error)
+{
+    /* The number is "outdex" in ASCII. */
+    return pg_script(pg, "select pg_advisory_xact_lock(x'6f7574646578'::bigint)", error);
+}
+
+bool schema_install(struct pg *pg, enum role role, const struct endpoint *endpoint, struct buffer *transcript,
+                    struct error *error)
+{
+    bool changed = false;
+
+    if (!take_apply_lock(pg, error))
+        return false;
+    AUTO_JSON json_t *row = schema_inspect(pg, role, endpoint, error);
+    if (!row || !install_part(pg, "shared", "", transcript, &changed, error) ||
+        !install_part(pg, role_name(role), endpoint->name, transcript, &changed, error))
+        return error_is(error, "42501") &&
+               error_remedy(error, "Connect as a role that owns the tables and may create a schema");
+    return pg_run(pg, error, "select outdex.record_search_path($1)", role_name(role)) &&
+           (!changed || pg_run(pg, error, "select outdex.settle_privileges()"));
+}
+
+bool schema_remove(struct pg *pg, enum role role, struct error *error)
+{
+    return take_apply_lock(pg, error) && pg_run(pg, error, "select outdex.remove_part($1)", role_name(role));
+}

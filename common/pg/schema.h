@@ -1,0 +1,38 @@
+/* The `outdex` schema of a source or a store: installing it, migrating it, and making sure that a database is the
+ * one that the file says. One database may play both roles. */
+#pragma once
+
+#include "common/config/config.h"
+#include "common/pg/pg.h"
+
+enum {
+    SCHEMA_VERSION = 1
+};
+
+enum role {
+    ROLE_SOURCE,
+    ROLE_STORE,
+};
+
+const char *role_name(enum role role);
+
+/* Connects. A failure names the endpoint. */
+struct pg *schema_connect(enum role role, const struct endpoint *endpoint, const char *purpose, struct error *error)
+    MUST_CHECK;
+
+/* Connects to a database that `apply` has set up under this name, at this version. The session gets the search path
+ * that `apply` recorded, after pg_catalog, since the file's SQL needs it. */
+struct pg *schema_open(enum role role, const struct endpoint *endpoint, const char *purpose, struct error *error)
+    MUST_CHECK;
+
+/* The role's row of outdex.installation, or JSON's null if it has none. Fails if the row has another name, or a
+ * version newer than ours. */
+json_t *schema_inspect(struct pg *pg, enum role role, const struct endpoint *endpoint, struct error *error) MUST_CHECK;
+
+/* Inside the caller's transaction, brings tables and routines up to date, and takes the lock that lets one `apply`
+ * work at a time. Appends the SQL that it ran to `transcript`, unless that is NULL. */
+bool schema_install(struct pg *pg, enum role role, const struct endpoint *endpoint, struct buffer *transcript,
+                    struct error *error) MUST_CHECK;
+
+/* Inside the caller's transaction, drops the role's part, and the schema with its last role. Index tables stay. */
+bool schema_remove(struct pg *pg, enum role role, struct error *error) MUST_CHECK;

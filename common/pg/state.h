@@ -1,0 +1,17 @@
+/* What pg_connect.c and pg.c share. */
+#pragma once
+
+#include "common/pg/pg.h"
+
+struct pg {
+    PGconn *connection;
+    bool pooled;
+    bool abandoned; /* a reply may still be on its way, so nothing more can be sent */
+    int deadline_seconds;
+    struct buffer opening; /* what starts a transaction: behind a pooler, it repeats the pinned settings */
+    json_t *prepared;      /* SQL -> statement name; NULL unless plans are reused */
+    size_t statements_named;
+};
+
+/* Takes the cause from libpq. */
+bool pg_connection_failed(struct pg *pg, struct error *error);

@@ -1,0 +1,7 @@
+/* The sink with no broker: a relay's batches go straight to an indexer for each store. */
+#pragma once
+
+#include "indexer/maintenance.h"
+#include "outbox/sink.h"
+
+struct sink *direct_sink_create(const char *source, struct steward *const *stewards, size_t store_count);

@@ -1,0 +1,13 @@
+monitor_sources = files(
+    'file_drift.c',
+    'gauges.c',
+    'health.c',
+    'history.c',
+    'http.c',
+    'monitor.c',
+    'probe.c',
+    'problems.c',
+)
+
+monitor = declare_dependency(link_with: static_library(
+    'monitor', monitor_sources, dependencies: common))

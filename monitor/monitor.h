@@ -1,0 +1,11 @@
+/* What a daemon shows over HTTP: /metrics, /healthz, /readyz and the status page. */
+#pragma once
+
+#include "common/config/config.h"
+
+struct observer;
+
+/* Listens on "host:port", and starts the tasks that keep its figures fresh. Returns NULL on failure. */
+struct observer *observer_start(const struct config *config, const char *address, struct error *error) MUST_CHECK;
+/* Call it after stop_request(). Accepts NULL. */
+void observer_stop(struct observer *observer);
