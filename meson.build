@@ -12,8 +12,14 @@ add_project_arguments(
 root = include_directories('.')
 libraries = [
     dependency('jansson', version: '>=2.14'), dependency('libpq'), dependency('rdkafka', version: '>=2.0'),
-    dependency('yaml-0.1'), dependency('libmicrohttpd'), dependency('threads'), compiler.find_library('m'),
+    dependency('yajl'), dependency('yaml-0.1'), dependency('libmicrohttpd'), dependency('threads'),
+    compiler.find_library('m'),
 ]
+
+# Fails the build if an include goes against the direction between folders, or closes a circle.
+includes_checked = custom_target(
+    output: 'includes_checked.h', depfile: 'includes_checked.d',
+    command: [find_program('tests/check_includes.py'), meson.project_source_root(), '@OUTPUT@', '@DEPFILE@'])
 
 subdir('common')
 subdir('outbox')
@@ -24,7 +30,8 @@ subdir('monitor')
 subdir('daemon')
 subdir('cli')
 
-outdex = executable('outdex', cli_sources, dependencies: [daemon, monitor, audit, common], install: true)
+outdex = executable('outdex', cli_sources, includes_checked,
+                    dependencies: [daemon, monitor, audit, common], install: true)
 
 subdir('deploy')
 subdir('tests/unit')

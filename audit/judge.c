@@ -6,7 +6,9 @@
  *
  * Entries that are absent have no version: a later delete may have removed them. They count as missing only if the row
  * is a dead letter, or a second reading shows that it held still. */
-#include "audit/comparison.h"
+#include "audit/judge.h"
+
+#include "audit/look.h"
 #include "common/pg/await.h"
 #include "common/pg/rows.h"
 
@@ -17,18 +19,17 @@ enum {
     MOST_SAMPLES = 10,
 };
 
-static bool catch_up(struct verification *verification, struct error *error)
+static bool catch_up(struct comparison *comparison, struct error *error)
 {
-    if (!await_indexes(verification->fleet, verification->index, verification->timeout_ms, NULL, error))
+    if (!await_indexes(comparison->databases, comparison->index, comparison->timeout_ms, error))
         return false;
-    for (const struct verified_store *store = verification->stores;
-         store < verification->stores + verification->store_count; store++) {
+    each (store, comparison->stores) {
         AUTO_JSON json_t *definition =
-            gather_json(store->pg, error, "select (outdex.live_copy($1)).definition", verification->name);
+            rows_json(store->pg, error, "select (outdex.live_copy($1)).definition", comparison->name);
 
         if (!definition)
             return error_wrap(error, "store %s", store->name);
-        if (!json_equal(definition, json_object_get(store->statements, "definition"))) {
+        if (!json_equal(definition, store->definition)) {
             error_record(error, ERROR_ANSWER_IS_NO, "it was redefined meanwhile");
             return error_remedy(error, "Verify it again");
         }
@@ -71,33 +72,31 @@ static bool could_exist(const struct checked_row *row)
     return !row->state.is_impossible;
 }
 
-static bool has_wrong_entries(const struct verification *verification, const struct checked_row *row)
+static bool has_wrong_entries(const struct comparison *comparison, const struct checked_row *row)
 {
-    for (size_t at = 0; at < verification->store_count; at++)
+    for (size_t at = 0; at < comparison->stores.count; at++)
         if (row->found[at].entries > 0 && memcmp(&row->found[at], &row->expected[at], sizeof *row->found) != 0)
             return true;
     return false;
 }
 
 /* The versions are the source's last, before the rows were read and after the entries were. */
-static void weigh_entries(const struct verification *verification, struct checked_row *row, int64_t before,
-                          int64_t after)
+static void weigh_entries(const struct comparison *comparison, struct checked_row *row, int64_t before, int64_t after)
 {
     bool is_from_the_future = row->version > after;
 
-    row->drift = apparent_drift(verification, row, after);
+    row->drift = apparent_drift(comparison, row, after);
     row->may_be_in_transit = row->version > before;
     row->is_judged = row->drift == DRIFT_NONE || is_from_the_future || row->is_parked ||
-                     (!row->may_be_in_transit && has_wrong_entries(verification, row));
+                     (!row->may_be_in_transit && has_wrong_entries(comparison, row));
     row->earlier = row->state;
 }
 
-static void weigh_second_reading(const struct verified_source *source, struct checked_row *row)
+static void weigh_second_reading(const struct compared_source *source, struct checked_row *row)
 {
     bool looks_the_same = !row->may_be_in_transit && row->state.hash == row->earlier.hash &&
                           row->state.is_faulty == row->earlier.is_faulty;
-    bool is_untouched = row->state.writer != 0 && row->state.writer == row->earlier.writer &&
-                        !member_flag(source->statements, "has_watches");
+    bool is_untouched = row->state.writer != 0 && row->state.writer == row->earlier.writer && !source->has_watches;
 
     row->times_changed += !looks_the_same;
     row->rounds_unchanged = looks_the_same ? row->rounds_unchanged + 1 : 0;
@@ -105,21 +104,21 @@ static void weigh_second_reading(const struct verified_source *source, struct ch
 }
 
 /* Leaves unjudged only rows that kept changing. */
-static bool hold_rounds(struct verification *verification, struct verified_source *source, struct checked_rows rows,
+static bool hold_rounds(struct comparison *comparison, struct compared_source *source, struct checked_rows rows,
                         struct error *error)
 {
     int64_t before = 0, after = 0;
 
-    if (!look_at_version(source, &before, error) || !look_at_source(verification, source, rows, error))
+    if (!look_at_version(source, &before, error) || !look_at_source(comparison, source, rows, error))
         return false;
     for (; rows.count > 0; before = after) {
-        if (!catch_up(verification, error) || !look_at_entries(verification, source, rows, error) ||
+        if (!catch_up(comparison, error) || !look_at_entries(comparison, source, rows, error) ||
             !look_at_version(source, &after, error))
             return false;
         for (size_t i = 0; i < rows.count; i++)
-            weigh_entries(verification, &rows.items[i], before, after);
+            weigh_entries(comparison, &rows.items[i], before, after);
         rows = those(rows, is_open);
-        if (!look_at_source(verification, source, rows, error))
+        if (!look_at_source(comparison, source, rows, error))
             return false;
         for (size_t i = 0; i < rows.count; i++)
             weigh_second_reading(source, &rows.items[i]);
@@ -128,59 +127,56 @@ static bool hold_rounds(struct verification *verification, struct verified_sourc
     return true;
 }
 
-static json_t *identify(const struct verification *verification, const char *source, struct checked_rows rows,
+static json_t *identify(const struct comparison *comparison, const char *source, struct checked_rows rows,
                         struct error *error)
 {
-    const struct verified_store *store = verification->stores;
+    const struct compared_store *store = comparison->stores.items;
     AUTO_FREE char *keys = checked_keys(rows);
 
-    return gather_json(store->pg, error, member_text(store->statements, "identify"), keys, source);
+    return rows_json(store->pg, error, store->identify_sql, keys, source);
 }
 
-static bool take_sample(struct verification *verification, const char *source, struct checked_row *row,
-                        struct error *error)
+static bool take_sample(struct comparison *comparison, const char *source, struct checked_row *row, struct error *error)
 {
-    AUTO_JSON json_t *identities = identify(verification, source, (struct checked_rows){row, 1}, error);
+    AUTO_JSON json_t *identities = identify(comparison, source, (struct checked_rows){row, 1}, error);
 
     if (identities)
-        json_array_append_new(verification->findings.samples,
-                              json_pack("{ss ss sO sb}", "kind", drift_name(row->drift), "source", source, "identity",
-                                        json_array_get(identities, 0), "dead_letter", row->is_parked));
+        list_add(comparison->findings.samples,
+                 (struct drift_sample){row->drift, text_copy(source), json_incref(json_array_get(identities, 0)),
+                                       row->is_parked});
     return identities != NULL;
 }
 
 /* Clears the drift of rows that an earlier store's scan has counted. */
-static bool count_verdicts(struct verification *verification, const char *source, struct checked_rows rows,
+static bool count_verdicts(struct comparison *comparison, const char *source, struct checked_rows rows,
                            struct error *error)
 {
-    struct findings *findings = &verification->findings;
+    struct findings *findings = &comparison->findings;
 
     for (struct checked_row *row = rows.items; row < rows.items + rows.count; row++) {
-        for (size_t at = 0; at < verification->stores_scanned; at++)
+        for (size_t at = 0; at < comparison->stores_scanned; at++)
             if (row->found[at].entries > 0)
                 row->drift = DRIFT_NONE;
         findings->busy += is_open(row);
         if (!has_drifted(row))
             continue;
         findings->dead_letters += row->is_parked;
-        if (findings->drifted[row->drift]++ < MOST_SAMPLES && !take_sample(verification, source, row, error))
+        if (findings->drifted[row->drift]++ < MOST_SAMPLES && !take_sample(comparison, source, row, error))
             return false;
     }
     return true;
 }
 
 /* Deletes the entries that no record would ever replace: those above a version, and those of an unknown source. */
-static bool erase_unreachable(const struct verification *verification, const char *source, struct checked_rows rows,
+static bool erase_unreachable(const struct comparison *comparison, const char *source, struct checked_rows rows,
                               int64_t last_version, struct error *error)
 {
     if (rows.count == 0)
         return true;
 
     AUTO_FREE char *keys = checked_keys(rows);
-    for (const struct verified_store *store = verification->stores;
-         store < verification->stores + verification->store_count; store++) {
-        AUTO_JSON json_t *done = gather_rows(store->pg, error, member_text(store->statements, "erase"), keys, source,
-                                             PG_INTEGER(last_version));
+    each (store, comparison->stores) {
+        AUTO_JSON json_t *done = rows_query(store->pg, error, store->erase_sql, keys, source, PG_INTEGER(last_version));
 
         if (!done)
             return error_wrap(error, "store %s", store->name);
@@ -188,22 +184,22 @@ static bool erase_unreachable(const struct verification *verification, const cha
     return true;
 }
 
-static bool republish(const struct verification *verification, const struct verified_source *source,
+static bool republish(const struct comparison *comparison, const struct compared_source *source,
                       struct checked_rows rows, struct error *error)
 {
     if (rows.count == 0)
         return true;
 
-    AUTO_JSON json_t *identities = identify(verification, source->name, rows, error);
+    AUTO_JSON json_t *identities = identify(comparison, source->name, rows, error);
     AUTO_FREE char *list = identities ? json_text(identities) : NULL;
-    AUTO_JSON json_t *done = list ? gather_json(source->pg, error, "select outdex.republish($1, $2)",
-                                                member_text(verification->definition, "table"), list)
-                                  : NULL;
+    AUTO_JSON json_t *done =
+        list ? rows_json(source->pg, error, "select outdex.republish($1, $2)", comparison->definition->table, list)
+             : NULL;
 
     return done || error_wrap(error, "republishing rows of source %s", source->name);
 }
 
-static bool repair(struct verification *verification, struct verified_source *source, struct checked_rows rows,
+static bool repair(struct comparison *comparison, struct compared_source *source, struct checked_rows rows,
                    struct error *error)
 {
     struct checked_rows possible = those(rows, could_exist);
@@ -214,53 +210,53 @@ static bool repair(struct verification *verification, struct verified_source *so
     for (size_t i = 0; i < rows.count; i++)
         rows.items[i].rounds_unchanged = rows.items[i].times_changed = 0;
     if (!look_at_version(source, &last_version, error) ||
-        !erase_unreachable(verification, source->name, possible, last_version, error) ||
-        !erase_unreachable(verification, source->name, impossible, INT64_MIN, error) ||
-        !republish(verification, source, possible, error) || !hold_rounds(verification, source, rows, error))
+        !erase_unreachable(comparison, source->name, possible, last_version, error) ||
+        !erase_unreachable(comparison, source->name, impossible, INT64_MIN, error) ||
+        !republish(comparison, source, possible, error) || !hold_rounds(comparison, source, rows, error))
         return false;
-    verification->findings.repaired += (int64_t)(rows.count - those(rows, has_drifted).count);
+    comparison->findings.repaired += (int64_t)(rows.count - those(rows, has_drifted).count);
     return true;
 }
 
-bool judge_suspects(struct verification *verification, struct verified_source *source, struct error *error)
+bool judge_suspects(struct comparison *comparison, struct compared_source *source, struct error *error)
 {
-    AUTO_ROWS struct checked_rows rows = checked_rows_of(verification, source->suspects);
+    AUTO_ROWS struct checked_rows rows = checked_rows_of(comparison, source->suspects);
 
     json_array_clear(source->suspects);
     if (rows.count == 0)
         return true;
-    if (!hold_rounds(verification, source, rows, error) || !count_verdicts(verification, source->name, rows, error))
+    if (!hold_rounds(comparison, source, rows, error) || !count_verdicts(comparison, source->name, rows, error))
         return false;
 
     struct checked_rows drifted = those(rows, has_drifted);
-    return !verification->repair || drifted.count == 0 || repair(verification, source, drifted, error);
+    return !comparison->repair || drifted.count == 0 || repair(comparison, source, drifted, error);
 }
 
-static bool find_strays(struct verification *verification, const char *source, struct checked_rows rows,
+static bool find_strays(struct comparison *comparison, const char *source, struct checked_rows rows,
                         struct error *error)
 {
-    if (!look_at_entries(verification, &(struct verified_source){.name = source}, rows, error))
+    if (!look_at_entries(comparison, &(struct compared_source){.name = source}, rows, error))
         return false;
     for (size_t i = 0; i < rows.count; i++) {
-        rows.items[i].drift = apparent_drift(verification, &rows.items[i], INT64_MAX);
+        rows.items[i].drift = apparent_drift(comparison, &rows.items[i], INT64_MAX);
         rows.items[i].is_judged = true;
     }
     return true;
 }
 
-bool judge_strays(struct verification *verification, const char *source, const json_t *keys, struct error *error)
+bool judge_strays(struct comparison *comparison, const char *source, const json_t *keys, struct error *error)
 {
-    AUTO_ROWS struct checked_rows rows = checked_rows_of(verification, keys);
+    AUTO_ROWS struct checked_rows rows = checked_rows_of(comparison, keys);
 
-    if (!find_strays(verification, source, rows, error) || !count_verdicts(verification, source, rows, error))
+    if (!find_strays(comparison, source, rows, error) || !count_verdicts(comparison, source, rows, error))
         return false;
-    if (!verification->repair)
+    if (!comparison->repair)
         return true;
 
     struct checked_rows strays = those(rows, has_drifted);
-    if (!erase_unreachable(verification, source, strays, INT64_MAX, error) ||
-        !find_strays(verification, source, strays, error))
+    if (!erase_unreachable(comparison, source, strays, INT64_MAX, error) ||
+        !find_strays(comparison, source, strays, error))
         return false;
-    verification->findings.repaired += (int64_t)(strays.count - those(strays, has_drifted).count);
+    comparison->findings.repaired += (int64_t)(strays.count - those(strays, has_drifted).count);
     return true;
 }

@@ -1,4 +1,5 @@
 audit_sources = files(
+    'comparison.c',
     'judge.c',
     'look.c',
     'scan.c',

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/config/config.h"
+#include "common/list.h"
 
 struct flag {
     const char *name;  /* without the dashes */
@@ -11,8 +12,8 @@ struct flag {
 
 struct invocation {
     const struct config *config;
-    json_t *flags;     /* name -> its text, or true */
-    json_t *arguments; /* a list of texts */
+    json_t *flags; /* name -> its text, or true */
+    struct names arguments;
 };
 
 struct command {
@@ -28,6 +29,31 @@ struct command {
     {                                  \
         "json", NULL, "report in JSON" \
     }
+
+/* NULL if there are not that many. */
+static inline const char *argument_text(const struct invocation *invocation, size_t place)
+{
+    return place < invocation->arguments.count ? invocation->arguments.items[place] : NULL;
+}
+
+/* The text that was given for a flag, or NULL. */
+static inline const char *flag_text(const struct invocation *invocation, const char *name)
+{
+    return member_text(invocation->flags, name);
+}
+
+static inline bool flag_is_set(const struct invocation *invocation, const char *name)
+{
+    return member_flag(invocation->flags, name);
+}
+
+static inline bool flag_timeout(const struct invocation *invocation, const char *fallback, int64_t *milliseconds,
+                                struct error *error)
+{
+    const char *given = flag_text(invocation, "timeout");
+
+    return duration_parse(given ? given : fallback, milliseconds, error) || error_wrap(error, "--timeout");
+}
 
 extern const struct command apply_command, run_command, wait_command, rebuild_command, uninstall_command;
 extern const struct command status_command;

@@ -6,6 +6,7 @@
 #include <getopt.h>
 #include <librdkafka/rdkafka.h>
 #include <microhttpd.h>
+#include <yajl/yajl_version.h>
 #include <yaml.h>
 
 enum {
@@ -20,9 +21,10 @@ static const struct command *const commands[] = {
 static void print_version(void)
 {
     printf("outdex %s\nschema version %d, message format %s\n", OUTDEX_VERSION, SCHEMA_VERSION, WIRE_FORMAT);
-    printf("libpq %d.%d, librdkafka %s, jansson %s, libyaml %s, libmicrohttpd %s\n", PQlibVersion() / 10000,
-           PQlibVersion() % 10000, rd_kafka_version_str(), jansson_version_str(), yaml_get_version_string(),
-           MHD_get_version());
+    printf("libpq %d.%d, librdkafka %s, jansson %s, libyaml %s, libmicrohttpd %s, YAJL %d.%d.%d\n",
+           PQlibVersion() / 10000, PQlibVersion() % 10000, rd_kafka_version_str(), jansson_version_str(),
+           yaml_get_version_string(), MHD_get_version(), yajl_version() / 10000, yajl_version() / 100 % 100,
+           yajl_version() % 100);
 }
 
 static void print_commands(FILE *out)
@@ -47,13 +49,11 @@ static void print_help(const struct command *command)
     }
 }
 
-static bool add_text(json_t *container, const char *name, const char *text, struct error *error)
+static bool check_utf8(const char *text, struct error *error)
 {
-    json_t *value = text ? json_string(text) : json_true();
+    AUTO_JSON json_t *valid = json_string(text ? text : "");
 
-    if (!value)
-        return error_set(error, ERROR_USAGE, "an argument is not UTF-8; give it in that encoding");
-    return (name ? json_object_set_new(container, name, value) : json_array_append_new(container, value)) == 0;
+    return valid || error_set(error, ERROR_USAGE, "an argument is not UTF-8; give it in that encoding");
 }
 
 static bool parse_words(const struct command *command, int count, char **words, struct invocation *invocation,
@@ -72,14 +72,17 @@ static bool parse_words(const struct command *command, int count, char **words, 
             return error_set(error, ERROR_USAGE, "there is no option -%c; put -- before such a value", optopt);
         if (found == '?')
             return error_set(error, ERROR_USAGE, "%s has no option %s", command->name, words[optind - 1]);
-        if (!add_text(invocation->flags, options[found ? found == 'h' : which].name, optarg, error))
+        if (!check_utf8(optarg, error))
             return false;
+        json_object_set_new(invocation->flags, options[found ? found == 'h' : which].name,
+                            optarg ? json_string(optarg) : json_true());
     }
     if (optind < count && !command->arguments)
         return error_set(error, ERROR_USAGE, "%s takes no argument, but got \"%s\"", command->name, words[optind]);
     for (int i = optind; i < count; i++)
-        if (!add_text(invocation->arguments, NULL, words[i], error))
+        if (!check_utf8(words[i], error))
             return false;
+    invocation->arguments = (struct names){(const char **)words + optind, (size_t)(count - optind)};
     return true;
 }
 
@@ -100,8 +103,7 @@ static int report(const char *path, const struct error *error)
 static int execute(const struct command *command, int count, char **words)
 {
     AUTO_JSON json_t *flags = json_object();
-    AUTO_JSON json_t *arguments = json_array();
-    struct invocation invocation = {.flags = flags, .arguments = arguments};
+    struct invocation invocation = {.flags = flags};
     struct error error = {0};
 
     if (!parse_words(command, count, words, &invocation, &error)) {

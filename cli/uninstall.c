@@ -1,12 +1,11 @@
 #include "cli/command.h"
-#include "common/json.h"
-#include "common/kafka/client.h"
+#include "common/kafka/topics.h"
 #include "common/pg/lock_retry.h"
 #include "common/pg/schema.h"
 
 struct removal {
     enum role role;
-    json_t *topics; /* gathers those of what is removed */
+    json_t *topics; /* name -> true; gathers the topics of the tables and indexes that are removed */
 };
 
 static bool remove_role(struct pg *pg, void *context, struct error *error)
@@ -25,8 +24,8 @@ static bool remove_role(struct pg *pg, void *context, struct error *error)
            schema_remove(pg, removal->role, error);
 }
 
-/* With no removal, it only makes sure that one could be made. */
-static bool visit(enum role role, const struct endpoint *endpoint, struct removal *removal, struct error *error)
+/* If `removal` is NULL, this only checks that outdex could be removed from the database. */
+static bool remove_from(enum role role, const struct endpoint *endpoint, struct removal *removal, struct error *error)
 {
     AUTO_PG struct pg *pg = schema_connect(role, endpoint, "uninstall", error);
     AUTO_JSON json_t *installed = pg ? schema_inspect(pg, role, endpoint, error) : NULL;
@@ -36,23 +35,23 @@ static bool visit(enum role role, const struct endpoint *endpoint, struct remova
     if (!removal)
         return json_is_null(installed) || pg_run(pg, error, "select outdex.check_removable($1)", role_name(role));
     removal->role = role;
-    if (!json_is_null(installed) && !patiently(pg, true, remove_role, removal, error))
+    if (!json_is_null(installed) && !transact_retrying_locks(pg, true, remove_role, removal, error))
         return error_wrap(error, "%s %s", role_name(role), endpoint->name);
     printf("%s %s: %s\n", role_name(role), endpoint->name, json_is_null(installed) ? "nothing to remove" : "removed");
     return true;
 }
 
-static bool visit_all(const struct invocation *invocation, struct removal *removal, struct error *error)
+static bool remove_from_all(const struct invocation *invocation, struct removal *removal, struct error *error)
 {
     const struct config *config = invocation->config;
-    const char *only = member_text(invocation->flags, "source");
+    const char *only = flag_text(invocation, "source");
 
     for (size_t i = 0; i < config->source_count; i++)
         if ((!only || text_equal(only, config->sources[i].name)) &&
-            !visit(ROLE_SOURCE, &config->sources[i], removal, error))
+            !remove_from(ROLE_SOURCE, &config->sources[i], removal, error))
             return false;
-    for (size_t i = 0; i < config->store_count && member_flag(invocation->flags, "drop-indexes"); i++)
-        if (!visit(ROLE_STORE, &config->stores[i], removal, error))
+    for (size_t i = 0; i < config->store_count && flag_is_set(invocation, "drop-indexes"); i++)
+        if (!remove_from(ROLE_STORE, &config->stores[i], removal, error))
             return false;
     return true;
 }
@@ -81,29 +80,30 @@ static bool clear_kafka(struct kafka_client *client, const struct config *config
     return true;
 }
 
-/* Only the databases know the topics' names, so Kafka must be seen to answer before they forget them. */
+/* Only the databases know the topics' names, so check that Kafka answers before those names are removed. */
 static bool uninstall(const struct invocation *invocation, struct error *error)
 {
-    const struct kafka_config *kafka =
-        member_flag(invocation->flags, "drop-indexes") ? invocation->config->kafka : NULL;
+    const struct kafka_config *kafka = flag_is_set(invocation, "drop-indexes") ? invocation->config->kafka : NULL;
     AUTO_KAFKA struct kafka_client *client =
         kafka ? kafka_client_create(RD_KAFKA_PRODUCER, rd_kafka_conf_new(), kafka, NULL, NULL, error) : NULL;
-    AUTO_JSON json_t *answer = client ? kafka_describe_topics(client, NULL, error) : NULL;
+    AUTO_TOPICS struct topic_descriptions none = {0};
     AUTO_JSON json_t *topics = json_object();
 
-    return (!kafka || answer) && visit_all(invocation, NULL, error) &&
-           visit_all(invocation, &(struct removal){.topics = topics}, error) &&
+    if (kafka && (!client || !kafka_describe_topics(client, (struct names){0}, &none, error)))
+        return false;
+    return remove_from_all(invocation, NULL, error) &&
+           remove_from_all(invocation, &(struct removal){.topics = topics}, error) &&
            (!kafka || clear_kafka(client, invocation->config, topics, error));
 }
 
 static bool run_uninstall(const struct invocation *invocation, struct error *error)
 {
     const struct config *config = invocation->config;
-    const char *only = member_text(invocation->flags, "source");
+    const char *only = flag_text(invocation, "source");
 
     if (only && !config_source(config, only))
         return error_set(error, ERROR_USAGE, "the file has no source \"%s\"", only);
-    if (only && member_flag(invocation->flags, "drop-indexes")) {
+    if (only && flag_is_set(invocation, "drop-indexes")) {
         error_record(error, ERROR_USAGE, "--drop-indexes drops every source's entries, so it cannot go with --source");
         return error_remedy(error, "To remove one source's, take it out of the file and run `outdex apply --prune`");
     }

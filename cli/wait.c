@@ -1,28 +1,27 @@
 #include "cli/command.h"
-#include "common/json.h"
+#include "cli/table.h"
 #include "common/pg/await.h"
 
 static bool run_wait(const struct invocation *invocation, struct error *error)
 {
-    const char *timeout = member_text(invocation->flags, "timeout");
+    AUTO_DATABASES struct databases databases = databases_of(invocation->config, "wait");
+    AUTO_INDEXES struct applied_indexes indexes = {0};
     int64_t timeout_ms = 0;
 
-    if (!duration_parse(timeout ? timeout : "30s", &timeout_ms, error))
-        return error_wrap(error, "--timeout");
-
-    AUTO_FLEET struct fleet fleet = fleet_of(invocation->config, "wait");
-    AUTO_JSON json_t *indexes = fleet_indexes(&fleet, invocation->arguments, error);
-    AUTO_JSON json_t *dead_letters = json_object();
-    if (!indexes)
+    if (!flag_timeout(invocation, "30s", &timeout_ms, error) ||
+        !databases_indexes(&databases, invocation->arguments, &indexes, error))
         return false;
 
-    bool is_caught_up = await_indexes(&fleet, indexes, timeout_ms, dead_letters, error);
-    warn_of_dead_letters(dead_letters);
-    if (member_flag(invocation->flags, "json")) {
-        AUTO_JSON json_t *report = json_pack("{sb sO}", "caught_up", is_caught_up, "dead_letters", dead_letters);
-        AUTO_FREE char *text = json_text(report);
+    bool is_caught_up = await_indexes(&databases, indexes, timeout_ms, error);
+    warn_of_dead_letters(indexes);
+    if (flag_is_set(invocation, "json")) {
+        json_t *dead_letters = json_object();
 
-        puts(text);
+        each (index, indexes)
+            if (index->dead_letters >= 0)
+                member_set_integer(dead_letters, index->name, index->dead_letters);
+        AUTO_JSON json_t *report = json_pack("{sb so}", "caught_up", is_caught_up, "dead_letters", dead_letters);
+        print_json_line(report);
     }
     return is_caught_up;
 }

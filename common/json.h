@@ -33,6 +33,18 @@ static inline bool member_flag(const json_t *object, const char *name)
     return json_is_true(json_object_get(object, name));
 }
 
+static inline void member_set_integer(json_t *object, const char *name, int64_t value)
+{
+    json_object_set_new(object, name, json_integer(value));
+}
+
+/* NULL leaves the member out. */
+static inline void member_set_text(json_t *object, const char *name, const char *text)
+{
+    if (text)
+        json_object_set_new(object, name, json_string(text));
+}
+
 /* NULL equals only NULL. */
 static inline bool text_equal(const char *one, const char *other)
 {

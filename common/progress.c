@@ -12,7 +12,7 @@ enum {
 
 static const char wipe_line[] = "\r\033[K";
 
-void progress_show(struct progress *progress, const char *activity, int64_t done, int64_t total)
+void progress_show(struct progress_line *progress, const char *activity, int64_t done, int64_t total)
 {
     int64_t now = clock_ms();
 
@@ -32,9 +32,9 @@ void progress_show(struct progress *progress, const char *activity, int64_t done
                     (double)(done - progress->began_with));
 }
 
-void progress_finish(struct progress *progress)
+void progress_finish(struct progress_line *progress)
 {
     if (progress->shown_at)
         fputs(wipe_line, stderr);
-    *progress = (struct progress){0};
+    *progress = (struct progress_line){0};
 }

@@ -5,13 +5,13 @@
 #include <stdint.h>
 
 /* Zero is one that has shown nothing yet. */
-struct progress {
+struct progress_line {
     int64_t began_at, began_with, shown_at;
 };
 
 /* A total of 0 is unknown. */
-void progress_show(struct progress *progress, const char *activity, int64_t done, int64_t total);
+void progress_show(struct progress_line *progress, const char *activity, int64_t done, int64_t total);
 /* Wipes the line. */
-void progress_finish(struct progress *progress);
+void progress_finish(struct progress_line *progress);
 
 #define AUTO_PROGRESS __attribute__((cleanup(progress_finish)))

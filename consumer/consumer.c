@@ -1,11 +1,9 @@
 #include "consumer/consumer.h"
 
 #include "common/clock.h"
-#include "common/json.h"
-#include "common/log.h"
+#include "common/retry.h"
 #include "common/task.h"
 #include "consumer/intake.h"
-#include "indexer/maintenance.h"
 
 enum {
     IDLE_MS = 100,
@@ -15,14 +13,13 @@ enum {
 
 struct consumer {
     const struct kafka_config *kafka;
-    struct steward *steward;
+    struct maintenance *maintenance;
     enum indexer_scope scope;
     char *group, *subject;
     struct task *task;
     struct retry retry;
 
     struct indexer *indexer;
-    json_t *topics;
     struct member member;
     struct intake intake, next;
     int64_t applied_at;
@@ -30,14 +27,18 @@ struct consumer {
     struct error apply_failure;
 };
 
-/* The group in service subscribes to every topic, so that taking over a built copy needs no rebalance. The other
- * exists only while there is something to build. */
+/* The group in service subscribes to every topic, so that taking over a finished build needs no rebalance. The other
+ * group exists only while there is something to build. */
+static struct names wanted_topics(const struct consumer *consumer)
+{
+    return indexer_streams(consumer->indexer, consumer->scope == INDEXER_BUILDING);
+}
+
 static bool follow_indexes(struct consumer *consumer, struct error *error)
 {
-    AUTO_JSON json_t *before = consumer->topics;
+    AUTO_NAMES struct names topics = wanted_topics(consumer);
 
-    consumer->topics = indexer_topics(consumer->indexer, consumer->scope == INDEXER_BUILDING);
-    if (json_array_size(consumer->topics) == 0) {
+    if (topics.count == 0) {
         intake_finish(&consumer->intake);
         intake_finish(&consumer->next);
         member_leave(&consumer->member);
@@ -48,12 +49,12 @@ static bool follow_indexes(struct consumer *consumer, struct error *error)
     if (!consumer->member.client &&
         !member_join(&consumer->member, consumer->kafka, consumer->group, consumer->scope, error))
         return false;
-    if (!json_equal(before, consumer->topics))
+    if (!member_has_topics(&consumer->member, topics))
         consumer->member.describe_due = 0;
     return true;
 }
 
-/* Progress in memory counts for nothing once another process may have moved it, so both are read again. */
+/* After a rebalance, another process may have moved the stored progress, so it is read again before any seek. */
 static bool catch_up_with_changes(struct consumer *consumer, struct error *error)
 {
     struct member *member = &consumer->member;
@@ -63,9 +64,12 @@ static bool catch_up_with_changes(struct consumer *consumer, struct error *error
         return false;
     if (!member->client)
         return true;
-    if ((member->is_topic_gone || clock_ms() >= member->describe_due) &&
-        !member_subscribe(member, consumer->topics, error))
-        return false;
+    if (member->is_topic_gone || clock_ms() >= member->describe_due) {
+        AUTO_NAMES struct names topics = wanted_topics(consumer);
+
+        if (!member_subscribe(member, topics, error))
+            return false;
+    }
     if (!must_reload || member_seek(member, consumer->indexer, error))
         return true;
     member->needs_seek = true;
@@ -92,7 +96,7 @@ static bool apply_intake(struct consumer *consumer, struct error *error)
         clock_ms() < member->describe_due) {
         struct task *applier = task_start(consumer->subject, apply, consumer);
 
-        member_wake_fetcher(member, intake->arrivals[0].stream, intake->arrivals[0].partition);
+        member_wake_fetcher(member, intake->arrivals[0].stream, intake->arrivals[0].lane);
         intake_gather(&consumer->next, member, 0);
         task_join(applier);
     } else {
@@ -114,7 +118,8 @@ static bool apply_intake(struct consumer *consumer, struct error *error)
 static bool consume_batches(struct consumer *consumer, struct error *error)
 {
     intake_gather(&consumer->intake, &consumer->member, FIRST_MESSAGE_MS);
-    /* Never twice running, or a worker that is merely slow would get nowhere. */
+    /* After a long pause the batch is dropped and the topics' settings are read again. That is never done twice in a
+     * row, or a worker that is merely slow would get nowhere. */
     consumer->was_absent =
         !consumer->was_absent && consumer->applied_at && clock_ms() - consumer->applied_at > ABSENCE_MS;
     if (consumer->was_absent) {
@@ -125,7 +130,7 @@ static bool consume_batches(struct consumer *consumer, struct error *error)
         if (!apply_intake(consumer, error))
             return false;
         if (consumer->intake.refused_topic)
-            indexer_note_trouble(consumer->indexer, consumer->intake.refused_topic, &consumer->intake.failure);
+            indexer_store_error(consumer->indexer, consumer->intake.refused_topic, &consumer->intake.failure);
         if (consumer->intake.has_failed) {
             *error = consumer->intake.failure;
             return false;
@@ -134,7 +139,7 @@ static bool consume_batches(struct consumer *consumer, struct error *error)
         intake_clear(&spent);
         consumer->intake = consumer->next;
         consumer->next = spent;
-        if (consumer->intake.count) /* more has come meanwhile */
+        if (consumer->intake.count) /* More may have come meanwhile. */
             intake_gather(&consumer->intake, &consumer->member, 0);
     } while (consumer->intake.count || consumer->intake.has_failed);
     consumer->applied_at = clock_ms();
@@ -143,7 +148,7 @@ static bool consume_batches(struct consumer *consumer, struct error *error)
 
 static bool consume(struct consumer *consumer, struct error *error)
 {
-    consumer->indexer = indexer_open(consumer->steward, consumer->scope, error);
+    consumer->indexer = indexer_open(consumer->maintenance, consumer->scope, error);
     if (!consumer->indexer || !follow_indexes(consumer, error))
         return false;
     while (!stop_requested()) {
@@ -167,26 +172,25 @@ static void run_consumer(void *argument)
 
     while (task_sleep(pause)) {
         pause = IDLE_MS;
-        if (steward_sees_store(consumer->steward) && !consume(consumer, &error))
+        if (maintenance_reaches_store(consumer->maintenance) && !consume(consumer, &error))
             pause = retry_failed(&consumer->retry, consumer->subject, &error);
         intake_finish(&consumer->intake);
         intake_finish(&consumer->next);
         member_leave(&consumer->member);
         indexer_close(consumer->indexer);
-        json_decref(consumer->topics);
         consumer->indexer = NULL;
-        consumer->topics = NULL;
     }
 }
 
-struct consumer *consumer_start(const struct kafka_config *kafka, struct steward *steward, enum indexer_scope scope)
+struct consumer *consumer_start(const struct kafka_config *kafka, struct maintenance *maintenance,
+                                enum indexer_scope scope)
 {
     struct consumer *consumer = allocate(1, sizeof *consumer);
-    const char *store = steward_store(steward)->name;
+    const char *store = maintenance_store(maintenance)->name;
 
     *consumer = (struct consumer){
         .kafka = kafka,
-        .steward = steward,
+        .maintenance = maintenance,
         .scope = scope,
         .group = kafka_group_name(kafka->prefix, store, scope == INDEXER_BUILDING),
         .subject = text_format("%s of store %s", scope == INDEXER_BUILDING ? "builder" : "worker", store)};

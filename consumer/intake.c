@@ -1,36 +1,16 @@
 #include "consumer/intake.h"
 
 #include "common/clock.h"
-#include "common/json.h"
 #include "common/kafka/message.h"
 
 enum {
     MOST_MESSAGES = 8192,
     MOST_BYTES = 4 << 20,
-    /* Below these, a topic's settings would make an idle second or a little clock skew look like a danger. */
-    SHORTEST_RETENTION_MS = 2000,
-    SHORTEST_COMPACTION_LAG_MS = 5000,
 };
 
 bool intake_is_large(const struct intake *intake)
 {
     return intake->count >= MOST_MESSAGES / 4 || intake->bytes >= MOST_BYTES / 4;
-}
-
-/* Compaction may have dropped a record from before an old mark, for the sake of a newer one that is still ahead. */
-static void distrust_old_mark(struct arrival *arrival, const json_t *topic)
-{
-    int64_t safe_ms = greatest(kafka_topic_number(topic, "min.compaction.lag.ms"), SHORTEST_COMPACTION_LAG_MS);
-
-    if (arrival->record.kind == RECORD_MARK && clock_wall_us() / 1000 - arrival->published_ms > safe_ms)
-        json_object_del(arrival->record.body, "snapshot");
-}
-
-static int64_t horizon_of(const struct intake *intake, const char *name, const json_t *topic)
-{
-    if (intake->count && intake->arrivals[intake->count - 1].stream == name)
-        return intake->arrivals[intake->count - 1].horizon_ms;
-    return clock_wall_us() / 1000 - greatest(kafka_topic_number(topic, "delete.retention.ms"), SHORTEST_RETENTION_MS);
 }
 
 static void move_to_room(struct intake *intake, struct bytes *part)
@@ -45,15 +25,16 @@ static bool add_message(struct intake *intake, struct member *member, rd_kafka_m
 {
     struct arrival *arrival = &intake->arrivals[intake->count];
     struct message message = kafka_message_view(received);
-    void *entry = json_object_iter_at(member->topics, rd_kafka_topic_name(received->rkt));
-    const char *name = json_object_iter_key(entry);
-    const json_t *topic = json_object_iter_value(entry);
+    struct kafka_origin *origin = &intake->origins[intake->count];
+    const struct topic_description *topic = topic_descriptions_find(member->topics, rd_kafka_topic_name(received->rkt));
 
-    *arrival = (struct arrival){.stream = name,
-                                .partition = received->partition,
-                                .offset = received->offset,
-                                .published_ms = rd_kafka_message_timestamp(received, NULL),
-                                .horizon_ms = horizon_of(intake, name, topic)};
+    if (!topic) { /* It was fetched before the subscription changed. */
+        rd_kafka_message_destroy(received);
+        return true;
+    }
+    *origin =
+        kafka_origin_of(topic, received->offset, rd_kafka_message_timestamp(received, NULL), clock_wall_us() / 1000);
+    *arrival = (struct arrival){.stream = topic->name, .lane = received->partition, .origin = &origin->origin};
     if (intake->bytes + message.key.length + message.value.length <= MOST_BYTES) {
         move_to_room(intake, &message.key);
         move_to_room(intake, &message.value);
@@ -61,14 +42,17 @@ static bool add_message(struct intake *intake, struct member *member, rd_kafka_m
         intake->bytes = MOST_BYTES;
         intake->overflow = received;
     }
-    bool is_decoded = entry && wire_decode(&message, &arrival->record, error);
+    bool is_decoded = wire_decode(&message, &arrival->record, error);
     if (!intake->overflow)
         rd_kafka_message_destroy(received);
     if (!is_decoded) {
-        intake->refused_topic = name;
-        return !entry || error_wrap(error, "topic %s", name);
+        intake->refused_topic = topic->name;
+        return error_wrap(error, "topic %s", topic->name);
     }
-    distrust_old_mark(arrival, topic);
+    /* Compaction may have removed a record from before an old mark, in favour of a newer one that is still ahead. The
+     * mark then no longer covers its snapshot. */
+    if (arrival->record.mark && kafka_origin_may_be_compacted(origin))
+        arrival->record.mark->snapshot = NULL;
     intake->count++;
     return true;
 }
@@ -88,15 +72,15 @@ static bool take_event(struct member *member, rd_kafka_message_t *event, struct 
     return succeeded;
 }
 
-void intake_gather(struct intake *intake, struct member *member, int patience_ms)
+void intake_gather(struct intake *intake, struct member *member, int wait_ms)
 {
     if (!intake->arrivals) {
         intake->arrivals = allocate(MOST_MESSAGES, sizeof *intake->arrivals);
+        intake->origins = allocate(MOST_MESSAGES, sizeof *intake->origins);
         intake->room = reallocate(NULL, MOST_BYTES, 1);
     }
     while (intake->count < MOST_MESSAGES && intake->bytes < MOST_BYTES && !intake->has_failed && !member->needs_seek) {
-        rd_kafka_message_t *message =
-            rd_kafka_consumer_poll(kafka_handle(member->client), intake->count ? 0 : patience_ms);
+        rd_kafka_message_t *message = rd_kafka_consumer_poll(kafka_handle(member->client), intake->count ? 0 : wait_ms);
 
         if (!message)
             break;
@@ -111,13 +95,14 @@ void intake_clear(struct intake *intake)
         record_finish(&intake->arrivals[i].record);
     if (intake->overflow)
         rd_kafka_message_destroy(intake->overflow);
-    *intake = (struct intake){.arrivals = intake->arrivals, .room = intake->room};
+    *intake = (struct intake){.arrivals = intake->arrivals, .origins = intake->origins, .room = intake->room};
 }
 
 void intake_finish(struct intake *intake)
 {
     intake_clear(intake);
     free(intake->arrivals);
+    free(intake->origins);
     free(intake->room);
     *intake = (struct intake){0};
 }

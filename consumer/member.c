@@ -1,7 +1,7 @@
 #include "consumer/member.h"
 
 #include "common/clock.h"
-#include "common/json.h"
+#include "consumer/offsets.h"
 
 enum {
     DESCRIBE_MS = 30000,
@@ -42,8 +42,8 @@ static void on_rebalance(rd_kafka_t *handle, rd_kafka_resp_err_t event, rd_kafka
 bool member_join(struct member *member, const struct kafka_config *kafka, const char *group, enum indexer_scope scope,
                  struct error *error)
 {
-    /* A copy in service loses nothing by a record that is later aborted, and so need not wait for commits. One that is
-     * being built could take an aborted mark, in a topic that was made anew, for the end of its history. */
+    /* A build in service loses nothing by a record that is later aborted, and so need not wait for commits. One that is
+     * being loaded could take an aborted mark, in a topic that was made anew, for the end of its history. */
     const char *isolation = scope == INDEXER_BUILT ? "read_uncommitted" : "read_committed";
     /* A fetch that waits on partitions that have been read to their end holds up those that have not. */
     const char *wait_ms = scope == INDEXER_BUILT ? "250" : "20";
@@ -71,33 +71,37 @@ void member_leave(struct member *member)
     rd_kafka_consumer_close(kafka_handle(member->client));
     rd_kafka_topic_partition_list_destroy(member->granted);
     kafka_client_destroy(member->client);
-    json_decref(member->topics);
+    topic_descriptions_finish(&member->topics);
     *member = (struct member){0};
 }
 
-static bool have_same_topics(const json_t *one, const json_t *other)
+bool member_has_topics(const struct member *member, struct names topics)
 {
-    each_member (topic, description, one)
-        if (!json_object_get(other, topic))
+    each (topic, member->topics)
+        if (!names_have(topics, topic->name))
             return false;
-    return json_object_size(one) == json_object_size(other);
+    return member->topics.count == topics.count;
 }
 
-bool member_subscribe(struct member *member, const json_t *topics, struct error *error)
+bool member_subscribe(struct member *member, struct names topics, struct error *error)
 {
-    AUTO_JSON json_t *before = member->topics;
+    AUTO_TOPICS struct topic_descriptions before = member->topics;
+    AUTO_NAMES struct names subscribed = {0};
     rd_kafka_t *handle = kafka_handle(member->client);
 
-    member->topics = kafka_describe_topics(member->client, topics, error);
-    member->describe_due =
-        clock_ms() + (json_object_size(member->topics) == json_array_size(topics) ? DESCRIBE_MS : MISSING_TOPIC_MS);
-    if (!member->topics || (have_same_topics(before, member->topics) && !member->is_topic_gone))
-        return member->topics != NULL;
+    each (topic, before)
+        names_include(&subscribed, topic->name);
+    member->topics = (struct topic_descriptions){0};
+    if (!kafka_describe_topics(member->client, topics, &member->topics, error))
+        return false;
+    member->describe_due = clock_ms() + (member->topics.count == topics.count ? DESCRIBE_MS : MISSING_TOPIC_MS);
+    if (member_has_topics(member, subscribed) && !member->is_topic_gone)
+        return true;
     member->is_topic_gone = false;
 
     rd_kafka_topic_partition_list_t *wanted = rd_kafka_topic_partition_list_new(0);
-    each_member (topic, description, member->topics)
-        rd_kafka_topic_partition_list_add(wanted, topic, RD_KAFKA_PARTITION_UA);
+    each (topic, member->topics)
+        rd_kafka_topic_partition_list_add(wanted, topic->name, RD_KAFKA_PARTITION_UA);
     rd_kafka_resp_err_t code = rd_kafka_unsubscribe(handle);
     if (!code && wanted->cnt)
         code = rd_kafka_subscribe(handle, wanted);
@@ -105,25 +109,34 @@ bool member_subscribe(struct member *member, const json_t *topics, struct error 
     return !code || kafka_failed(member->client, "subscribing", rd_kafka_err2str(code), error);
 }
 
+static const char *note_reader(void *is_read, struct position *position)
+{
+    (void)position;
+    *(bool *)is_read = true;
+    return NULL;
+}
+
 static bool add_position(struct member *member, struct indexer *indexer, const rd_kafka_topic_partition_t *granted,
                          rd_kafka_topic_partition_list_t *positions, struct error *error)
 {
-    int64_t low = 0, high = 0;
+    struct offset_range range = {.first_wanted = INT64_MAX};
+    bool is_read = false;
 
-    if (indexer_position(indexer, granted->topic, granted->partition) < 0)
+    if (!indexer_visit_positions(indexer, granted->topic, granted->partition, note_reader, &is_read, error))
+        return false;
+    if (!is_read)
         return true;
-    rd_kafka_resp_err_t code = rd_kafka_query_watermark_offsets(kafka_handle(member->client), granted->topic,
-                                                                granted->partition, &low, &high, KAFKA_TIMEOUT_MS);
+    rd_kafka_resp_err_t code = rd_kafka_query_watermark_offsets(
+        kafka_handle(member->client), granted->topic, granted->partition, &range.low, &range.high, KAFKA_TIMEOUT_MS);
     if (is_topic_unknown(code)) {
         member->is_topic_gone = true;
         return true;
     }
     if (code)
         return kafka_failed(member->client, granted->topic, rd_kafka_err2str(code), error);
-    if (!indexer_check_span(indexer, granted->topic, granted->partition, low, high, error))
+    if (!indexer_visit_positions(indexer, granted->topic, granted->partition, offset_range_fit, &range, error))
         return false;
-    rd_kafka_topic_partition_list_add(positions, granted->topic, granted->partition)->offset =
-        indexer_position(indexer, granted->topic, granted->partition);
+    rd_kafka_topic_partition_list_add(positions, granted->topic, granted->partition)->offset = range.first_wanted;
     return true;
 }
 

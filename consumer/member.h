@@ -1,13 +1,13 @@
 /* Membership of a consumer group. The group only shares out the partitions; the store says where each is read from. */
 #pragma once
 
-#include "common/kafka/client.h"
+#include "common/kafka/topics.h"
 #include "indexer/indexer.h"
 
 /* Zero is one that has not joined. */
 struct member {
     struct kafka_client *client;
-    json_t *topics; /* those subscribed to, as kafka_describe_topics() gives them */
+    struct topic_descriptions topics; /* those that it has subscribed to */
     int64_t describe_due, offsets_due;
     rd_kafka_topic_partition_list_t *granted;
     bool is_topic_gone; /* it may be back already, which librdkafka would take minutes to notice */
@@ -25,7 +25,9 @@ bool member_join(struct member *member, const struct kafka_config *kafka, const 
 void member_leave(struct member *member);
 
 /* Subscribes to those of the topics that exist, and reads their settings afresh. */
-bool member_subscribe(struct member *member, const json_t *topics, struct error *error) MUST_CHECK;
+bool member_subscribe(struct member *member, struct names topics, struct error *error) MUST_CHECK;
+/* Whether it has subscribed to exactly these. */
+bool member_has_topics(const struct member *member, struct names topics);
 /* Starts each granted partition at the indexer's position. */
 bool member_seek(struct member *member, struct indexer *indexer, struct error *error) MUST_CHECK;
 /* Now and then tells the group how far we have applied, for tools that show lag. */

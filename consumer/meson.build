@@ -2,6 +2,7 @@ consumer_sources = files(
     'consumer.c',
     'intake.c',
     'member.c',
+    'offsets.c',
 )
 
 consumer = declare_dependency(link_with: static_library(

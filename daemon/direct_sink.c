@@ -1,7 +1,7 @@
 #include "daemon/direct_sink.h"
 
 #include "common/clock.h"
-#include "common/log.h"
+#include "common/retry.h"
 #include "common/task.h"
 #include "indexer/indexer.h"
 
@@ -11,8 +11,8 @@ enum {
     SETTLED_MS = 2000
 };
 
-struct outlet {
-    struct steward *steward;
+struct store_writer {
+    struct maintenance *maintenance;
     struct indexer *indexer; /* NULL once the store has missed a delivery */
     struct retry retry;
     int64_t failing_since, due;
@@ -23,10 +23,10 @@ struct direct_sink {
     struct sink sink;
     const char *source;
     const struct stream *streams;
-    struct outlet *outlets;
-    size_t outlet_count;
+    struct store_writer *writers;
+    size_t writer_count;
 
-    /* While there is an applier, the outlets and these are its alone. */
+    /* While the applier thread runs, it alone may touch the writers and these. */
     struct task *applier;
     struct arrival *arrivals;
     size_t arrival_count;
@@ -34,37 +34,38 @@ struct direct_sink {
     struct error failure;
 };
 
-static size_t open_outlets(const struct direct_sink *self)
+static size_t open_writers(const struct direct_sink *self)
 {
     size_t count = 0;
 
-    for (size_t i = 0; i < self->outlet_count; i++)
-        count += self->outlets[i].indexer != NULL;
+    for (size_t i = 0; i < self->writer_count; i++)
+        count += self->writers[i].indexer != NULL;
     return count;
 }
 
-/* Each attempt makes the others take the whole outbox again, so what keeps failing is tried less and less often. */
-static void put_off(struct outlet *outlet, int64_t longest_ms)
+/* Bringing a store or an index back makes the relay publish the whole outbox again, to the others too. So one that
+ * keeps failing is tried less and less often. */
+static void put_off(struct store_writer *writer, int64_t longest_ms)
 {
-    if (!outlet->failing_since)
-        outlet->failing_since = clock_ms();
-    outlet->due = clock_ms() + least(SHORTEST_REST_MS + (clock_ms() - outlet->failing_since) / 2, longest_ms);
+    if (!writer->failing_since)
+        writer->failing_since = clock_ms();
+    writer->due = clock_ms() + least(SHORTEST_REST_MS + (clock_ms() - writer->failing_since) / 2, longest_ms);
 }
 
-/* One store's failure holds up no other. With one store it is the relay's own, to report and retry. */
-static void leave_behind(const struct direct_sink *self, struct outlet *outlet, struct error *error)
+/* A store that fails is left behind, so that it holds up no other. If it is the only one, the relay reports it. */
+static void leave_behind(const struct direct_sink *self, struct store_writer *writer, struct error *error)
 {
-    indexer_close(outlet->indexer);
-    outlet->indexer = NULL;
-    put_off(outlet, steward_sees_store(outlet->steward) ? LONGEST_REST_MS : SHORTEST_REST_MS);
-    if (self->outlet_count > 1)
-        retry_failed(&outlet->retry, outlet->subject, error);
-    error_record_attempt(error, "store %s", steward_store(outlet->steward)->name);
+    indexer_close(writer->indexer);
+    writer->indexer = NULL;
+    put_off(writer, maintenance_reaches_store(writer->maintenance) ? LONGEST_REST_MS : SHORTEST_REST_MS);
+    if (self->writer_count > 1)
+        retry_failed(&writer->retry, writer->subject, error);
+    error_record_attempt(error, "store %s", maintenance_store(writer->maintenance)->name);
 }
 
-static bool is_whole(const struct outlet *outlet)
+static bool is_whole(const struct store_writer *writer)
 {
-    return outlet->indexer && indexer_count(outlet->indexer, true) == 0;
+    return writer->indexer && indexer_count(writer->indexer, true) == 0;
 }
 
 static bool attach(struct sink *sink, struct stream *streams, size_t count, struct error *error)
@@ -79,33 +80,33 @@ static bool attach(struct sink *sink, struct stream *streams, size_t count, stru
         stream->lowest_version = INT64_MAX;
     }
     self->streams = streams;
-    for (struct outlet *outlet = self->outlets; outlet < self->outlets + self->outlet_count; outlet++) {
-        if (steward_sees_store(outlet->steward))
-            outlet->indexer = indexer_open(outlet->steward, INDEXER_DIRECT, error);
+    for (struct store_writer *writer = self->writers; writer < self->writers + self->writer_count; writer++) {
+        if (maintenance_reaches_store(writer->maintenance))
+            writer->indexer = indexer_open(writer->maintenance, INDEXER_DIRECT, error);
         else
             error_record(error, ERROR_SERVER, "it cannot be reached");
-        if (!outlet->indexer)
-            leave_behind(self, outlet, error);
-        for (struct stream *stream = streams; outlet->indexer && stream < streams + count; stream++)
-            indexer_versions(outlet->indexer, stream->table, self->source, &stream->lowest_version,
+        if (!writer->indexer)
+            leave_behind(self, writer, error);
+        for (struct stream *stream = streams; writer->indexer && stream < streams + count; stream++)
+            indexer_versions(writer->indexer, stream->table, self->source, &stream->lowest_version,
                              &stream->highest_version);
     }
-    return open_outlets(self) > 0;
+    return open_writers(self) > 0;
 }
 
 /* An index that fails is left behind in the same way, while the store's others go on. */
-static bool apply_in_store(struct direct_sink *self, struct outlet *outlet)
+static bool apply_in_store(struct direct_sink *self, struct store_writer *writer)
 {
-    if (indexer_is_outdated(outlet->indexer) && !indexer_reload(outlet->indexer, &self->failure))
+    if (indexer_is_outdated(writer->indexer) && !indexer_reload(writer->indexer, &self->failure))
         return false;
-    while (!indexer_apply(outlet->indexer, self->arrivals, self->arrival_count, &self->failure)) {
-        if (!indexer_recover(outlet->indexer, &self->failure) || indexer_count(outlet->indexer, false) == 0)
+    while (!indexer_apply(writer->indexer, self->arrivals, self->arrival_count, &self->failure)) {
+        if (!indexer_recover(writer->indexer, &self->failure) || indexer_count(writer->indexer, false) == 0)
             return false;
-        put_off(outlet, LONGEST_REST_MS);
+        put_off(writer, LONGEST_REST_MS);
     }
-    if (is_whole(outlet) && clock_ms() - outlet->due > SETTLED_MS) {
-        retry_succeeded(&outlet->retry, outlet->subject);
-        outlet->failing_since = 0;
+    if (is_whole(writer) && clock_ms() - writer->due > SETTLED_MS) {
+        retry_succeeded(&writer->retry, writer->subject);
+        writer->failing_since = 0;
     }
     return true;
 }
@@ -114,9 +115,9 @@ static void apply(void *argument)
 {
     struct direct_sink *self = argument;
 
-    for (struct outlet *outlet = self->outlets; outlet < self->outlets + self->outlet_count; outlet++)
-        if (outlet->indexer && !apply_in_store(self, outlet))
-            leave_behind(self, outlet, &self->failure);
+    for (struct store_writer *writer = self->writers; writer < self->writers + self->writer_count; writer++)
+        if (writer->indexer && !apply_in_store(self, writer))
+            leave_behind(self, writer, &self->failure);
     for (size_t i = 0; i < self->arrival_count; i++)
         record_finish(&self->arrivals[i].record);
     free(self->arrivals);
@@ -140,7 +141,7 @@ static bool deliver(struct sink *sink, const struct batch *batch, struct error *
     for (size_t i = 0; i < own.count; i++) {
         const struct outgoing *item = &own.items[i];
 
-        arrivals[i] = (struct arrival){.stream = self->streams[item->stream].table, .partition = NO_PARTITION};
+        arrivals[i] = (struct arrival){.stream = self->streams[item->stream].table, .lane = LANE_OF_SOURCE};
         wire_decode_parts(item->kind, own.first_version + (int64_t)i, batch_key(&own, item), batch_value(&own, item),
                           &arrivals[i].record);
     }
@@ -148,12 +149,12 @@ static bool deliver(struct sink *sink, const struct batch *batch, struct error *
     self->arrivals = arrivals;
     self->arrival_count = own.count;
     self->bytes = own.bytes.data;
-    if (own.purpose == BATCH_OF_BACKLOG && open_outlets(self) == self->outlet_count) {
+    if (own.purpose == BATCH_OF_BACKLOG && open_writers(self) == self->writer_count) {
         self->applier = task_start(self->source, apply, self);
         return true;
     }
     apply(self);
-    if (open_outlets(self) > 0)
+    if (open_writers(self) > 0)
         return true;
     *error = self->failure;
     return false;
@@ -166,10 +167,10 @@ static enum sink_state state(struct sink *sink)
 
     if (self->applier)
         return SINK_PARTIAL;
-    for (const struct outlet *outlet = self->outlets; outlet < self->outlets + self->outlet_count; outlet++) {
-        if (is_whole(outlet))
+    for (const struct store_writer *writer = self->writers; writer < self->writers + self->writer_count; writer++) {
+        if (is_whole(writer))
             continue;
-        if (clock_ms() >= outlet->due && steward_sees_store(outlet->steward))
+        if (clock_ms() >= writer->due && maintenance_reaches_store(writer->maintenance))
             return SINK_RECOVERED;
         found = SINK_PARTIAL;
     }
@@ -181,9 +182,9 @@ static void detach(struct sink *sink)
     struct direct_sink *self = (struct direct_sink *)sink;
 
     await_applier(self);
-    for (size_t i = 0; i < self->outlet_count; i++) {
-        indexer_close(self->outlets[i].indexer);
-        self->outlets[i].indexer = NULL;
+    for (size_t i = 0; i < self->writer_count; i++) {
+        indexer_close(self->writers[i].indexer);
+        self->writers[i].indexer = NULL;
     }
 }
 
@@ -191,23 +192,23 @@ static void destroy(struct sink *sink)
 {
     struct direct_sink *self = (struct direct_sink *)sink;
 
-    for (size_t i = 0; i < self->outlet_count; i++)
-        free(self->outlets[i].subject);
-    free(self->outlets);
+    for (size_t i = 0; i < self->writer_count; i++)
+        free(self->writers[i].subject);
+    free(self->writers);
     free(self);
 }
 
-struct sink *direct_sink_create(const char *source, struct steward *const *stewards, size_t store_count)
+struct sink *direct_sink_create(const char *source, struct maintenance *const *maintenance, size_t store_count)
 {
     struct direct_sink *self = allocate(1, sizeof *self);
 
     *self = (struct direct_sink){.sink = {attach, deliver, state, detach, destroy},
                                  .source = source,
-                                 .outlets = allocate(store_count, sizeof *self->outlets),
-                                 .outlet_count = store_count};
+                                 .writers = allocate(store_count, sizeof *self->writers),
+                                 .writer_count = store_count};
     for (size_t i = 0; i < store_count; i++)
-        self->outlets[i] =
-            (struct outlet){.steward = stewards[i],
-                            .subject = text_format("source %s to store %s", source, steward_store(stewards[i])->name)};
+        self->writers[i] = (struct store_writer){
+            .maintenance = maintenance[i],
+            .subject = text_format("source %s to store %s", source, maintenance_store(maintenance[i])->name)};
     return &self->sink;
 }

@@ -4,4 +4,4 @@
 #include "indexer/maintenance.h"
 #include "outbox/sink.h"
 
-struct sink *direct_sink_create(const char *source, struct steward *const *stewards, size_t store_count);
+struct sink *direct_sink_create(const char *source, struct maintenance *const *maintenance, size_t store_count);

@@ -1,92 +1,99 @@
 #include "indexer/indexer.h"
 
 #include "common/clock.h"
-#include "common/json.h"
+#include "common/log.h"
 #include "common/metrics.h"
 #include "common/pg/schema.h"
-#include "indexer/build.h"
-#include "indexer/maintenance.h"
+#include "common/retry.h"
+#include "indexer/write.h"
 
 enum {
     PARKING_LOG_MS = 10000,
     FAILURES_THAT_PERSIST = 5,
 };
 
-struct indexer {
-    struct steward *steward;
-    enum indexer_scope scope;
-    struct pg *pg;
-    struct copy *copies;
-    size_t copy_count;
-    int64_t generation;         /* of the copies */
-    int64_t steward_generation; /* what the steward had seen when they were loaded */
-    bool is_outdated;
-    struct copy *failed;
+/* A build, with how writing to it has been going. */
+struct target {
+    struct build build;
+    char *subject;
+    bool is_in_scope, is_paused;
+    struct retry retry;
+    int64_t parking_logged_at;
+
+    /* These describe the latest batch. */
+    struct admission admission;
+    struct write_counts counts;
 };
 
-#define each_copy(name, indexer) \
-    for (struct copy *name = (indexer)->copies; name < (indexer)->copies + (indexer)->copy_count; name++)
+struct indexer {
+    struct maintenance *maintenance;
+    enum indexer_scope scope;
+    struct pg *pg;
+    LIST_OF(struct target) targets;
+    int64_t generation;        /* of the builds */
+    int64_t polled_generation; /* what maintenance had last seen when they were loaded */
+    bool is_outdated;
+    struct target *failed;
+};
 
-static bool is_active(const struct copy *copy)
+static bool is_active(const struct target *target)
 {
-    return copy->is_in_scope && !copy->is_resting;
+    return target->is_in_scope && !target->is_paused;
 }
 
-static bool reads(const struct copy *copy, const char *stream)
+static bool reads(const struct target *target, const char *stream)
 {
-    return is_active(copy) && text_equal(copy->stream, stream);
+    return is_active(target) && text_equal(target->build.stream, stream);
 }
 
-static enum indexer_scope scope_of(const struct copy *copy)
+static enum indexer_scope scope_of(const struct build *build)
 {
-    if (!member_text(copy->definition, "topic"))
+    if (!build->is_replayable)
         return INDEXER_DIRECT;
-    return copy->is_built ? INDEXER_BUILT : INDEXER_BUILDING;
+    return build->is_built ? INDEXER_BUILT : INDEXER_BUILDING;
 }
 
-static void drop_copies(struct indexer *indexer)
+static void drop_targets(struct indexer *indexer)
 {
-    each_copy (copy, indexer)
-        copy_finish(copy);
-    free(indexer->copies);
+    each (target, indexer->targets) {
+        build_finish(&target->build);
+        free(target->subject);
+        free(target->admission.changes.items);
+    }
+    free(indexer->targets.items);
 }
 
 bool indexer_reload(struct indexer *indexer, struct error *error)
 {
-    int64_t steward_saw = steward_generation(indexer->steward);
+    struct indexer fresh = {indexer->maintenance, indexer->scope, indexer->pg,
+                            .polled_generation = maintenance_generation(indexer->maintenance)};
     AUTO_JSON json_t *store = pg_json(indexer->pg, error, "select outdex.indexer_state()");
-    const json_t *states = json_object_get(store, "copies");
 
     if (!store)
         return false;
-    struct copy *copies = allocate(json_array_size(states), sizeof *copies);
-    each_item (state, states) {
-        struct copy *fresh = &copies[state_at];
+    fresh.generation = member_integer(store, "generation");
+    each_item (state, json_object_get(store, "copies")) {
+        struct target *target = list_add(fresh.targets, (struct target){.build = build_decode(state)});
 
-        copy_init(fresh, state, steward_store(indexer->steward)->name);
-        fresh->is_in_scope = scope_of(fresh) == indexer->scope;
-        each_copy (old, indexer)
-            if (old->id == fresh->id)
-                fresh->retry = old->retry;
-        fresh->is_resting = !retry_is_due(&fresh->retry);
+        target->subject =
+            text_format("index %s in store %s", target->build.index, maintenance_store(indexer->maintenance)->name);
+        target->is_in_scope = scope_of(&target->build) == indexer->scope;
+        each (old, indexer->targets)
+            if (old->build.id == target->build.id)
+                target->retry = old->retry;
+        target->is_paused = !retry_is_due(&target->retry);
     }
-    drop_copies(indexer);
-    indexer->copies = copies;
-    indexer->copy_count = json_array_size(states);
-    indexer->generation = member_integer(store, "generation");
-    indexer->steward_generation = steward_saw;
-    indexer->is_outdated = false;
-    indexer->failed = NULL;
+    drop_targets(indexer);
+    *indexer = fresh;
     return true;
 }
 
-struct indexer *indexer_open(struct steward *steward, enum indexer_scope scope, struct error *error)
+struct indexer *indexer_open(struct maintenance *maintenance, enum indexer_scope scope, struct error *error)
 {
     struct indexer *indexer = allocate(1, sizeof *indexer);
 
-    indexer->steward = steward;
-    indexer->scope = scope;
-    indexer->pg = schema_open(ROLE_STORE, steward_store(steward), "worker", error);
+    *indexer = (struct indexer){maintenance, scope,
+                                .pg = schema_open(ROLE_STORE, maintenance_store(maintenance), "worker", error)};
     if (indexer->pg && pg_reuse_plans(indexer->pg, error) && indexer_reload(indexer, error))
         return indexer;
     indexer_close(indexer);
@@ -97,106 +104,133 @@ void indexer_close(struct indexer *indexer)
 {
     if (!indexer)
         return;
-    drop_copies(indexer);
+    drop_targets(indexer);
     pg_close(indexer->pg);
     free(indexer);
 }
 
 bool indexer_is_outdated(const struct indexer *indexer)
 {
-    int64_t announced = steward_generation(indexer->steward);
+    int64_t polled = maintenance_generation(indexer->maintenance);
 
-    each_copy (copy, indexer)
-        if (copy->is_in_scope && copy->is_resting && retry_is_due(&copy->retry))
+    each (target, indexer->targets)
+        if (target->is_in_scope && target->is_paused && retry_is_due(&target->retry))
             return true;
-    return indexer->is_outdated || (announced != indexer->steward_generation && announced != indexer->generation);
+    return indexer->is_outdated || (polled != indexer->polled_generation && polled != indexer->generation);
+}
+
+static void log_losses(const struct target *target)
+{
+    each (lane, target->build.lanes) {
+        if (lane->loss)
+            log_warning(target->subject, "partition %s of %s %s; it will be resynced", lane->name, target->build.stream,
+                        lane->loss);
+        lane->loss = NULL;
+    }
 }
 
 static bool save_progress(struct indexer *indexer, bool is_durable, struct error *error)
 {
     AUTO_JSON json_t *lanes = json_array();
+    int64_t generation = 0;
 
-    each_copy (copy, indexer)
-        copy_export_progress(copy, lanes);
+    each (target, indexer->targets) {
+        log_losses(target);
+        lanes_encode_changed(target->build.lanes, target->build.id, lanes);
+    }
     AUTO_FREE char *text = json_text(lanes);
-    AUTO_RESULT PGresult *generation =
-        pg_query(indexer->pg, error, "select outdex.save_progress($1, $2)", text, PG_BOOLEAN(is_durable));
-
-    indexer->is_outdated = generation && pg_integer(generation, 0, 0) != indexer->generation;
-    return generation != NULL;
+    if (!pg_number(indexer->pg, &generation, error, "select outdex.save_progress($1, $2)", text,
+                   PG_BOOLEAN(is_durable)))
+        return false;
+    indexer->is_outdated = generation != indexer->generation;
+    return true;
 }
 
-static bool write_copies(struct indexer *indexer, bool is_careful, struct error *error)
+static bool write_all(struct indexer *indexer, bool finds_faults, struct error *error)
 {
     indexer->failed = NULL;
     if (!pg_begin(indexer->pg, error))
         return false;
-    each_copy (copy, indexer)
-        if (is_active(copy) && !copy_write(copy, indexer->pg, is_careful, error)) {
-            indexer->failed = copy;
+    each (target, indexer->targets)
+        if (is_active(target) &&
+            !write_changes(&target->build, indexer->pg, &target->admission, finds_faults, &target->counts, error)) {
+            indexer->failed = target;
             pg_rollback(indexer->pg);
             return false;
         }
     return true;
 }
 
-static void report(struct indexer *indexer, struct copy *copy)
+static void count_batch(const struct target *target, const char *store)
 {
     static const char *const reasons[SKIP_REASONS] = {"repeat", "superseded", "unknown_source", "other_columns"};
-    const struct tally *tally = &copy->tally;
-    const char *store = steward_store(indexer->steward)->name;
+    const struct admission *admission = &target->admission;
+    const char *index = target->build.index;
 
-    metrics_add(METRIC_APPLIED, tally->applied, copy->index, store);
-    metrics_add(METRIC_PARKED, tally->parked, copy->index, store);
+    metrics_add(METRIC_APPLIED, target->counts.applied, index, store);
+    metrics_add(METRIC_PARKED, target->counts.parked, index, store);
     for (size_t reason = 0; reason < SKIP_REASONS; reason++)
-        metrics_add(METRIC_SKIPPED, tally->skipped[reason], copy->index, reasons[reason]);
-    metrics_observe(METRIC_CHANGE_TO_INDEX, (double)greatest(clock_wall_us() - tally->oldest_change, 0) / 1e6,
-                    tally->timed_records, copy->index);
-    if (tally->needs_steward || (tally->has_covered && !copy->is_built))
-        steward_nudge(indexer->steward);
-    if (tally->parked && clock_ms() - copy->parking_logged_at > PARKING_LOG_MS) {
-        log_warning(copy->subject, "parked %" PRId64 " records (SQLSTATE %s); see `outdex dlq list`", tally->parked,
-                    tally->parked_sqlstate);
-        copy->parking_logged_at = clock_ms();
+        metrics_add(METRIC_SKIPPED,
+                    admission->skipped[reason] + (reason == SKIP_SUPERSEDED ? target->counts.superseded : 0), index,
+                    reasons[reason]);
+    metrics_observe(METRIC_CHANGE_TO_INDEX, (double)greatest(clock_wall_us() - admission->oldest_change, 0) / 1e6,
+                    admission->timed_records, index);
+}
+
+static void report_batch(struct indexer *indexer, struct target *target)
+{
+    const struct admission *admission = &target->admission;
+
+    if (!admission->changes.count && !admission->marks.has_covered && !admission->marks.needs_maintenance)
+        return;
+    count_batch(target, maintenance_store(indexer->maintenance)->name);
+    if (admission->marks.needs_maintenance || (admission->marks.has_covered && !target->build.is_built))
+        maintenance_wake(indexer->maintenance);
+    if (target->counts.parked && clock_ms() - target->parking_logged_at > PARKING_LOG_MS) {
+        log_warning(target->subject, "parked %" PRId64 " records (SQLSTATE %s); see `outdex dlq list`",
+                    target->counts.parked, target->counts.parked_sqlstate);
+        target->parking_logged_at = clock_ms();
     }
-    if ((copy->retry.failures || copy->is_troubled) && copy->change_count) {
-        copy->is_troubled = false;
-        retry_succeeded(&copy->retry, copy->subject);
-        steward_note_trouble(indexer->pg, copy->id, "worker", NULL);
+    if ((target->retry.failures || target->build.has_stored_error) && admission->changes.count) {
+        target->build.has_stored_error = false;
+        retry_succeeded(&target->retry, target->subject);
+        store_build_error(indexer->pg, target->build.id, STAGE_WORKER, NULL);
     }
 }
 
 bool indexer_apply(struct indexer *indexer, const struct arrival *arrivals, size_t count, struct error *error)
 {
-    /* What a log still holds is applied again after a crash, so only a mark that a reader may rely on must be safe. */
+    /* If the store crashes, a replayable stream is simply read again. So the commit has to be durable only if it has a
+     * mark that a reader may rely on. */
     bool is_durable = indexer->scope == INDEXER_DIRECT;
 
-    each_copy (copy, indexer)
-        if (is_active(copy)) {
-            copy_admit(copy, arrivals, count);
-            is_durable |= copy->tally.has_covered;
+    each (target, indexer->targets)
+        if (is_active(target)) {
+            free(target->admission.changes.items);
+            target->admission = admit_batch(&target->build, arrivals, count);
+            is_durable |= target->admission.marks.has_covered;
         }
-    if (!write_copies(indexer, false, error) &&
-        !(indexer->failed && copy_is_data_error(indexer->failed, error) && write_copies(indexer, true, error))) {
-        /* A copy that was swapped or dropped under us is no fault. */
-        error->transient |= error_is(error, "42P01");
+    if (!write_all(indexer, false, error) &&
+        !(indexer->failed && write_may_be_records_fault(&indexer->failed->build, error) &&
+          write_all(indexer, true, error))) {
+        error->transient |= error_is(error, "42P01"); /* The table may just have been swapped or dropped. */
         return false;
     }
     if (!save_progress(indexer, is_durable, error) || !pg_commit(indexer->pg, error)) {
         pg_rollback(indexer->pg);
         return false;
     }
-    each_copy (copy, indexer)
-        if (is_active(copy) && (copy->change_count || copy->tally.has_covered || copy->tally.needs_steward))
-            report(indexer, copy);
+    each (target, indexer->targets)
+        if (is_active(target))
+            report_batch(indexer, target);
     return true;
 }
 
 bool indexer_recover(struct indexer *indexer, struct error *error)
 {
-    struct copy *failed = indexer->failed;
+    struct target *failed = indexer->failed;
 
-    /* With no log, a batch that was fenced belongs to a relay that has been deposed. */
+    /* A direct batch that was fenced comes from a relay that has lost its lease, so it must not be tried again. */
     if (pg_is_lost(indexer->pg) || (!failed && (!error->transient || indexer->scope == INDEXER_DIRECT)))
         return false;
     if (failed) {
@@ -204,33 +238,33 @@ bool indexer_recover(struct indexer *indexer, struct error *error)
         if (indexer->scope == INDEXER_DIRECT)
             failed->retry.due = INT64_MAX;
         if (!error->transient || failed->retry.failures >= FAILURES_THAT_PERSIST)
-            steward_note_trouble(indexer->pg, failed->id, "worker", error);
+            store_build_error(indexer->pg, failed->build.id, STAGE_WORKER, error);
     }
     return indexer_reload(indexer, error);
 }
 
-size_t indexer_count(const struct indexer *indexer, bool resting)
+size_t indexer_count(const struct indexer *indexer, bool paused)
 {
     size_t count = 0;
 
-    each_copy (copy, indexer)
-        count += copy->is_in_scope && copy->is_resting == resting;
+    each (target, indexer->targets)
+        count += target->is_in_scope && target->is_paused == paused;
     return count;
 }
 
-void indexer_note_trouble(struct indexer *indexer, const char *stream, const struct error *cause)
+void indexer_store_error(struct indexer *indexer, const char *stream, const struct error *cause)
 {
-    each_copy (copy, indexer)
-        if (reads(copy, stream))
-            steward_note_trouble(indexer->pg, copy->id, "worker", cause);
+    each (target, indexer->targets)
+        if (reads(target, stream))
+            store_build_error(indexer->pg, target->build.id, STAGE_WORKER, cause);
 }
 
 void indexer_versions(const struct indexer *indexer, const char *stream, const char *source, int64_t *lowest,
                       int64_t *highest)
 {
-    each_copy (copy, indexer) {
+    each (target, indexer->targets) {
         const struct high_water *high_water =
-            reads(copy, stream) ? lane_source(copy_lane(copy, NO_PARTITION, source), source) : NULL;
+            reads(target, stream) ? lane_source(lanes_find(target->build.lanes, LANE_OF_SOURCE, source), source) : NULL;
 
         if (high_water && high_water->version) {
             *lowest = least(*lowest, high_water->version);
@@ -239,44 +273,32 @@ void indexer_versions(const struct indexer *indexer, const char *stream, const c
     }
 }
 
-json_t *indexer_topics(const struct indexer *indexer, bool only_in_scope)
+struct names indexer_streams(const struct indexer *indexer, bool only_in_scope)
 {
-    json_t *topics = json_array();
+    struct names streams = {0};
 
-    each_copy (copy, indexer)
-        if (scope_of(copy) != INDEXER_DIRECT && (copy->is_in_scope || !only_in_scope) &&
-            !list_has(topics, copy->stream))
-            json_array_append_new(topics, json_string(copy->stream));
-    return topics;
+    each (target, indexer->targets)
+        if (target->build.is_replayable && (target->is_in_scope || !only_in_scope))
+            names_include(&streams, target->build.stream);
+    return streams;
 }
 
-int64_t indexer_position(const struct indexer *indexer, const char *topic, int partition)
+bool indexer_visit_positions(struct indexer *indexer, const char *stream, int lane, position_visitor *visit,
+                             void *context, struct error *error)
 {
-    int64_t position = INT64_MAX;
+    bool is_any_changed = false;
 
-    each_copy (copy, indexer) {
-        const struct lane *lane = reads(copy, topic) ? copy_lane(copy, partition, NULL) : NULL;
+    each (target, indexer->targets) {
+        struct lane *found = reads(target, stream) ? lanes_find(target->build.lanes, lane, NULL) : NULL;
 
-        if (lane)
-            position = least(position, greatest(lane->next_offset, 0));
-    }
-    return position == INT64_MAX ? -1 : position;
-}
-
-bool indexer_check_span(struct indexer *indexer, const char *topic, int partition, int64_t low, int64_t high,
-                        struct error *error)
-{
-    bool is_any_moved = false;
-
-    each_copy (copy, indexer) {
-        struct lane *lane = reads(copy, topic) ? copy_lane(copy, partition, NULL) : NULL;
-
-        if (!lane || (lane->next_offset >= low && lane->next_offset <= high))
+        if (!found)
             continue;
-        if (lane->next_offset >= 0)
-            lane_note_loss(copy, lane, "no longer holds the next record to read");
-        lane->next_offset = lane->next_offset < 0 ? high : low;
-        lane->is_changed = is_any_moved = true;
+        struct position before = found->position;
+        const char *loss = visit(context, &found->position);
+        if (loss)
+            lane_note_loss(found, loss);
+        found->is_changed |= memcmp(&before, &found->position, sizeof before) != 0;
+        is_any_changed |= found->is_changed;
     }
-    return !is_any_moved || save_progress(indexer, true, error);
+    return !is_any_changed || save_progress(indexer, true, error);
 }

@@ -1,65 +1,47 @@
-/* Applies records to the index tables of one store, each batch in one transaction with its progress.
- *
- * A stream is a topic or, with no broker, a source table. Its records come in lanes, each in order: a topic's
- * partitions, or one for each source. */
+/* Applies records to the index tables of one store. Each batch commits in one transaction with its progress. */
 #pragma once
 
-#include "common/config/config.h"
-#include "common/record/wire.h"
+#include "indexer/arrival.h"
+#include "indexer/maintenance.h"
 
-enum {
-    NO_PARTITION = -1
-};
-
-struct arrival {
-    struct record record;
-    const char *stream;
-
-    /* Its place in a log. With no broker the partition is NO_PARTITION, and the rest is unused. */
-    int partition;
-    int64_t offset;
-    int64_t published_ms;
-    int64_t horizon_ms; /* the log may have dropped the deletes that were published before this */
-};
-
+/* Which of the store's builds an indexer writes to. */
 enum indexer_scope {
-    INDEXER_DIRECT,   /* the copies that have no topic */
+    INDEXER_DIRECT,   /* those whose streams cannot be replayed */
     INDEXER_BUILT,    /* of the others, those in service */
     INDEXER_BUILDING, /* and those being loaded, which must not hold them up */
 };
 
 struct indexer;
-struct steward;
 
 /* Returns NULL on failure. */
-struct indexer *indexer_open(struct steward *steward, enum indexer_scope scope, struct error *error) MUST_CHECK;
+struct indexer *indexer_open(struct maintenance *maintenance, enum indexer_scope scope, struct error *error) MUST_CHECK;
 void indexer_close(struct indexer *indexer);
 
-/* Whether the indexes have changed, or a copy that failed is due another attempt. */
+/* Whether the indexes have changed, or a build that failed is due another attempt. */
 bool indexer_is_outdated(const struct indexer *indexer);
-/* Reads the copies and their progress afresh. */
+/* Reads the builds and their progress afresh. */
 bool indexer_reload(struct indexer *indexer, struct error *error) MUST_CHECK;
 
 /* After a failure only indexer_recover() or indexer_close() may follow. */
 bool indexer_apply(struct indexer *indexer, const struct arrival *arrivals, size_t count, struct error *error)
     MUST_CHECK;
-/* Lets the copy that failed rest, so that the others can go on, and reloads. With no log to catch up from, it rests for
- * as long as the indexer is open. Fails if the fault is the store's.
- */
+/* Pauses the build that failed, so that the others can go on, and reloads. One that has no stream to replay stays
+ * paused for as long as the indexer is open. This fails if the fault is the whole store's. */
 bool indexer_recover(struct indexer *indexer, struct error *error) MUST_CHECK;
-/* Of the copies in scope. */
-size_t indexer_count(const struct indexer *indexer, bool resting);
-/* Records, for `status`, why a stream cannot be read. */
-void indexer_note_trouble(struct indexer *indexer, const char *stream, const struct error *cause);
+/* How many of the builds in scope are paused, or are not. */
+size_t indexer_count(const struct indexer *indexer, bool paused);
+/* Stores, for `status`, why a stream cannot be read. */
+void indexer_store_error(struct indexer *indexer, const char *stream, const struct error *cause);
 
-/* The lowest and highest versions of a source's last marks in a stream's copies. Leaves them be if there is none. */
+/* Widens the range to take in the last mark that each build of a stream has in the source's own lane. */
 void indexer_versions(const struct indexer *indexer, const char *stream, const char *source, int64_t *lowest,
                       int64_t *highest);
 
-/* The topics of all the store's copies, or only of those in scope. The caller releases the list. */
-json_t *indexer_topics(const struct indexer *indexer, bool only_in_scope);
-/* Where reading a partition must start, or -1 if no copy wants it now. */
-int64_t indexer_position(const struct indexer *indexer, const char *topic, int partition);
-/* Given the offsets that a partition spans: a copy whose position lies outside has lost records, and is resynced. */
-bool indexer_check_span(struct indexer *indexer, const char *topic, int partition, int64_t low, int64_t high,
-                        struct error *error) MUST_CHECK;
+/* The replayable streams of all the store's builds, or of those in scope. The names hold until the next reload. */
+struct names indexer_streams(const struct indexer *indexer, bool only_in_scope);
+
+/* May move a position. Returns why records are lost to that build, or NULL. */
+typedef const char *position_visitor(void *context, struct position *position);
+/* Shows the visitor where each build that is not paused stands in a lane, and stores the positions that it moves. */
+bool indexer_visit_positions(struct indexer *indexer, const char *stream, int lane, position_visitor *visit,
+                             void *context, struct error *error) MUST_CHECK;

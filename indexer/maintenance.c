@@ -1,9 +1,10 @@
 #include "indexer/maintenance.h"
 
 #include "common/clock.h"
-#include "common/json.h"
+#include "common/list.h"
 #include "common/log.h"
 #include "common/pg/schema.h"
+#include "common/retry.h"
 #include "common/task.h"
 
 #include <poll.h>
@@ -12,257 +13,281 @@
 #include <unistd.h>
 
 enum {
-    GLANCE_MS = 250, /* at the generation */
-    ROUND_MS = 2000, /* of the chores, unprompted */
+    POLL_MS = 250,   /* between looks at the generation */
+    ROUND_MS = 2000, /* between looks for jobs, unless something wakes the thread */
     PURGE_MS = 5000,
     REQUEST_MS = 5000, /* between repeats of one request for a resync */
 };
 
-/* Building a B-tree or waiting for a source may take long, and sweeps hold up high-water marks, so each has a desk. */
-struct desk {
-    struct steward *steward;
-    bool (*work)(struct desk *desk, struct error *error);
-    struct task *task;
-    struct pg *pg;
-    int bell; /* an eventfd */
-    bool is_nudged;
-    int64_t round_due;
-    struct retry chore_retry;
+/* One item of outdex.chores(). */
+struct job {
+    const char *kind, *index, *source, *table;
+    int64_t build_id, version;
+    bool is_due;
 };
 
-struct steward {
+struct resync_request {
+    int64_t build_id, version, asked_at;
+    char *source;
+};
+
+/* There are two. High-water marks wait for sweeps, so those have a thread of their own, apart from the jobs that may
+ * take long, such as building a B-tree or reaching a source. */
+struct job_thread {
+    struct maintenance *maintenance;
+    bool (*work)(struct job_thread *thread, struct error *error);
+    struct task *task;
+    struct pg *pg;
+    int wakeup; /* an eventfd */
+    bool is_woken;
+    int64_t round_due;
+    struct retry job_retry;
+};
+
+struct maintenance {
     const struct config *config;
     const struct endpoint *store;
     resync_requester *request_resync;
     char *subject;
-    struct desk sweeper, builder;
+    struct job_thread sweeper, builder;
     _Atomic int64_t generation;
-    atomic_bool sees_store;
-    int64_t purge_due; /* the sweeper's */
-    json_t *requests;  /* the builder's: chore -> when it was last asked for */
+    atomic_bool reaches_store;
+    int64_t purge_due;                       /* the sweeper's */
+    LIST_OF(struct resync_request) requests; /* the builder's */
 };
 
-void steward_note_trouble(struct pg *pg, int64_t copy, const char *stage, const struct error *cause)
+void store_build_error(struct pg *pg, int64_t build_id, const char *stage, const struct error *cause)
 {
     AUTO_FREE char *text =
         cause ? text_format("%s%s%s", cause->message, *cause->remedy ? ". " : "", cause->remedy) : NULL;
     struct error unrecorded;
 
-    if (!pg_run(pg, &unrecorded, "select outdex.note_trouble($1, $2, $3)", PG_INTEGER(copy), stage, text))
+    if (!pg_run(pg, &unrecorded, "select outdex.note_trouble($1, $2, $3)", PG_INTEGER(build_id), stage, text))
         pg_rollback(pg);
 }
 
-static bool sweep(struct desk *desk, const json_t *chore, struct error *error)
+static bool sweep(struct job_thread *thread, const struct job *job, struct error *error)
 {
     AUTO_FREE char *place = NULL;
 
     do {
-        AUTO_RESULT PGresult *next =
-            pg_query(desk->pg, error, "select outdex.sweep($1, $2, $3, $4)", PG_INTEGER(member_integer(chore, "copy")),
-                     member_text(chore, "source"), PG_INTEGER(member_integer(chore, "version")), place);
+        AUTO_RESULT PGresult *next = pg_query(thread->pg, error, "select outdex.sweep($1, $2, $3, $4)",
+                                              PG_INTEGER(job->build_id), job->source, PG_INTEGER(job->version), place);
 
         if (next)
-            text_replace(&place, pg_text(next, 0, 0));
-        else if (!place || !pg_gave_way(error)) /* a sweep that is under way keeps its place */
+            text_replace(&place, pg_value(next).data);
+        else if (!place || !pg_gave_way(error)) /* A sweep that has begun waits for its lock, to keep its place. */
             return false;
     } while (place);
-    eventfd_write(desk->steward->builder.bell, 1);
+    eventfd_write(thread->maintenance->builder.wakeup, 1);
     return true;
 }
 
-static bool request_resync(struct desk *desk, const json_t *chore, struct error *error)
+static bool request_resync(struct job_thread *thread, const struct job *job, struct error *error)
 {
-    struct steward *steward = desk->steward;
-    AUTO_FREE char *request = json_text(chore);
+    struct maintenance *maintenance = thread->maintenance;
+    struct resync_request *request = NULL;
 
-    if (json_object_get(steward->requests, request) &&
-        clock_ms() - member_integer(steward->requests, request) < REQUEST_MS)
+    each (known, maintenance->requests)
+        if (known->build_id == job->build_id && text_equal(known->source, job->source))
+            request = known;
+    if (!request)
+        request =
+            list_add(maintenance->requests, (struct resync_request){job->build_id, .source = text_copy(job->source)});
+    if (request->version == job->version && clock_ms() - request->asked_at < REQUEST_MS)
         return true;
-    json_object_set_new(steward->requests, request, json_integer(clock_ms()));
-    return steward->request_resync(steward->config, member_text(chore, "source"), member_text(chore, "table"),
-                                   member_integer(chore, "version"), error);
+    request->version = job->version;
+    request->asked_at = clock_ms();
+    return maintenance->request_resync(maintenance->config, job->source, job->table, job->version, error);
 }
 
-static bool finish(struct desk *desk, const json_t *chore, struct error *error)
+static void forget_requests(struct maintenance *maintenance)
 {
-    struct pg_statement *statement =
-        PG_STATEMENT("select outdex.finish($1)", PG_INTEGER(member_integer(chore, "copy")));
+    each (request, maintenance->requests)
+        free(request->source);
+    maintenance->requests.count = 0;
+}
 
-    desk->round_due = least(desk->round_due, clock_ms() + GLANCE_MS);
-    if (!member_flag(chore, "is_due"))
+static bool finish(struct job_thread *thread, const struct job *job, struct error *error)
+{
+    struct pg_statement *statement = PG_STATEMENT("select outdex.finish($1)", PG_INTEGER(job->build_id));
+
+    thread->round_due = least(thread->round_due, clock_ms() + POLL_MS);
+    if (!job->is_due)
         return true;
     statement->deadline_seconds = PG_BULK_SECONDS;
-    AUTO_RESULT PGresult *step = pg_execute(desk->pg, statement, error);
-    if (step && pg_text(step, 0, 0)) {
-        AUTO_FREE char *subject = text_format("index %s in %s", member_text(chore, "index"), desk->steward->subject);
+    AUTO_RESULT PGresult *step = pg_execute(thread->pg, statement, error);
+    if (step && pg_value(step).data) {
+        AUTO_FREE char *subject = text_format("index %s in %s", job->index, thread->maintenance->subject);
 
-        log_info(subject, "%s", pg_text(step, 0, 0));
-        steward_nudge(desk->steward);
+        log_info(subject, "%s", pg_value(step).data);
+        maintenance_wake(thread->maintenance);
     }
     return step != NULL;
 }
 
-static const struct {
-    const char *kind;
-    bool is_sweepers;
-    bool (*run)(struct desk *desk, const json_t *chore, struct error *error);
-} chore_kinds[] = {{"sweep", true, sweep}, {"resync", false, request_resync}, {"finish", false, finish}};
-
-static bool do_chore(struct desk *desk, const json_t *chore, struct error *error)
+/* Passes over the jobs that are the other thread's. */
+static bool do_job(struct job_thread *thread, const struct job *job, struct error *error)
 {
-    for (size_t i = 0; i < COUNT_OF(chore_kinds); i++)
-        if (text_equal(chore_kinds[i].kind, member_text(chore, "kind")) &&
-            chore_kinds[i].is_sweepers == (desk == &desk->steward->sweeper))
-            return chore_kinds[i].run(desk, chore, error);
-    return true;
+    if (thread == &thread->maintenance->sweeper)
+        return !text_equal(job->kind, "sweep") || sweep(thread, job, error);
+    if (text_equal(job->kind, "resync"))
+        return request_resync(thread, job, error);
+    return !text_equal(job->kind, "finish") || finish(thread, job, error);
 }
 
-/* One chore's failure does not keep the others waiting. */
-static bool do_chores(struct desk *desk, struct error *error)
+/* One job's failure does not keep the others waiting. */
+static bool do_jobs(struct job_thread *thread, struct error *error)
 {
     struct error failure = {0};
 
-    if (!retry_is_due(&desk->chore_retry) || (!desk->is_nudged && clock_ms() < desk->round_due))
+    if (!retry_is_due(&thread->job_retry) || (!thread->is_woken && clock_ms() < thread->round_due))
         return true;
-    desk->is_nudged = false;
-    AUTO_JSON json_t *chores = pg_json(desk->pg, error, "select outdex.chores()");
-    desk->round_due = clock_ms() + ROUND_MS;
-    if (json_array_size(chores) == 0 && desk == &desk->steward->builder)
-        json_object_clear(desk->steward->requests);
-    each_item (chore, chores) {
-        if (do_chore(desk, chore, error))
+    thread->is_woken = false;
+    AUTO_JSON json_t *jobs = pg_json(thread->pg, error, "select outdex.chores()");
+    thread->round_due = clock_ms() + ROUND_MS;
+    if (json_array_size(jobs) == 0 && thread == &thread->maintenance->builder)
+        forget_requests(thread->maintenance);
+    each_item (item, jobs) {
+        const struct job *job =
+            &(struct job){member_text(item, "kind"),  member_text(item, "index"),   member_text(item, "source"),
+                          member_text(item, "table"), member_integer(item, "copy"), member_integer(item, "version"),
+                          member_flag(item, "is_due")};
+
+        if (do_job(thread, job, error))
             continue;
-        if (pg_is_lost(desk->pg))
+        if (pg_is_lost(thread->pg))
             return false;
         if (!error->transient)
-            steward_note_trouble(desk->pg, member_integer(chore, "copy"), "steward", error);
+            store_build_error(thread->pg, job->build_id, STAGE_MAINTENANCE, error);
         failure = *error;
-        error_record_attempt(&failure, "index %s", member_text(chore, "index"));
+        error_record_attempt(&failure, "index %s", job->index);
     }
     if (failure.kind)
-        desk->round_due = clock_ms() + retry_failed(&desk->chore_retry, desk->steward->subject, &failure);
+        thread->round_due = clock_ms() + retry_failed(&thread->job_retry, thread->maintenance->subject, &failure);
     else
-        retry_succeeded(&desk->chore_retry, desk->steward->subject);
-    return chores != NULL;
+        retry_succeeded(&thread->job_retry, thread->maintenance->subject);
+    return jobs != NULL;
 }
 
-static bool glance(struct desk *desk, struct error *error)
+static bool poll_generation(struct job_thread *thread, struct error *error)
 {
-    struct steward *steward = desk->steward;
-    AUTO_RESULT PGresult *row =
-        pg_query(desk->pg, error, "select generation from outdex.installation where part = 'store'");
+    struct maintenance *maintenance = thread->maintenance;
+    int64_t generation = 0;
 
-    if (!row)
+    if (!pg_number(thread->pg, &generation, error, "select generation from outdex.installation where part = 'store'"))
         return false;
-    int64_t generation = PQntuples(row) ? pg_integer(row, 0, 0) : -1;
-    if (atomic_exchange(&steward->generation, generation) != generation)
-        steward_nudge(steward);
-    steward->sees_store = true;
+    if (atomic_exchange(&maintenance->generation, generation) != generation)
+        maintenance_wake(maintenance);
+    maintenance->reaches_store = true;
     return true;
 }
 
-static bool tend(struct desk *desk, struct error *error)
+static bool do_sweepers_work(struct job_thread *thread, struct error *error)
 {
-    struct steward *steward = desk->steward;
+    struct maintenance *maintenance = thread->maintenance;
 
-    if (!glance(desk, error))
+    if (!poll_generation(thread, error))
         return false;
-    if (clock_ms() >= steward->purge_due) {
-        steward->purge_due = clock_ms() + PURGE_MS;
-        if (!pg_run(desk->pg, error, "select outdex.purge_tombstones()") && !pg_gave_way(error))
+    if (clock_ms() >= maintenance->purge_due) {
+        maintenance->purge_due = clock_ms() + PURGE_MS;
+        if (!pg_run(thread->pg, error, "select outdex.purge_tombstones()") && !pg_gave_way(error))
             return false;
     }
-    return do_chores(desk, error);
+    return do_jobs(thread, error);
 }
 
-static bool take_seat(struct desk *desk, struct error *error)
+static bool connect_thread(struct job_thread *thread, struct error *error)
 {
-    desk->pg = schema_open(ROLE_STORE, desk->steward->store, "steward", error);
-    desk->is_nudged = true;
-    return desk->pg != NULL;
+    /* `outdex wait`, of any release, looks for this application name to tell that a daemon is running. */
+    thread->pg = schema_open(ROLE_STORE, thread->maintenance->store, "steward", error);
+    thread->is_woken = true;
+    return thread->pg != NULL;
 }
 
 /* Returns false if asked to stop. */
-static bool await_work(struct desk *desk, int64_t due)
+static bool await_work(struct job_thread *thread, int64_t due)
 {
-    eventfd_t rings = 0;
+    eventfd_t wakeups = 0;
 
-    if (task_await(desk->bell, POLLIN, due))
-        desk->is_nudged = eventfd_read(desk->bell, &rings) == 0;
+    if (task_await(thread->wakeup, POLLIN, due))
+        thread->is_woken = eventfd_read(thread->wakeup, &wakeups) == 0;
     return !stop_requested();
 }
 
-static void run_desk(void *argument)
+static void run_thread(void *argument)
 {
-    struct desk *desk = argument;
-    struct steward *steward = desk->steward;
+    struct job_thread *thread = argument;
+    struct maintenance *maintenance = thread->maintenance;
     struct retry retry = {0};
     struct error error;
-    bool is_sweeper = desk == &steward->sweeper;
+    bool is_sweeper = thread == &maintenance->sweeper;
 
-    for (int64_t due = 0; await_work(desk, due);) {
-        due = clock_ms() + GLANCE_MS;
-        if (!is_sweeper && !steward->sees_store) /* one of the two is enough to report an outage */
+    for (int64_t due = 0; await_work(thread, due);) {
+        due = clock_ms() + POLL_MS;
+        if (!is_sweeper && !maintenance->reaches_store) /* One thread is enough to report an outage. */
             continue;
-        if ((desk->pg || take_seat(desk, &error)) && desk->work(desk, &error)) {
-            retry_succeeded(&retry, steward->subject);
+        if ((thread->pg || connect_thread(thread, &error)) && thread->work(thread, &error)) {
+            retry_succeeded(&retry, maintenance->subject);
             continue;
         }
         if (is_sweeper)
-            steward->sees_store = false;
-        pg_close(desk->pg);
-        desk->pg = NULL;
-        task_sleep(retry_failed(&retry, steward->subject, &error));
+            maintenance->reaches_store = false;
+        pg_close(thread->pg);
+        thread->pg = NULL;
+        task_sleep(retry_failed(&retry, maintenance->subject, &error));
         due = 0;
     }
-    pg_close(desk->pg);
+    pg_close(thread->pg);
 }
 
-struct steward *steward_start(const struct config *config, const struct endpoint *store, resync_requester *requester)
+struct maintenance *maintenance_start(const struct config *config, const struct endpoint *store,
+                                      resync_requester *requester)
 {
-    struct steward *steward = allocate(1, sizeof *steward);
+    struct maintenance *maintenance = allocate(1, sizeof *maintenance);
 
-    *steward = (struct steward){.config = config,
-                                .store = store,
-                                .request_resync = requester,
-                                .subject = text_format("store %s", store->name),
-                                .sweeper = {.steward = steward, .work = tend, .bell = eventfd(0, EFD_CLOEXEC)},
-                                .builder = {.steward = steward, .work = do_chores, .bell = eventfd(0, EFD_CLOEXEC)},
-                                .sees_store = true,
-                                .requests = json_object()};
-    steward->sweeper.task = task_start(steward->subject, run_desk, &steward->sweeper);
-    steward->builder.task = task_start(steward->subject, run_desk, &steward->builder);
-    return steward;
+    *maintenance = (struct maintenance){
+        .config = config,
+        .store = store,
+        .request_resync = requester,
+        .subject = text_format("store %s", store->name),
+        .sweeper = {.maintenance = maintenance, .work = do_sweepers_work, .wakeup = eventfd(0, EFD_CLOEXEC)},
+        .builder = {.maintenance = maintenance, .work = do_jobs, .wakeup = eventfd(0, EFD_CLOEXEC)},
+        .reaches_store = true};
+    maintenance->sweeper.task = task_start(maintenance->subject, run_thread, &maintenance->sweeper);
+    maintenance->builder.task = task_start(maintenance->subject, run_thread, &maintenance->builder);
+    return maintenance;
 }
 
-void steward_stop(struct steward *steward)
+void maintenance_stop(struct maintenance *maintenance)
 {
-    task_join(steward->sweeper.task);
-    task_join(steward->builder.task);
-    close(steward->sweeper.bell);
-    close(steward->builder.bell);
-    json_decref(steward->requests);
-    free(steward->subject);
-    free(steward);
+    task_join(maintenance->sweeper.task);
+    task_join(maintenance->builder.task);
+    close(maintenance->sweeper.wakeup);
+    close(maintenance->builder.wakeup);
+    forget_requests(maintenance);
+    free(maintenance->requests.items);
+    free(maintenance->subject);
+    free(maintenance);
 }
 
-const struct endpoint *steward_store(const struct steward *steward)
+const struct endpoint *maintenance_store(const struct maintenance *maintenance)
 {
-    return steward->store;
+    return maintenance->store;
 }
 
-int64_t steward_generation(const struct steward *steward)
+int64_t maintenance_generation(const struct maintenance *maintenance)
 {
-    return steward->generation;
+    return maintenance->generation;
 }
 
-bool steward_sees_store(const struct steward *steward)
+bool maintenance_reaches_store(const struct maintenance *maintenance)
 {
-    return steward->sees_store;
+    return maintenance->reaches_store;
 }
 
-void steward_nudge(struct steward *steward)
+void maintenance_wake(struct maintenance *maintenance)
 {
-    eventfd_write(steward->sweeper.bell, 1);
-    eventfd_write(steward->builder.bell, 1);
+    eventfd_write(maintenance->sweeper.wakeup, 1);
+    eventfd_write(maintenance->builder.wakeup, 1);
 }

@@ -1,27 +1,32 @@
-/* A store's background work: sweeps, purging tombstones, asking for resyncs, and bringing built copies into service.
- * Every step is safe to repeat, so each process that writes to the store runs a steward. */
+/* A store's background work: it runs sweeps, purges tombstones, asks sources for resyncs, and brings finished builds
+ * into service. Every step is safe to repeat, so each process that writes to the store does all of it. */
 #pragma once
 
 #include "common/config/config.h"
 #include "common/pg/pg.h"
 
-struct steward;
+/* The values of outdex.troubles.stage. */
+#define STAGE_WORKER "worker"
+#define STAGE_MAINTENANCE "steward"
+
+struct maintenance;
 
 /* Has a source publish a table again, beginning after a version. */
 typedef bool resync_requester(const struct config *config, const char *source, const char *table, int64_t after_version,
                               struct error *error);
 
-struct steward *steward_start(const struct config *config, const struct endpoint *store, resync_requester *requester);
+struct maintenance *maintenance_start(const struct config *config, const struct endpoint *store,
+                                      resync_requester *requester);
 /* Call it after stop_request(), once no indexer is left. */
-void steward_stop(struct steward *steward);
+void maintenance_stop(struct maintenance *maintenance);
 
-const struct endpoint *steward_store(const struct steward *steward);
-/* The store's generation when last seen. */
-int64_t steward_generation(const struct steward *steward);
+const struct endpoint *maintenance_store(const struct maintenance *maintenance);
+/* The store's generation when it was last polled. It changes whenever a build comes, goes or enters service. */
+int64_t maintenance_generation(const struct maintenance *maintenance);
 /* False from a failure to reach the store until the next success. */
-bool steward_sees_store(const struct steward *steward);
+bool maintenance_reaches_store(const struct maintenance *maintenance);
 /* Says that there may be work. */
-void steward_nudge(struct steward *steward);
+void maintenance_wake(struct maintenance *maintenance);
 
-/* Records why a copy is held up, for `status`, if the store allows. A NULL cause clears it. */
-void steward_note_trouble(struct pg *pg, int64_t copy, const char *stage, const struct error *cause);
+/* Stores why a build is held up, for `status`, if the store allows. A NULL cause clears it. */
+void store_build_error(struct pg *pg, int64_t build_id, const char *stage, const struct error *cause);

@@ -1,9 +1,11 @@
 indexer_sources = files(
     'admit.c',
     'build.c',
+    'entry_changes.c',
+    'high_water.c',
     'indexer.c',
+    'lanes.c',
     'maintenance.c',
-    'marks.c',
     'new_rows.c',
     'write.c',
 )

@@ -1,50 +1,50 @@
-/* Most identities are serial numbers. A row above all that its lane has held has no entry, so none is looked for. */
+#include "indexer/new_rows.h"
+
 #include "common/clock.h"
-#include "common/json.h"
-#include "indexer/build.h"
 
 enum {
     WORTH_ASKING = 1000 /* changes in a batch */
 };
 
-/* Another process writes to a lane only by moving its serial, which fails our next batch and so has us ask again. */
-static bool ask_for_ceilings(struct copy *copy, struct pg *pg, const char *query, struct error *error)
+/* The answer stays true while we alone write to our lanes. If another process does, it moves their serials, so our next
+ * batch fails and the build is loaded afresh. */
+static bool ask_for_max_identity(struct build *build, struct pg *pg, struct error *error)
 {
-    AUTO_RESULT PGresult *highest = pg_query(pg, error, query);
+    int64_t highest = 0;
 
-    if (!highest)
+    if (!pg_number(pg, &highest, error, build->max_identity_sql))
         return false;
-    for (struct lane *lane = copy->lanes; lane < copy->lanes + copy->lane_count; lane++)
-        for (size_t i = 0; i < lane->source_count; i++)
-            lane->sources[i].ceiling = pg_integer(highest, 0, 0);
-    copy->has_ceilings = true;
+    each (lane, build->lanes)
+        each (high_water, lane->sources)
+            high_water->max_identity = highest;
+    build->knows_max_identities = true;
     return true;
 }
 
-/* The store may read other spellings too, so they count as the highest there is. */
-static int64_t leading_identity(const struct copy *copy, const struct record *record)
+/* PostgreSQL accepts more spellings of a number than strtoll() does, so those count as the highest there is. */
+static int64_t leading_identity(const struct build *build, const struct record *record)
 {
-    const char *text = record_field(record, copy->inputs[0].name, 0)->text.data;
     char *end = NULL;
-    int64_t number = strtoll(text, &end, 10);
+    int64_t number = strtoll(build_input(build, record, 0)->text.data, &end, 10);
 
     return *end ? INT64_MAX : number;
 }
 
-bool copy_flag_new_rows(struct copy *copy, struct pg *pg, size_t count, struct error *error)
+bool flag_new_rows(struct build *build, struct pg *pg, struct change *changes, size_t count, struct error *error)
 {
-    const char *query = member_text(copy->state, "ceiling_query");
-
-    if (query && !copy->has_ceilings && count >= WORTH_ASKING && !ask_for_ceilings(copy, pg, query, error))
+    if (build->max_identity_sql && !build->knows_max_identities && count >= WORTH_ASKING &&
+        !ask_for_max_identity(build, pg, error))
         return false;
-    for (struct change *change = copy->changes; copy->has_ceilings && change < copy->changes + count; change++) {
+    for (size_t i = 0; build->knows_max_identities && i < count; i++) {
+        struct change *change = &changes[i];
+
         if (!(change->flags & CHANGE_EXISTS))
             continue;
-        int64_t number = leading_identity(copy, &change->arrival->record);
+        int64_t number = leading_identity(build, &change->arrival->record);
 
-        if (number > change->high_water->ceiling && number < INT64_MAX && !(change->flags & CHANGE_IS_LATE))
+        if (number > change->high_water->max_identity && number < INT64_MAX && !(change->flags & CHANGE_IS_LATE))
             change->flags |= CHANGE_IS_NEW;
-        change->high_water->ceiling = greatest(change->high_water->ceiling, number);
+        change->high_water->max_identity = greatest(change->high_water->max_identity, number);
     }
     return true;
 }

@@ -1,6 +1,4 @@
-/* Compares the file's indexes with the stores' definitions, as far as that needs no catalog. `apply --dry-run` is the
- * full comparison. */
-#include "monitor/health_private.h"
+#include "monitor/file_drift.h"
 
 #include <strings.h>
 
@@ -17,34 +15,31 @@ static bool may_name(const char *written, const char *resolved)
     return plain.data && resolved && strcasecmp(plain.data, resolved) == 0;
 }
 
-static bool same_member(const json_t *one, const json_t *other, const char *name)
+static bool same_key(const struct index_config *written, const struct index_definition *applied)
 {
-    const json_t *first = json_object_get(one, name), *second = json_object_get(other, name);
-
-    return json_equal(first ? first : json_null(), second ? second : json_null());
-}
-
-/* For the lists `key` and `compute`, whose entries have a name and one more setting. */
-static bool same_entries(const json_t *index, const json_t *definition, const char *list, const char *setting)
-{
-    const json_t *written = json_object_get(index, list), *applied = json_object_get(definition, list);
-
-    for (size_t i = 0; i < json_array_size(written); i++) {
-        const json_t *entry = json_array_get(written, i), *twin = json_array_get(applied, i);
-
-        if (!may_name(member_text(entry, "name"), member_text(twin, "name")) || !same_member(entry, twin, setting))
+    for (size_t i = 0; i < written->key.count && i < applied->key.count; i++)
+        if (!may_name(written->key.items[i].name, applied->key.items[i].name) ||
+            written->key.items[i].is_descending != applied->key.items[i].is_descending)
             return false;
-    }
-    return json_array_size(written) == json_array_size(applied);
+    return written->key.count == applied->key.count;
 }
 
-static bool includes_all_named(const json_t *index, const json_t *definition)
+static bool same_compute(const struct index_config *written, const struct index_definition *applied)
 {
-    each_item (written, json_object_get(index, "include")) {
+    for (size_t i = 0; i < written->compute.count && i < applied->compute.count; i++)
+        if (!may_name(written->compute.items[i].name, applied->compute.items[i].name) ||
+            !text_equal(written->compute.items[i].sql, applied->compute.items[i].sql))
+            return false;
+    return written->compute.count == applied->compute.count;
+}
+
+static bool includes_all_named(const struct index_config *written, const struct index_definition *applied)
+{
+    each_name (included, written->include) {
         bool is_held = false;
 
-        each_item (column, json_object_get(definition, "columns"))
-            is_held = is_held || may_name(json_string_value(written), member_text(column, "name"));
+        each_name (column, applied->columns)
+            is_held = is_held || may_name(included, column);
         if (!is_held)
             return false;
     }
@@ -52,67 +47,61 @@ static bool includes_all_named(const json_t *index, const json_t *definition)
 }
 
 /* NULL if none is seen to differ. */
-static const char *differing_setting(const json_t *index, const json_t *definition)
+static const char *differing_setting(const struct index_config *written, const struct index_definition *applied)
 {
-    if (!same_entries(index, definition, "key", "descending"))
+    if (!same_key(written, applied))
         return "key";
-    if (!same_entries(index, definition, "compute", "sql"))
+    if (!same_compute(written, applied))
         return "compute";
-    if (!includes_all_named(index, definition))
+    if (!includes_all_named(written, applied))
         return "include";
-    if (!same_member(index, definition, "where"))
+    if (!text_equal(written->where, applied->where))
         return "where";
-    return same_member(index, definition, "hash_partitions") ? NULL : "hash_partitions";
+    return written->hash_partitions == applied->hash_partitions ? NULL : "hash_partitions";
 }
 
-static void compare_index(json_t *health, const json_t *index, const struct config *config,
-                          const struct reading *readings)
+static void compare_index(struct health_report *report, const struct index_config *written, struct readings readings)
 {
-    const char *name = member_text(index, "name");
-    struct problem problem = {PROBLEM_NOT_APPLIED, "index", name, .remedy = apply_remedy};
-    json_t *indexes = json_object_get(health, "indexes");
+    struct problem problem = {PROBLEM_NOT_APPLIED, "index", written->name, .remedy = apply_remedy};
 
-    if (!json_object_get(indexes, name))
-        json_object_set_new(indexes, name, health_unknown_index(json_object_get(index, "stores")));
-    each_item (store_name, json_object_get(index, "stores")) {
-        const struct reading *store = store_reading(config, readings, json_string_value(store_name));
-        const json_t *definition = json_object_get(json_object_get(store->report, name), "definition");
+    if (!health_report_find_index(report, written->name))
+        health_report_add_index(report, written->name, written->stores);
+    each_name (name, written->stores) {
+        const struct reading *store = readings_find(readings, ROLE_STORE, name);
+        const struct index_reading *applied = reading_find_index(store, written->name);
+        const char *setting = applied ? differing_setting(written, &applied->definition) : NULL;
 
-        if (definition && differing_setting(index, definition)) {
-            health_add_problem(health, problem, "has another `%s` in the file than was applied",
-                               differing_setting(index, definition));
+        if (setting) {
+            health_report_add_problem(report, problem, NULL, "has another `%s` in the file than was applied", setting);
             return;
         }
-        if (!definition && reading_is_current(store))
-            health_add_problem(health, problem, "is in the file, but not in store %s", json_string_value(store_name));
+        if (!applied && reading_is_current(store))
+            health_report_add_problem(report, problem, NULL, "is in the file, but not in store %s", name);
     }
 }
 
-static void find_leftovers(json_t *health, const char *name, const json_t *applied, const struct config *config)
+static void find_leftovers(struct health_report *report, const struct index_health *applied)
 {
-    struct problem problem = {PROBLEM_NOT_APPLIED, "index", name,
+    struct problem problem = {PROBLEM_NOT_APPLIED, "index", applied->name,
                               .remedy = "Put it back in the file, or remove it with `outdex apply --prune`"};
-    bool is_in_file = false;
 
-    each_item (index, config->indexes)
-        is_in_file = is_in_file || text_equal(member_text(index, "name"), name);
-    if (!is_in_file) {
-        health_add_problem(health, problem, "was applied, but is not in the file");
+    if (!config_index(report->config, applied->name)) {
+        health_report_add_problem(report, problem, NULL, "was applied, but is not in the file");
         return;
     }
-    each_member (source, feed, json_object_get(applied, "sources"))
-        if (!config_source(config, source))
-            health_add_problem(health, problem, "is fed by source %s, which is not in the file", source);
-    each_item (store, json_object_get(applied, "stores"))
-        if (!config_store(config, json_string_value(store)))
-            health_add_problem(health, problem, "is kept in store %s, which is not in the file",
-                               json_string_value(store));
+    each (lag, applied->lags)
+        if (!config_source(report->config, lag->source))
+            health_report_add_problem(report, problem, NULL, "is fed by source %s, which is not in the file",
+                                      lag->source);
+    each_name (store, applied->stores)
+        if (!config_store(report->config, store))
+            health_report_add_problem(report, problem, NULL, "is kept in store %s, which is not in the file", store);
 }
 
-void health_compare_file(json_t *health, const struct config *config, const struct reading *readings)
+void file_drift_find(struct health_report *report, struct readings readings)
 {
-    each_member (name, applied, json_object_get(health, "indexes"))
-        find_leftovers(health, name, applied, config);
-    each_item (index, config->indexes)
-        compare_index(health, index, config, readings);
+    each (applied, report->indexes)
+        find_leftovers(report, applied);
+    each (written, report->config->indexes)
+        compare_index(report, written, readings);
 }

@@ -1,8 +1,8 @@
 #include "monitor/gauges.h"
 
-#include "common/json.h"
 #include "common/metrics.h"
-#include "monitor/health.h"
+
+#include <math.h>
 
 struct gauge {
     struct buffer *out;
@@ -29,91 +29,81 @@ static void write_number(struct gauge gauge, double value, const char *const *la
     buffer_printf(gauge.out, "%s %.15g\n", labels[0] ? "}" : "", value);
 }
 
-static void write_if_known(struct gauge gauge, const json_t *figure, const char *const *labels)
+static void write_if_known(struct gauge gauge, enum tristate value, const char *const *labels)
 {
-    if (json_is_number(figure) || json_is_boolean(figure))
-        write_number(gauge, json_is_true(figure) ? 1 : json_number_value(figure), labels);
+    if (value != TRISTATE_UNKNOWN)
+        write_number(gauge, value == TRISTATE_YES, labels);
 }
 
-/* One series for each of the assessment's sources, stores or indexes. */
-static void write_each(struct gauge gauge, const json_t *things, const char *label, const char *member)
-{
-    each_member (name, thing, things)
-        write_if_known(gauge, json_object_get(thing, member), LABELS(label, name));
-}
-
-static void write_problems(struct buffer *out, const json_t *problems)
+static void write_problems(struct buffer *out, const struct health_report *report)
 {
     struct gauge gauge = declare(out, "outdex_problems", "The problems that this process sees, by kind.");
 
-    for (size_t kind = 0; kind < PROBLEM_KINDS; kind++) {
+    for (enum problem_kind kind = 0; kind < PROBLEM_KINDS; kind++) {
         int count = 0;
 
-        each_item (problem, problems)
-            count += text_equal(member_text(problem, "kind"), problem_kind_names[kind]);
+        each (problem, report->problems)
+            count += problem->kind == kind;
         write_number(gauge, count, LABELS("kind", problem_kind_names[kind]));
     }
 }
 
-static void write_lags(struct buffer *out, const json_t *indexes)
+static void write_indexes(struct buffer *out, const struct health_report *report)
 {
     struct gauge gauge =
         declare(out, "outdex_index_lag_seconds", "The age of the source time up to which an index is complete.");
+    each (index, report->indexes)
+        each (lag, index->lags)
+            if (!isnan(lag->seconds))
+                write_number(gauge, lag->seconds, LABELS("index", index->name, "source", lag->source));
 
-    each_member (name, index, indexes)
-        each_member (source, feed, json_object_get(index, "sources"))
-            write_if_known(gauge, json_object_get(feed, "lag_seconds"), LABELS("index", name, "source", source));
+    gauge = declare(out, "outdex_index_state", "1 for the state that an index is in, and 0 for the rest.");
+    each (index, report->indexes)
+        for (enum index_state state = INDEX_BUILDING; index->state != INDEX_UNKNOWN && state < INDEX_STATES; state++)
+            write_number(gauge, index->state == state, LABELS("index", index->name, "state", index_state_names[state]));
+
+    gauge = declare(out, "outdex_index_build_ratio", "The share of the rows that a build or resync has read.");
+    each (index, report->indexes)
+        if (index->rows_total)
+            write_number(gauge, (double)index->rows_done / (double)index->rows_total, LABELS("index", index->name));
+
+    gauge = declare(out, "outdex_dead_letters", "The records parked for an index.");
+    each (index, report->indexes)
+        if (index->dead_letters >= 0)
+            write_number(gauge, (double)index->dead_letters, LABELS("index", index->name));
 }
 
-static void write_states(struct buffer *out, const json_t *indexes)
+static void write_databases(struct buffer *out, const struct health_report *report)
 {
-    static const char *const states[] = {"building", "ready", "invalid"};
-    struct gauge gauge = declare(out, "outdex_index_state", "1 for the state that an index is in, and 0 for the rest.");
+    struct gauge gauge = declare(out, "outdex_outbox_pending", "The changes in a source's outbox.");
+    each (source, report->sources)
+        if (source->pending >= 0)
+            write_number(gauge, (double)source->pending, LABELS("source", source->name));
 
-    each_member (name, index, indexes)
-        for (size_t i = 0; member_text(index, "state") && i < COUNT_OF(states); i++)
-            write_number(gauge, text_equal(member_text(index, "state"), states[i]),
-                         LABELS("index", name, "state", states[i]));
+    gauge = declare(out, "outdex_source_relayed", "1 if some process relays the source.");
+    each (source, report->sources)
+        write_if_known(gauge, source->relayed, LABELS("source", source->name));
+
+    gauge = declare(out, "outdex_source_up", "1 if this process can read the source.");
+    each (source, report->sources)
+        write_if_known(gauge, source->reachable, LABELS("source", source->name));
+
+    gauge = declare(out, "outdex_store_up", "1 if this process can read the store.");
+    each (store, report->stores)
+        write_if_known(gauge, store->reachable, LABELS("store", store->name));
 }
 
-static void write_builds(struct buffer *out, const json_t *indexes)
+void gauges_write(struct buffer *out, const struct health_report *report)
 {
-    struct gauge gauge =
-        declare(out, "outdex_index_build_ratio", "The share of the rows that a build or resync has read.");
-
-    each_member (name, index, indexes) {
-        const json_t *progress = json_object_get(index, "progress");
-
-        if (member_integer(progress, "total"))
-            write_number(gauge, (double)member_integer(progress, "done") / (double)member_integer(progress, "total"),
-                         LABELS("index", name));
-    }
-}
-
-void gauges_write(struct buffer *out, const json_t *health)
-{
-    const json_t *indexes = json_object_get(health, "indexes"), *sources = json_object_get(health, "sources");
-
     write_number(declare(out, "outdex_build_info", "Always 1, with the version as a label."), 1,
                  LABELS("version", OUTDEX_VERSION));
-    write_if_known(declare(out, "outdex_healthy", "1 if this process sees no problem anywhere."),
-                   json_object_get(health, "healthy"), NO_LABELS);
-    write_problems(out, json_object_get(health, "problems"));
-    write_lags(out, indexes);
-    write_states(out, indexes);
-    write_builds(out, indexes);
-    write_each(declare(out, "outdex_dead_letters", "The records parked for an index."), indexes, "index",
-               "dead_letters");
-    write_each(declare(out, "outdex_outbox_pending", "The changes in a source's outbox."), sources, "source",
-               "pending");
-    write_each(declare(out, "outdex_source_relayed", "1 if some process relays the source."), sources, "source",
-               "relayed");
-    write_each(declare(out, "outdex_source_up", "1 if this process can read the source."), sources, "source",
-               "reachable");
-    write_each(declare(out, "outdex_store_up", "1 if this process can read the store."),
-               json_object_get(health, "stores"), "store", "reachable");
-    write_if_known(declare(out, "outdex_max_lag_seconds", "The setting max_lag."),
-                   json_object_get(health, "max_lag_seconds"), NO_LABELS);
-    write_if_known(declare(out, "outdex_max_outbox", "The setting max_outbox."), json_object_get(health, "max_outbox"),
+    write_if_known(declare(out, "outdex_healthy", "1 if this process sees no problem anywhere."), report->healthy,
                    NO_LABELS);
+    write_problems(out, report);
+    write_indexes(out, report);
+    write_databases(out, report);
+    write_number(declare(out, "outdex_max_lag_seconds", "The setting max_lag."),
+                 (double)report->config->max_lag_ms / 1000, NO_LABELS);
+    write_number(declare(out, "outdex_max_outbox", "The setting max_outbox."), (double)report->config->max_outbox,
+                 NO_LABELS);
 }

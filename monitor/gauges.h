@@ -1,7 +1,7 @@
-/* The health assessment as Prometheus gauges. */
+/* The health report as Prometheus gauges. */
 #pragma once
 
-#include "common/buffer.h"
+#include "monitor/health_report.h"
 
 /* Appends them in the text format. A figure that is not known has no series. */
-void gauges_write(struct buffer *out, const json_t *health);
+void gauges_write(struct buffer *out, const struct health_report *report);

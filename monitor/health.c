@@ -1,191 +1,155 @@
-/* Turns the readings into figures. Whatever cannot be known is null. */
-#include "monitor/health_private.h"
+#include "monitor/health.h"
 
 #include "common/clock.h"
+#include "monitor/probe.h"
+#include "monitor/problems.h"
 
 #include <math.h>
 
-static json_t *copy_or_null(const json_t *object, const char *name)
+static enum tristate is_reachable(const struct reading *reading)
 {
-    const json_t *value = json_object_get(object, name);
-
-    return value ? json_deep_copy(value) : json_null();
+    if (!reading->status && !reading->failure.kind)
+        return TRISTATE_UNKNOWN;
+    return reading->failure.kind == ERROR_SERVER ? TRISTATE_NO : TRISTATE_YES;
 }
 
-static json_t *describe_reach(const struct reading *reading)
+static struct source_health assess_source(const struct reading *reading)
 {
-    if (!reading->report && !reading->failure.kind)
-        return json_null();
-    return json_boolean(reading->failure.kind != ERROR_SERVER);
+    return (struct source_health){reading->endpoint->name, is_reachable(reading),
+                                  reading_is_current(reading) ? reading->source.relayed : TRISTATE_UNKNOWN,
+                                  reading->source.pending, reading->source.pending_is_estimate};
 }
 
-static json_t *describe_source(const struct reading *reading)
-{
-    const json_t *report = reading_is_current(reading) ? reading->report : NULL;
-
-    return json_pack("{s:o, s:o, s:o, s:b}", "reachable", describe_reach(reading), "relayed",
-                     copy_or_null(report, "relayed"), "pending", copy_or_null(reading->counts, "pending"),
-                     "pending_is_estimate", member_flag(reading->counts, "is_estimate"));
-}
-
-/* What a source's clock showed at a moment on clock_ms. Ours stands in only if the source has never answered. */
+/* What a source's clock showed at a moment on clock_ms. Our own clock is used only if the source has never answered. */
 static int64_t source_time_at(const struct reading *source, int64_t moment)
 {
-    if (!source || !source->report)
+    if (!source || !source->status)
         return clock_wall_us() + (moment - clock_ms()) * 1000;
-    return member_integer(source->report, "now") + (moment - source->read_at) * 1000;
+    return source->source.now + (moment - source->read_at) * 1000;
 }
 
-/* The age of a mark when the store was read. Once the next reading is overdue, it grows with the time. */
-static double lag_of(int64_t complete_to, const struct reading *source, const struct reading *store)
+/* How far one store was behind a source when it was read, or NAN. Once the store's next reading is overdue, the lag
+ * grows with the time. */
+static double lag_in_store(const struct reading *store, const char *name, const char *source, struct readings readings)
 {
+    const struct index_reading *index = reading_find_index(store, name);
+
+    if (!index)
+        return NAN;
     int64_t moment = greatest(store->read_at, clock_ms() - PROBE_INTERVAL_MS);
-    int64_t milliseconds = greatest(source_time_at(source, moment) - complete_to, 0) / 1000;
+    each (complete, index->complete_to)
+        if (complete->time && text_equal(complete->source, source)) {
+            int64_t now = source_time_at(readings_find(readings, ROLE_SOURCE, source), moment);
+            int64_t milliseconds = greatest(now - complete->time, 0) / 1000;
 
-    return (double)milliseconds / 1000;
+            return (double)milliseconds / 1000;
+        }
+    return NAN;
 }
 
-/* The greatest over the index's stores, or NAN. */
-static double lag_behind(const char *source, const char *name, const json_t *stores, const struct config *config,
-                         const struct reading *readings)
+/* Unlike fmax(), this gives NAN if either lag is not known. */
+static double greater_lag(double one, double other)
 {
-    double lag = NAN;
+    return isnan(one) || isnan(other) ? NAN : fmax(one, other);
+}
 
-    each_item (store_name, stores) {
-        const struct reading *store = store_reading(config, readings, json_string_value(store_name));
-        const json_t *held = store ? json_object_get(store->report, name) : NULL;
-        int64_t complete_to = member_integer(json_object_get(held, "complete_to"), source);
+static void add_lags(struct index_health *index, const struct index_reading *first, struct readings readings)
+{
+    index->lag_seconds = first->complete_to.count ? 0 : NAN;
+    each (complete, first->complete_to) {
+        double lag = index->stores.count ? 0 : NAN;
 
-        if (!complete_to)
-            return NAN;
-        lag = fmax(lag, lag_of(complete_to, source_reading(config, readings, source), store));
+        each_name (store, index->stores)
+            lag = greater_lag(
+                lag, lag_in_store(readings_find(readings, ROLE_STORE, store), index->name, complete->source, readings));
+        list_add(index->lags, (struct source_lag){complete->source, lag});
+        index->lag_seconds = greater_lag(index->lag_seconds, lag);
     }
-    return lag;
 }
 
-static json_t *seconds_or_null(double seconds)
-{
-    return isnan(seconds) ? json_null() : json_real(seconds);
-}
-
-static void add_lags(json_t *index, const char *name, const json_t *held, const struct config *config,
-                     const struct reading *readings)
-{
-    double worst = NAN;
-    bool is_known = true;
-
-    each_member (source, time, json_object_get(held, "complete_to")) {
-        double lag = lag_behind(source, name, json_object_get(index, "stores"), config, readings);
-
-        json_object_set_new(json_object_get(index, "sources"), source,
-                            json_pack("{s:o}", "lag_seconds", seconds_or_null(lag)));
-        worst = fmax(worst, lag);
-        is_known = is_known && !isnan(lag);
-    }
-    json_object_set_new(index, "lag_seconds", seconds_or_null(is_known ? worst : NAN));
-}
-
-/* An index is as well as its worst store, and one that cannot be read may be that. */
-static void add_state(json_t *index, const char *name, const struct config *config, const struct reading *readings)
+/* An index has the worst of its states in its stores. If a store cannot be read, only `invalid` is certain. */
+static void add_state(struct index_health *index, struct readings readings)
 {
     bool is_invalid = false, is_building = false, is_known = true;
 
-    each_item (store_name, json_object_get(index, "stores")) {
-        const struct reading *store = store_reading(config, readings, json_string_value(store_name));
-        const json_t *held = store && reading_is_current(store) ? json_object_get(store->report, name) : NULL;
-        const json_t *build = json_object_get(held, "build");
+    each_name (name, index->stores) {
+        const struct reading *store = readings_find(readings, ROLE_STORE, name);
+        const struct index_reading *part = reading_find_index(store, index->name);
 
-        is_known = is_known && held;
-        is_invalid = is_invalid || text_equal(member_text(held, "state"), "invalid");
-        is_building = is_building || text_equal(member_text(held, "state"), "building");
-        if (member_flag(held, "rebuilding"))
-            json_object_set_new(index, "rebuilding", json_true());
-        if (member_integer(build, "total") > 0)
-            json_object_set_new(
-                index, "progress",
-                json_pack("{s:I, s:I}", "done", (json_int_t)member_integer(build, "done"), "total",
-                          (json_int_t)greatest(member_integer(build, "total"), member_integer(build, "done"))));
-    }
-    if (is_invalid)
-        json_object_set_new(index, "state", json_string("invalid"));
-    else if (is_known)
-        json_object_set_new(index, "state", json_string(is_building ? "building" : "ready"));
-}
-
-static void add_dead_letters(json_t *index, const char *name, const struct config *config,
-                             const struct reading *readings)
-{
-    AUTO_JSON json_t *causes = json_object();
-    int64_t total = 0;
-
-    each_item (store_name, json_object_get(index, "stores")) {
-        const struct reading *store = store_reading(config, readings, json_string_value(store_name));
-
-        if (!store || !store->counts)
-            return;
-        each_member (sqlstate, count, json_object_get(store->counts, name)) {
-            json_object_set_new(causes, sqlstate,
-                                json_integer(member_integer(causes, sqlstate) + json_integer_value(count)));
-            total += json_integer_value(count);
+        if (!part || !reading_is_current(store)) {
+            is_known = false;
+            continue;
+        }
+        is_invalid = is_invalid || part->state == INDEX_INVALID;
+        is_building = is_building || part->state == INDEX_BUILDING;
+        index->is_rebuilding = index->is_rebuilding || part->is_rebuilding;
+        if (part->rows_total > 0) {
+            index->rows_done = part->rows_done;
+            index->rows_total = greatest(part->rows_total, part->rows_done);
         }
     }
-    json_object_set_new(index, "dead_letters", json_integer(total));
-    json_object_set(index, "dead_letters_by_sqlstate", causes);
+    if (is_invalid)
+        index->state = INDEX_INVALID;
+    else if (is_known)
+        index->state = is_building ? INDEX_BUILDING : INDEX_READY;
 }
 
-json_t *health_unknown_index(const json_t *stores)
+static void count_dead_letters(struct index_health *index, const struct dead_letter_count *letters)
 {
-    return json_pack("{s:n, s:n, s:n, s:n, s:{}, s:o, s:b, s:n, s:n, s:{}}", "state", "lag_seconds", "topic", "table",
-                     "sources", "stores", json_deep_copy(stores), "rebuilding", false, "progress", "dead_letters",
-                     "dead_letters_by_sqlstate");
+    index->dead_letters += letters->count;
+    each (cause, index->dead_letters_by_sqlstate)
+        if (text_equal(cause->sqlstate, letters->sqlstate)) {
+            cause->count += letters->count;
+            return;
+        }
+    list_add(index->dead_letters_by_sqlstate, *letters);
 }
 
-/* `held` is the index as one of its stores reports it. */
-static json_t *describe_index(const char *name, const json_t *held, const struct config *config,
-                              const struct reading *readings)
+/* They stay unknown unless every store of the index has counted its own. */
+static void add_dead_letters(struct index_health *index, struct readings readings)
 {
-    json_t *index = health_unknown_index(json_object_get(json_object_get(held, "definition"), "stores"));
+    index->dead_letters = 0;
+    each_name (name, index->stores) {
+        const struct reading *store = readings_find(readings, ROLE_STORE, name);
 
-    json_object_set_new(index, "topic", copy_or_null(held, "topic"));
-    json_object_set_new(index, "table", copy_or_null(held, "table"));
-    add_state(index, name, config, readings);
-    add_lags(index, name, held, config, readings);
-    add_dead_letters(index, name, config, readings);
-    return index;
-}
-
-json_t *health_assess(const struct config *config, const struct reading *readings)
-{
-    json_t *sources = json_object(), *stores = json_object(), *indexes = json_object();
-
-    for (size_t i = 0; i < config->source_count; i++)
-        json_object_set_new(sources, config->sources[i].name, describe_source(&readings[i]));
-    for (size_t i = 0; i < config->store_count; i++) {
-        const struct reading *store = &readings[config->source_count + i];
-
-        json_object_set_new(stores, config->stores[i].name, json_pack("{s:o}", "reachable", describe_reach(store)));
-        each_member (name, held, store->report)
-            if (!json_object_get(indexes, name))
-                json_object_set_new(indexes, name, describe_index(name, held, config, readings));
+        if (!store || !store->counts) {
+            index->dead_letters = -1;
+            index->dead_letters_by_sqlstate.count = 0;
+            return;
+        }
+        each (letters, store->store.dead_letters)
+            if (text_equal(letters->index, index->name))
+                count_dead_letters(index, letters);
     }
-    json_t *health = json_pack("{s:b, s:[], s:o, s:o, s:o, s:f, s:I}", "healthy", true, "problems", "indexes", indexes,
-                               "sources", sources, "stores", stores, "max_lag_seconds",
-                               (double)config->max_lag_ms / 1000, "max_outbox", (json_int_t)config->max_outbox);
-    health_find_problems(health, config, readings);
-    return health;
 }
 
-void health_redact(json_t *health)
+/* `first` is the index in the first store that has it, which tells its other stores and its sources. */
+static void add_index(struct health_report *report, const struct index_reading *first, struct readings readings)
 {
-    each_item (problem, json_object_get(health, "problems"))
-        json_object_del(problem, "detail");
+    struct index_health *index = health_report_add_index(report, first->name, first->definition.stores);
+
+    index->topic = first->topic;
+    index->table = first->table;
+    add_state(index, readings);
+    add_lags(index, first, readings);
+    add_dead_letters(index, readings);
 }
 
-char *health_duration_text(double seconds)
+struct health_report health_assess(const struct config *config, struct readings readings)
 {
-    if (seconds < 120)
-        return text_format("%.*f s", seconds < 10, seconds);
-    if (seconds < 2 * 3600)
-        return text_format("%.0f min", seconds / 60);
-    return text_format("%.1f h", seconds / 3600);
+    struct health_report report = {.config = config, .healthy = TRISTATE_YES};
+
+    each (reading, readings) {
+        if (is_reachable(reading) == TRISTATE_UNKNOWN)
+            report.healthy = TRISTATE_UNKNOWN;
+        if (reading->role == ROLE_SOURCE)
+            list_add(report.sources, assess_source(reading));
+        else
+            list_add(report.stores, (struct store_health){reading->endpoint->name, is_reachable(reading)});
+        each (index, reading->store.indexes)
+            if (!health_report_find_index(&report, index->name))
+                add_index(&report, index, readings);
+    }
+    problems_find(&report, readings);
+    return report;
 }

@@ -1,13 +1,13 @@
 /* The last minutes' figures, so that the status page has its charts as soon as it is opened. */
 #pragma once
 
-#include <jansson.h>
+#include "monitor/health_report.h"
 
 enum {
     HISTORY_INTERVAL_MS = 3000
 };
 
-/* Appends a sample to the list, and drops the oldest:
+/* Appends a sample to the list that /status.json serves, and drops the oldest if the list is full:
  *   {at, sources: name -> {pending, records}, indexes: name -> {lag_seconds, records}}
  * `at` is in seconds on a steady clock, and `records` is what this process has published or applied so far. */
-void history_record(json_t *history, const json_t *health);
+void history_record(json_t *history, const struct health_report *report);

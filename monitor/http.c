@@ -81,7 +81,7 @@ static bool resolve(const char *address, struct addrinfo **found, struct error *
     return fault == 0 || error_set(error, ERROR_USAGE, "%s", gai_strerror(fault));
 }
 
-/* The socket is ours rather than the library's, which would not say why it cannot listen. Returns -1 on failure. */
+/* We open the socket ourselves, because libmicrohttpd would not say why it cannot listen. Returns -1 on failure. */
 static int listen_on(const char *address, struct error *error)
 {
     struct addrinfo *found = NULL;

@@ -2,11 +2,14 @@ monitor_sources = files(
     'file_drift.c',
     'gauges.c',
     'health.c',
+    'health_json.c',
+    'health_report.c',
     'history.c',
     'http.c',
     'monitor.c',
     'probe.c',
     'problems.c',
+    'reading.c',
 )
 
 monitor = declare_dependency(link_with: static_library(

@@ -2,13 +2,14 @@
 #include "monitor/monitor.h"
 
 #include "common/embedded.h"
-#include "common/json.h"
 #include "common/metrics.h"
 #include "common/task.h"
 #include "monitor/gauges.h"
 #include "monitor/health.h"
+#include "monitor/health_json.h"
 #include "monitor/history.h"
 #include "monitor/http.h"
+#include "monitor/probe.h"
 
 #include <microhttpd.h>
 #include <pthread.h>
@@ -19,87 +20,79 @@ enum {
     LONGEST_SILENCE_MS = 120 * 1000,
 };
 
-struct watch {
-    struct observer *observer;
-    size_t number;
+struct probe_task {
+    struct monitor *monitor;
+    struct reading *reading; /* the one of the monitor's that this task replaces */
     struct task *task;
 };
 
-struct observer {
+struct monitor {
     const struct config *config;
     struct http *http;
-    struct watch *watches;
-    struct task *historian;
-    pthread_mutex_t lock; /* over the two below */
-    struct reading *readings;
+    LIST_OF(struct probe_task) probe_tasks;
+    struct task *history_task;
+    pthread_mutex_t lock; /* guards the two below, and is held while a report borrows from the readings */
+    struct readings readings;
     json_t *history;
 };
 
-static void watch_database(void *argument)
+static void run_probe(void *argument)
 {
-    const struct watch *watch = argument;
-    struct observer *observer = watch->observer;
-    struct probe probe = probe_of(observer->config, watch->number);
-    bool succeeded = false;
+    const struct probe_task *task = argument;
+    struct probe probe = {task->reading->role, .endpoint = task->reading->endpoint};
+    struct reading latest;
 
     do {
-        succeeded = probe_read(&probe);
-        pthread_mutex_lock(&observer->lock);
-        reading_copy(&observer->readings[watch->number], &probe.reading);
-        pthread_mutex_unlock(&observer->lock);
-    } while (task_sleep(succeeded ? PROBE_INTERVAL_MS : RECONNECT_MS));
+        latest = probe_read(&probe);
+        pthread_mutex_lock(&task->monitor->lock);
+        reading_finish(task->reading);
+        *task->reading = latest;
+        pthread_mutex_unlock(&task->monitor->lock);
+    } while (task_sleep(latest.failure.kind ? RECONNECT_MS : PROBE_INTERVAL_MS));
     probe_finish(&probe);
 }
 
-static bool has_asked_all(const struct observer *observer)
+static struct health_report lock_and_assess(struct monitor *monitor)
 {
-    for (size_t i = 0; i < probe_count(observer->config); i++)
-        if (!observer->readings[i].report && !observer->readings[i].failure.kind)
-            return false;
-    return true;
+    pthread_mutex_lock(&monitor->lock);
+    return health_assess(monitor->config, monitor->readings);
 }
 
-static json_t *assess(struct observer *observer)
+static void finish_and_unlock(struct monitor *monitor, struct health_report *report)
 {
-    pthread_mutex_lock(&observer->lock);
-    json_t *health = health_assess(observer->config, observer->readings);
-    /* Finding no problem means nothing before every database has been asked. */
-    if (member_flag(health, "healthy") && !has_asked_all(observer))
-        json_object_set_new(health, "healthy", json_null());
-    pthread_mutex_unlock(&observer->lock);
-    health_redact(health);
-    return health;
+    health_report_finish(report);
+    pthread_mutex_unlock(&monitor->lock);
 }
 
-static void keep_history(void *argument)
+static void record_history(void *argument)
 {
-    struct observer *observer = argument;
+    struct monitor *monitor = argument;
 
     do {
-        AUTO_JSON json_t *health = assess(observer);
+        struct health_report report = lock_and_assess(monitor);
 
-        pthread_mutex_lock(&observer->lock);
-        history_record(observer->history, health);
-        pthread_mutex_unlock(&observer->lock);
+        history_record(monitor->history, &report);
+        finish_and_unlock(monitor, &report);
     } while (task_sleep(HISTORY_INTERVAL_MS));
 }
 
-static void serve_metrics(struct observer *observer, struct http_reply *reply)
+static void serve_metrics(struct monitor *monitor, struct http_reply *reply)
 {
-    AUTO_JSON json_t *health = assess(observer);
+    struct health_report report = lock_and_assess(monitor);
 
-    reply->type = "text/plain; version=0.0.4; charset=utf-8";
-    gauges_write(&reply->body, health);
+    gauges_write(&reply->body, &report);
+    finish_and_unlock(monitor, &report);
     metrics_write(&reply->body);
+    reply->type = "text/plain; version=0.0.4; charset=utf-8";
 }
 
-static void serve_status(struct observer *observer, struct http_reply *reply)
+static void serve_status(struct monitor *monitor, struct http_reply *reply)
 {
-    AUTO_JSON json_t *health = assess(observer);
+    struct health_report report = lock_and_assess(monitor);
+    AUTO_JSON json_t *health = health_json(&report, false);
 
-    pthread_mutex_lock(&observer->lock);
-    json_object_set_new(health, "history", json_copy(observer->history));
-    pthread_mutex_unlock(&observer->lock);
+    json_object_set_new(health, "history", json_copy(monitor->history));
+    finish_and_unlock(monitor, &report);
     json_object_set_new(health, "version", json_string(OUTDEX_VERSION));
 
     AUTO_FREE char *text = json_dumps(health, HEALTH_JSON_FORM);
@@ -107,11 +100,11 @@ static void serve_status(struct observer *observer, struct http_reply *reply)
     buffer_printf(&reply->body, "%s\n", text);
 }
 
-static void serve_liveness(struct observer *observer, struct http_reply *reply)
+static void serve_liveness(struct monitor *monitor, struct http_reply *reply)
 {
     AUTO_FREE char *silent = task_silent_for(LONGEST_SILENCE_MS);
 
-    (void)observer;
+    (void)monitor;
     if (silent) {
         reply->status = MHD_HTTP_SERVICE_UNAVAILABLE;
         buffer_printf(&reply->body, "%s has hung; restart this process\n", silent);
@@ -120,19 +113,19 @@ static void serve_liveness(struct observer *observer, struct http_reply *reply)
     }
 }
 
-static void serve_readiness(struct observer *observer, struct http_reply *reply)
+static void serve_readiness(struct monitor *monitor, struct http_reply *reply)
 {
     if (stop_requested()) {
         reply->status = MHD_HTTP_SERVICE_UNAVAILABLE;
         buffer_printf(&reply->body, "stopping\n");
     } else {
-        serve_liveness(observer, reply);
+        serve_liveness(monitor, reply);
     }
 }
 
 static const struct route {
     const char *path;
-    void (*serve)(struct observer *observer, struct http_reply *reply);
+    void (*serve)(struct monitor *monitor, struct http_reply *reply);
     const char *file, *type; /* if there is no function */
 } routes[] = {
     {"/metrics", .serve = serve_metrics},
@@ -144,13 +137,13 @@ static const struct route {
     {"/status.js", .file = "monitor/page/status.js", .type = "text/javascript; charset=utf-8"},
 };
 
-static void serve(void *observer, const char *path, struct http_reply *reply)
+static void serve(void *monitor, const char *path, struct http_reply *reply)
 {
     for (const struct route *route = routes; route < routes + COUNT_OF(routes); route++) {
         if (!text_equal(path, route->path))
             continue;
         if (route->serve) {
-            route->serve(observer, reply);
+            route->serve(monitor, reply);
         } else {
             reply->type = route->type;
             buffer_printf(&reply->body, "%s", embedded_text(route->file));
@@ -161,41 +154,38 @@ static void serve(void *observer, const char *path, struct http_reply *reply)
     buffer_printf(&reply->body, "no such page; try /, /metrics, /healthz or /readyz\n");
 }
 
-struct observer *observer_start(const struct config *config, const char *address, struct error *error)
+struct monitor *monitor_start(const struct config *config, const char *address, struct error *error)
 {
-    struct observer *observer = allocate(1, sizeof *observer);
+    struct monitor *monitor = allocate(1, sizeof *monitor);
 
-    observer->config = config;
-    observer->watches = allocate(probe_count(config), sizeof *observer->watches);
-    observer->readings = allocate(probe_count(config), sizeof *observer->readings);
-    observer->history = json_array();
-    pthread_mutex_init(&observer->lock, NULL);
-    observer->http = http_start(address, serve, observer, error);
-    if (!observer->http) {
-        observer_stop(observer);
+    monitor->config = config;
+    monitor->readings = readings_of(config);
+    monitor->history = json_array();
+    pthread_mutex_init(&monitor->lock, NULL);
+    monitor->http = http_start(address, serve, monitor, error);
+    if (!monitor->http) {
+        monitor_stop(monitor);
         return NULL;
     }
-    for (size_t i = 0; i < probe_count(config); i++) {
-        observer->watches[i] = (struct watch){.observer = observer, .number = i};
-        observer->watches[i].task = task_start("a status probe", watch_database, &observer->watches[i]);
-    }
-    observer->historian = task_start("the status history", keep_history, observer);
-    return observer;
+    each (reading, monitor->readings)
+        list_add(monitor->probe_tasks, (struct probe_task){monitor, .reading = reading});
+    each (probe, monitor->probe_tasks)
+        probe->task = task_start("a status probe", run_probe, probe);
+    monitor->history_task = task_start("the status history", record_history, monitor);
+    return monitor;
 }
 
-void observer_stop(struct observer *observer)
+void monitor_stop(struct monitor *monitor)
 {
-    if (!observer)
+    if (!monitor)
         return;
-    http_stop(observer->http);
-    task_join(observer->historian);
-    for (size_t i = 0; i < probe_count(observer->config); i++)
-        task_join(observer->watches[i].task);
-    for (size_t i = 0; i < probe_count(observer->config); i++)
-        reading_finish(&observer->readings[i]);
-    pthread_mutex_destroy(&observer->lock);
-    json_decref(observer->history);
-    free(observer->readings);
-    free(observer->watches);
-    free(observer);
+    http_stop(monitor->http);
+    task_join(monitor->history_task);
+    each (probe, monitor->probe_tasks)
+        task_join(probe->task);
+    readings_finish(&monitor->readings);
+    pthread_mutex_destroy(&monitor->lock);
+    json_decref(monitor->history);
+    free(monitor->probe_tasks.items);
+    free(monitor);
 }

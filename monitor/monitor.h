@@ -3,9 +3,9 @@
 
 #include "common/config/config.h"
 
-struct observer;
+struct monitor;
 
 /* Listens on "host:port", and starts the tasks that keep its figures fresh. Returns NULL on failure. */
-struct observer *observer_start(const struct config *config, const char *address, struct error *error) MUST_CHECK;
+struct monitor *monitor_start(const struct config *config, const char *address, struct error *error) MUST_CHECK;
 /* Call it after stop_request(). Accepts NULL. */
-void observer_stop(struct observer *observer);
+void monitor_stop(struct monitor *monitor);

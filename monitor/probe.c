@@ -2,7 +2,6 @@
 
 #include "common/clock.h"
 #include "common/embedded.h"
-#include "common/json.h"
 
 enum {
     DEADLINE_SECONDS = 5,
@@ -11,13 +10,6 @@ enum {
     REST_FACTOR = 30,
     LONGEST_REST_MS = 60 * 1000,
 };
-
-struct probe probe_of(const struct config *config, size_t number)
-{
-    if (number < config->source_count)
-        return (struct probe){.role = ROLE_SOURCE, .endpoint = &config->sources[number]};
-    return (struct probe){.role = ROLE_STORE, .endpoint = &config->stores[number - config->source_count]};
-}
 
 static bool connect_once(struct probe *probe, struct error *error)
 {
@@ -30,7 +22,7 @@ static bool connect_once(struct probe *probe, struct error *error)
     return pg_reuse_plans(probe->pg, error) && pg_pin(probe->pg, "search_path", "pg_catalog, pg_temp", error);
 }
 
-/* `apply` locks our tables for a moment, which is no fault of the server. */
+/* Tries again after a lock timeout, since `apply` locks our tables for a moment and that is no fault of the server. */
 static json_t *ask(struct probe *probe, const char *suffix, struct error *error)
 {
     AUTO_FREE char *path = text_format("sql/queries/health_%s%s.sql", role_name(probe->role), suffix);
@@ -43,15 +35,15 @@ static json_t *ask(struct probe *probe, const char *suffix, struct error *error)
     return answer;
 }
 
-static bool read_report(struct probe *probe, struct error *error)
+static bool read_status(struct probe *probe, struct error *error)
 {
-    json_t *report = ask(probe, "", error);
+    json_t *status = ask(probe, "", error);
 
-    if (!report)
+    if (!status)
         return false;
-    json_decref(probe->reading.report);
-    probe->reading.report = report;
-    probe->reading.read_at = clock_ms();
+    json_decref(probe->status);
+    probe->status = status;
+    probe->read_at = clock_ms();
     return true;
 }
 
@@ -61,43 +53,32 @@ static bool read_counts(struct probe *probe, struct error *error)
 
     if (began < probe->counts_due)
         return true;
-    json_decref(probe->reading.counts);
-    probe->reading.counts = ask(probe, "_counts", error);
+    json_decref(probe->counts);
+    probe->counts = ask(probe, "_counts", error);
     probe->counts_due = clock_ms() + least((clock_ms() - began) * REST_FACTOR, LONGEST_REST_MS);
-    return probe->reading.counts != NULL;
+    return probe->counts != NULL;
 }
 
-bool probe_read(struct probe *probe)
+struct reading probe_read(struct probe *probe)
 {
+    struct reading reading = {probe->role, .endpoint = probe->endpoint};
     struct error error = {0};
-    bool succeeded = connect_once(probe, &error) && read_report(probe, &error) && read_counts(probe, &error);
 
-    probe->reading.failure = succeeded ? (struct error){0} : error;
-    if (!succeeded) {
+    if (!connect_once(probe, &error) || !read_status(probe, &error) || !read_counts(probe, &error)) {
+        reading.failure = error;
         pg_close(probe->pg);
         probe->pg = NULL;
-        json_decref(probe->reading.counts);
-        probe->reading.counts = NULL;
+        json_decref(probe->counts);
+        probe->counts = NULL;
     }
-    return succeeded;
+    reading.read_at = probe->read_at;
+    reading_decode(&reading, probe->status, probe->counts);
+    return reading;
 }
 
 void probe_finish(struct probe *probe)
 {
     pg_close(probe->pg);
-    reading_finish(&probe->reading);
-}
-
-void reading_copy(struct reading *to, const struct reading *from)
-{
-    reading_finish(to);
-    *to = *from;
-    json_incref(to->report);
-    json_incref(to->counts);
-}
-
-void reading_finish(struct reading *reading)
-{
-    json_decref(reading->report);
-    json_decref(reading->counts);
+    json_decref(probe->status);
+    json_decref(probe->counts);
 }

@@ -3,18 +3,11 @@
 struct outgoing *batch_add(struct batch *batch, size_t stream, enum record_kind kind, struct bytes key,
                            struct bytes value)
 {
-    if (batch->count == batch->capacity) {
-        batch->capacity = 2 * batch->capacity + 64;
-        batch->items = reallocate(batch->items, batch->capacity, sizeof *batch->items);
-    }
-    batch->items[batch->count] = (struct outgoing){.stream = stream,
-                                                   .kind = kind,
-                                                   .at = batch->bytes.length,
-                                                   .key_length = key.length,
-                                                   .value_length = value.length};
+    size_t at = batch->bytes.length;
+
     buffer_append(&batch->bytes, key.data, key.length);
     buffer_append(&batch->bytes, value.data, value.length);
-    return &batch->items[batch->count++];
+    return list_add(*batch, (struct outgoing){stream, kind, false, at, key.length, value.length});
 }
 
 void batch_truncate(struct batch *batch, size_t count)

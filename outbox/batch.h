@@ -3,6 +3,12 @@
 
 #include "common/record/wire.h"
 
+/* A batch is delivered once it has this much. */
+enum {
+    BATCH_RECORDS = 8192,
+    BATCH_BYTES = 4 << 20,
+};
+
 struct outgoing {
     size_t stream; /* its place among the streams that the sink was attached to */
     enum record_kind kind;
@@ -20,7 +26,7 @@ enum batch_purpose {
 struct batch {
     struct buffer bytes;
     struct outgoing *items;
-    size_t count, capacity;
+    size_t count;
     int64_t first_version;
     enum batch_purpose purpose;
 };

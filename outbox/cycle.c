@@ -1,201 +1,141 @@
-/* One cycle: publish the changes that this snapshot sees and the last one did not. */
+#include "outbox/cycle.h"
+
 #include "common/clock.h"
-#include "common/json.h"
-#include "common/pg/array.h"
-#include "outbox/term.h"
+#include "outbox/reader.h"
 
 enum {
-    COVER_MS = 1000,
-    PROMPT_HOOK = 0,
+    COVERING_MARK_MS = 1000
 };
 
-/* The columns of outdex.poll(). The first row describes the cycle. */
-enum {
-    HOOK,
-    KEYS,
-    COUNT,
-    MOMENT,
-    EVERYTHING,
-    LAST_XID,
-    LAST_SEQ,
-    SNAPSHOT,
-    GENERATION
-};
-
-struct cycle {
-    struct cursor cursor;
-    int64_t changes;
-    bool has_begun, has_more;
-    bool needs_another; /* a token may be waiting that this cycle cannot cover */
-};
-
-void cycle_start_over(struct term *term)
+void cycles_start_over(struct cycles *cycles)
 {
-    text_replace(&term->previous.snapshot, NO_SNAPSHOT);
-    term->previous.time = 0;
-    term->round = clock_read_us(CLOCK_MONOTONIC);
-    term->wants_cover = true;
+    cycles->capture->rewind(cycles->capture);
+    cycles->publisher->previous.time = 0;
+    cycles->publisher->tables->wants_covering_mark = true;
 }
 
-/* NULL for a hook that has been disowned: a resync stands in for its changes. */
-static struct table *owner_of(const struct term *term, int64_t hook)
+static bool publish_changes(struct publisher *publisher, const struct changed_keys *changed, struct error *error)
 {
-    for (struct table *table = term->tables; table < term->tables + term->table_count; table++)
-        if (table->hook == hook - hook % HOOKS_IN_BLOCK)
-            return table;
-    return NULL;
-}
+    struct table *table = tables_find(publisher->tables, changed->capture_id);
 
-static bool take_hook(struct term *term, struct cycle *cycle, const PGresult *page, int row, struct error *error)
-{
-    int64_t hook = pg_integer(page, row, HOOK), moment = pg_integer(page, row, MOMENT);
-    struct table *table = owner_of(term, hook);
-
-    if (hook == PROMPT_HOOK) {
-        term->wants_cover = true;
-        cycle->needs_another |= moment >= term->present.time;
-    }
     if (!table || !table_is_readable(table))
         return true;
-    if (pg_boolean(page, row, EVERYTHING))
-        return table_follow(term, table, true, error);
-    table->oldest_change = table->oldest_change ? least(table->oldest_change, moment) : moment;
-    AUTO_BUFFER struct buffer keys = {0};
-    pg_array_distinct(&keys, pg_bytes(page, row, KEYS));
-    if (hook == table->hook)
-        return publish_rows(term, table, buffer_bytes(&keys), error);
-    return publish_watched(term, table, (size_t)(hook - table->hook - 1), buffer_bytes(&keys), error);
+    if (changed->has_lost_keys)
+        return table_follow(publisher->tables, table, true, error);
+    if (!table->batch.oldest_change || changed->oldest_change < table->batch.oldest_change)
+        table->batch.oldest_change = changed->oldest_change;
+    if (changed->capture_id == table->capture_id)
+        return publish_rows(publisher, table, buffer_bytes(&changed->keys), error);
+    return publish_watched(publisher, table, (size_t)(changed->capture_id - table->capture_id - 1),
+                           buffer_bytes(&changed->keys), error);
 }
 
-static void move_cursor(struct cycle *cycle, const PGresult *page)
+/* A partition's rows must not be published before the fingerprint knows of it. If it were dropped first, nothing would
+ * show that they have to be taken back. */
+static bool may_have_new_partitions(const struct tables *tables, const struct change_page *page)
 {
-    int64_t changes = 0;
+    each (changed, page->tables) {
+        const struct table *table = tables_find(tables, changed->capture_id);
 
-    for (int row = 1; row < PQntuples(page); row++) {
-        struct cursor last = {pg_integer(page, row, LAST_XID), pg_integer(page, row, LAST_SEQ)};
-
-        changes += pg_integer(page, row, COUNT);
-        if (last.xid > cycle->cursor.xid || (last.xid == cycle->cursor.xid && last.seq > cycle->cursor.seq))
-            cycle->cursor = last;
-    }
-    cycle->has_more = changes == BATCH_RECORDS;
-    cycle->changes += changes;
-}
-
-/* Rows from a partition that no fingerprint has seen would never be taken back if it were dropped before one did. */
-static bool may_have_new_partitions(const struct term *term, const PGresult *page)
-{
-    for (int row = 1; row < PQntuples(page); row++) {
-        const struct table *table = owner_of(term, pg_integer(page, row, HOOK));
-
-        if (table && member_flag(table->layout, "has_partitions"))
+        if (table && table->layout.has_partitions)
             return true;
     }
     return false;
 }
 
-static bool take_page(struct term *term, struct cycle *cycle, struct error *error)
+static bool publish_page(struct publisher *publisher, const struct change_page *page, struct error *error)
 {
-    struct pg_statement *poll =
-        PG_STATEMENT("select * from outdex.poll($1, $2, $3, $4, $5)", term->previous.snapshot,
-                     cycle->has_begun ? term->present.snapshot : NULL, PG_INTEGER(cycle->cursor.xid),
-                     PG_INTEGER(cycle->cursor.seq), PG_INTEGER(BATCH_RECORDS));
+    struct tables *tables = publisher->tables;
 
-    poll->binary_result = true;
-    AUTO_RESULT PGresult *page = pg_execute(term->pg, poll, error);
-    if (!page && error_is(error, "22") && pg_run(term->pg, error, "select outdex.drop_untranslatable()"))
-        error->transient = true;
-    if (!page)
+    text_replace(&publisher->present.snapshot, page->snapshot);
+    publisher->present.time = page->time;
+    tables->wants_covering_mark |= page->newest_token != 0;
+    if (page->generation != tables->generation && !tables_load(tables, error))
         return false;
-    if (!cycle->has_begun) {
-        text_replace(&term->present.snapshot, pg_text(page, 0, SNAPSHOT));
-        term->present.time = pg_integer(page, 0, MOMENT);
-    }
-    cycle->has_begun = true;
-    move_cursor(cycle, page);
-    if (pg_integer(page, 0, GENERATION) != term->generation && !tables_load(term, error))
+    if (may_have_new_partitions(tables, page) && !tables_check(tables, error))
         return false;
-    if (may_have_new_partitions(term, page) && !tables_check(term, error))
-        return false;
-    for (int row = 1; row < PQntuples(page); row++) {
-        if (!take_hook(term, cycle, page, row, error))
+    each (changed, page->tables)
+        if (!publish_changes(publisher, changed, error))
             return false;
-    }
     return true;
 }
 
-/* Follows a delivery that marked every table, so that one version tells what the next stage must hold. */
-static void acknowledge(struct term *term, const struct cycle *cycle)
+/* This follows a delivery that gave every table a mark, so one version tells what the next stage must hold of all. */
+static void acknowledge(struct cycles *cycles)
 {
-    AUTO_BUFFER struct buffer kept = {0};
+    const struct publisher *publisher = cycles->publisher;
+    struct acknowledgement acknowledgement = {publisher->epoch, .version = publisher->batch.first_version};
 
-    term->acknowledged_at = clock_ms();
-    if (term->sink->state(term->sink) != SINK_WHOLE)
+    cycles->acknowledged_at = clock_ms();
+    if (publisher->sink->state(publisher->sink) != SINK_WHOLE)
         return;
-    buffer_printf(&kept, "{");
-    for (const struct table *table = term->tables; table < term->tables + term->table_count; table++)
-        if (table->is_aside)
-            buffer_printf(&kept, "%s%" PRId64, kept.length > 1 ? "," : "", table->hook);
-    buffer_printf(&kept, "}");
-    keeper_acknowledge(term->keeper, &(struct acknowledgement){
-                                         .epoch = term->epoch,
-                                         .round = term->round,
-                                         .version = term->batch.first_version,
-                                         .complete = cycle->has_more ? term->previous.snapshot : term->present.snapshot,
-                                         .present = cycle->has_more ? term->present.snapshot : NULL,
-                                         .upto = cycle->cursor,
-                                         .kept = kept.data,
-                                     });
+    each (table, *publisher->tables)
+        if (table->is_paused)
+            list_add(acknowledgement.unfinished, table->capture_id);
+    cycles->capture->acknowledge(cycles->capture, &acknowledgement);
+    free(acknowledgement.unfinished.items);
 }
 
-static enum marks marks_due(const struct term *term, const struct cycle *cycle)
+static enum marks marks_due(const struct cycles *cycles, bool has_more)
 {
-    if (cycle->has_more)
-        return clock_ms() - term->acknowledged_at >= COVER_MS ? MARKS_FOR_ALL : MARKS_AS_NEEDED;
-    if (term->wants_cover || clock_ms() - term->covered_at >= COVER_MS)
+    if (has_more)
+        return clock_ms() - cycles->acknowledged_at >= COVERING_MARK_MS ? MARKS_FOR_ALL : MARKS_AS_NEEDED;
+    if (cycles->publisher->tables->wants_covering_mark || clock_ms() - cycles->covered_at >= COVERING_MARK_MS)
         return MARKS_COVERING;
     return MARKS_IN_PASSING;
 }
 
-static void note_covered(struct term *term, const struct cycle *cycle)
+static void note_covered(struct cycles *cycles, int64_t newest_token)
 {
-    term->covered_at = clock_ms();
-    term->wants_cover = cycle->needs_another;
-    for (struct table *table = term->tables; table < term->tables + term->table_count; table++) {
-        term->wants_cover |= table->has_spilled;
-        if (!table->is_aside && table->resync_from == RESYNC_NONE)
+    struct tables *tables = cycles->publisher->tables;
+
+    cycles->covered_at = clock_ms();
+    /* A token that is newer than this cycle's time is not covered yet, and neither are rows that were spilled. */
+    tables->wants_covering_mark = newest_token >= cycles->publisher->present.time;
+    each (table, *tables) {
+        tables->wants_covering_mark |= table->has_spilled;
+        if (!table->is_paused && table->resync.first_version == RESYNC_NONE)
             retry_succeeded(&table->retry, table->subject);
     }
 }
 
-static bool close_page(struct term *term, const struct cycle *cycle, struct error *error)
+static bool deliver_page(struct cycles *cycles, bool has_more, int64_t newest_token, struct error *error)
 {
-    enum marks marks = marks_due(term, cycle);
+    struct tables *tables = cycles->publisher->tables;
+    enum marks marks = marks_due(cycles, has_more);
 
-    /* The fingerprints are compared after the snapshot, so no mark covers a change that fired no trigger. */
-    if ((marks == MARKS_COVERING && !tables_check(term, error)) || !deliver(term, marks, error))
+    /* The fingerprints are compared after the snapshot was taken, so no mark covers a change that capture missed. */
+    if ((marks == MARKS_COVERING && !tables_check(tables, error)) ||
+        !publisher_deliver(cycles->publisher, marks, error))
         return false;
     if (marks >= MARKS_FOR_ALL)
-        acknowledge(term, cycle);
+        acknowledge(cycles);
     if (marks == MARKS_COVERING)
-        note_covered(term, cycle);
-    for (size_t i = 0; i < term->table_count; i++)
-        term->tables[i].oldest_change = 0;
+        note_covered(cycles, newest_token);
+    each (table, *tables)
+        table->batch.oldest_change = 0;
     return true;
 }
 
-bool cycle_run(struct term *term, int64_t *changes, struct error *error)
+bool cycle_run(struct cycles *cycles, int64_t *changes, struct error *error)
 {
-    struct cycle cycle = {0};
+    struct publisher *publisher = cycles->publisher;
+    int64_t newest_token = 0;
 
-    for (size_t i = 0; i < term->table_count; i++)
-        term->tables[i].has_spilled = false;
-    do {
-        if (!take_page(term, &cycle, error) || !close_page(term, &cycle, error))
+    each (table, *publisher->tables)
+        table->has_spilled = false;
+    for (bool has_more = true; has_more;) {
+        __attribute__((cleanup(change_page_finish))) struct change_page page = {0};
+
+        if (!cycles->capture->poll(cycles->capture, publisher->pg, &page, error))
             return false;
-    } while (cycle.has_more);
-    text_replace(&term->previous.snapshot, term->present.snapshot);
-    term->previous.time = term->present.time;
-    *changes = cycle.changes;
+        has_more = page.has_more;
+        newest_token = greatest(newest_token, page.newest_token);
+        *changes += page.change_count;
+        if (!publish_page(publisher, &page, error) || !deliver_page(cycles, has_more, newest_token, error))
+            return false;
+    }
+    text_replace(&publisher->previous.snapshot, publisher->present.snapshot);
+    publisher->previous.time = publisher->present.time;
     return true;
 }

@@ -1,8 +1,8 @@
 #include "outbox/kafka_sink.h"
 
 #include "common/clock.h"
-#include "common/json.h"
 #include "common/kafka/message.h"
+#include "common/kafka/topics.h"
 #include "common/log.h"
 #include "common/task.h"
 #include "outbox/kafka_tail.h"
@@ -14,7 +14,7 @@ enum {
     ABORT_MS = 1000,
 };
 
-struct outlet {
+struct topic_writer {
     rd_kafka_topic_t *topic;
     bool *touched;      /* by partition, in this batch */
     int64_t end_offset; /* of partition 0, when last seen */
@@ -27,7 +27,7 @@ struct kafka_sink {
 
     struct kafka_client *producer;
     struct stream *streams;
-    struct outlet *outlets;
+    struct topic_writer *writers;
     size_t count;
     const char *failure; /* of a message's delivery */
     bool is_in_transaction;
@@ -37,15 +37,15 @@ struct kafka_sink {
 static void on_delivery(rd_kafka_t *handle, const rd_kafka_message_t *message, void *opaque)
 {
     struct kafka_sink *self = kafka_owner(opaque);
-    struct outlet *outlet = message->_private;
+    struct topic_writer *writer = message->_private;
 
     (void)handle;
     if (message->err) {
         self->failure = self->failure ? self->failure : rd_kafka_err2str(message->err);
     } else if (message->partition == 0 && message->offset >= 0) {
-        if (message->offset < outlet->end_offset)
+        if (message->offset < writer->end_offset)
             self->failure = "a topic's offsets went back, so it has lost records";
-        outlet->end_offset = message->offset + 1;
+        writer->end_offset = message->offset + 1;
     }
 }
 
@@ -61,18 +61,20 @@ static bool transaction_step(struct kafka_sink *self, const char *attempt, rd_ka
 /* Makes the topics that are gone, and learns the limits of all. */
 static bool prepare_topics(struct kafka_sink *self, struct kafka_client *client, struct error *error)
 {
-    AUTO_JSON json_t *names = json_array();
+    AUTO_NAMES struct names names = {0};
+    AUTO_TOPICS struct topic_descriptions found = {0};
 
     for (const struct stream *stream = self->streams; stream < self->streams + self->count; stream++) {
         if (!stream->topic) {
             error_record(error, ERROR_USAGE, "table %s was applied with no broker", stream->table);
             return error_remedy(error, "Run `outdex apply` with this file");
         }
-        json_array_append_new(names, json_string(stream->topic));
+        names_include(&names, stream->topic);
     }
-    AUTO_JSON json_t *found = kafka_describe_topics(client, names, error);
-    for (struct stream *stream = self->streams; found && stream < self->streams + self->count; stream++) {
-        const json_t *topic = json_object_get(found, stream->topic);
+    if (!kafka_describe_topics(client, names, &found, error))
+        return false;
+    for (struct stream *stream = self->streams; stream < self->streams + self->count; stream++) {
+        const struct topic_description *topic = topic_descriptions_find(found, stream->topic);
 
         if (!topic) {
             log_warning("Kafka", "topic %s is gone; making it again", stream->topic);
@@ -80,15 +82,15 @@ static bool prepare_topics(struct kafka_sink *self, struct kafka_client *client,
                 error_record(error, ERROR_SERVER, "topic %s had to be made again", stream->topic);
             return false;
         }
-        if (member_integer(topic, "partitions") < stream->partitions) {
+        if (topic->partitions < stream->partitions) {
             error_record(error, ERROR_USAGE, "topic %s has fewer than its %d partitions", stream->topic,
                          stream->partitions);
             return error_remedy(error, "Add the partitions, or delete the topic and let outdex make it again");
         }
-        stream->most_bytes = (size_t)least(
-            greatest(kafka_topic_number(topic, "max.message.bytes") - BATCH_OVERHEAD, BATCH_OVERHEAD), WIRE_MOST_BYTES);
+        stream->most_bytes =
+            (size_t)least(greatest(topic->max_message_bytes - BATCH_OVERHEAD, BATCH_OVERHEAD), WIRE_MOST_BYTES);
     }
-    return found != NULL;
+    return true;
 }
 
 static bool start_producer(struct kafka_sink *self, struct error *error)
@@ -124,16 +126,17 @@ static bool start_producer(struct kafka_sink *self, struct error *error)
     if (!self->producer)
         return false;
     for (size_t i = 0; i < self->count; i++) {
-        self->outlets[i].touched = allocate((size_t)self->streams[i].partitions, sizeof(bool));
-        self->outlets[i].topic = kafka_open_topic(self->producer, self->streams[i].topic, error);
-        if (!self->outlets[i].topic)
+        self->writers[i].touched = allocate((size_t)self->streams[i].partitions, sizeof(bool));
+        self->writers[i].topic = kafka_open_topic(self->producer, self->streams[i].topic, error);
+        if (!self->writers[i].topic)
             return false;
     }
     return transaction_step(self, "fencing earlier relays",
                             rd_kafka_init_transactions(kafka_handle(self->producer), KAFKA_TIMEOUT_MS), error);
 }
 
-/* Only what was committed is sure to stay, but workers may have seen more. */
+/* The committed marks show what the topic is sure to keep. Workers may also have read uncommitted ones, so new
+ * versions must start above those. */
 static bool find_last_versions(struct kafka_sink *self, struct kafka_client *committed,
                                struct kafka_client *uncommitted, size_t which, struct error *error)
 {
@@ -150,7 +153,7 @@ static bool find_last_versions(struct kafka_sink *self, struct kafka_client *com
     if (!kafka_tail_version(uncommitted, &tail, &stream->highest_version, error))
         return false;
     stream->highest_version = greatest(stream->highest_version, stream->lowest_version);
-    self->outlets[which].end_offset = tail.high;
+    self->writers[which].end_offset = tail.high;
     return true;
 }
 
@@ -162,7 +165,7 @@ static bool attach(struct sink *sink, struct stream *streams, size_t count, stru
 
     self->streams = streams;
     self->count = count;
-    self->outlets = allocate(count, sizeof *self->outlets);
+    self->writers = allocate(count, sizeof *self->writers);
     if (!committed || !uncommitted || !prepare_topics(self, committed, error) || !start_producer(self, error))
         return false;
     for (size_t i = 0; i < count; i++)
@@ -173,16 +176,16 @@ static bool attach(struct sink *sink, struct stream *streams, size_t count, stru
 
 static void produce(struct kafka_sink *self, const struct batch *batch, const struct outgoing *item, int32_t partition)
 {
-    struct outlet *outlet = &self->outlets[item->stream];
+    struct topic_writer *writer = &self->writers[item->stream];
     struct bytes key = batch_key(batch, item), value = batch_value(batch, item);
     rd_kafka_headers_t *headers = kafka_message_headers(item->kind, batch->first_version + (item - batch->items));
     /* Nothing is copied: the batch outlives the flush, or the producer. */
     rd_kafka_resp_err_t code =
-        rd_kafka_producev(kafka_handle(self->producer), RD_KAFKA_V_RKT(outlet->topic), RD_KAFKA_V_PARTITION(partition),
+        rd_kafka_producev(kafka_handle(self->producer), RD_KAFKA_V_RKT(writer->topic), RD_KAFKA_V_PARTITION(partition),
                           RD_KAFKA_V_KEY(key.data, key.length), RD_KAFKA_V_VALUE((void *)value.data, value.length),
-                          RD_KAFKA_V_HEADERS(headers), RD_KAFKA_V_OPAQUE(outlet), RD_KAFKA_V_END);
+                          RD_KAFKA_V_HEADERS(headers), RD_KAFKA_V_OPAQUE(writer), RD_KAFKA_V_END);
 
-    outlet->touched[partition] = item->kind != RECORD_MARK;
+    writer->touched[partition] = item->kind != RECORD_MARK;
     if (code) {
         rd_kafka_headers_destroy(headers);
         self->failure = rd_kafka_err2str(code);
@@ -194,13 +197,13 @@ static void route(struct kafka_sink *self, const struct batch *batch, const stru
     int32_t partitions = self->streams[item->stream].partitions;
     struct bytes key = batch_key(batch, item);
 
-    /* Over the partitions as applied, so that adding some to the topic moves no key. */
+    /* Keys are spread over as many partitions as the topic had when it was applied, so adding some moves no key. */
     if (item->kind != RECORD_MARK)
         produce(self, batch, item,
                 rd_kafka_msg_partitioner_murmur2(NULL, key.data, key.length, partitions, NULL, NULL));
     else
         for (int32_t partition = 0; partition < partitions; partition++)
-            if (item->everywhere || partition == 0 || self->outlets[item->stream].touched[partition])
+            if (item->everywhere || partition == 0 || self->writers[item->stream].touched[partition])
                 produce(self, batch, item, partition);
 }
 
@@ -265,12 +268,12 @@ static void detach(struct sink *sink)
     if (self->is_in_transaction)
         rd_kafka_error_destroy(rd_kafka_abort_transaction(kafka_handle(self->producer), ABORT_MS));
     for (size_t i = 0; i < self->count; i++) {
-        if (self->outlets[i].topic)
-            rd_kafka_topic_destroy(self->outlets[i].topic);
-        free(self->outlets[i].touched);
+        if (self->writers[i].topic)
+            rd_kafka_topic_destroy(self->writers[i].topic);
+        free(self->writers[i].touched);
     }
     kafka_client_destroy(self->producer);
-    free(self->outlets);
+    free(self->writers);
     *self = (struct kafka_sink){.sink = self->sink, .kafka = self->kafka, .source = self->source};
 }
 

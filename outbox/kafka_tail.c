@@ -6,7 +6,7 @@
 
 enum {
     FIRST_WINDOW = 256,
-    PATIENCE_MS = 3 * KAFKA_TIMEOUT_MS, /* another relay's dead transaction has to time out */
+    GIVE_UP_MS = 3 * KAFKA_TIMEOUT_MS, /* another relay's dead transaction has to time out */
 };
 
 struct kafka_client *kafka_tail_client(const struct kafka_config *kafka, const char *isolation, struct error *error)
@@ -28,13 +28,13 @@ struct kafka_client *kafka_tail_client(const struct kafka_config *kafka, const c
     return kafka_client_create(RD_KAFKA_CONSUMER, rd_kafka_conf_new(), kafka, settings, NULL, error);
 }
 
-static void note_mark(const rd_kafka_message_t *received, struct bytes mark_key, int64_t *version)
+static void note_mark(const rd_kafka_message_t *received, struct bytes key, int64_t *version)
 {
     struct message message = kafka_message_view(received);
     struct record record;
     struct error newer_format;
 
-    if (!bytes_equal(message.key, mark_key))
+    if (!bytes_equal(message.key, key))
         return;
     if (wire_decode(&message, &record, &newer_format) && record.kind == RECORD_MARK)
         *version = greatest(*version, record.version);
@@ -44,7 +44,7 @@ static void note_mark(const rd_kafka_message_t *received, struct bytes mark_key,
 static bool search(struct kafka_client *client, rd_kafka_topic_t *topic, const struct tail *tail, int64_t from,
                    int64_t to, int64_t *version, struct error *error)
 {
-    AUTO_FREE char *mark_key = wire_mark_key(tail->source);
+    AUTO_FREE char *key = mark_key(tail->source);
     rd_kafka_resp_err_t code = rd_kafka_consume_start(topic, 0, from) ? rd_kafka_last_error() : 0;
     int64_t heard_at = clock_ms();
 
@@ -53,14 +53,14 @@ static bool search(struct kafka_client *client, rd_kafka_topic_t *topic, const s
 
         task_pulse();
         if (!message) {
-            if (stop_requested() || clock_ms() - heard_at > PATIENCE_MS)
+            if (stop_requested() || clock_ms() - heard_at > GIVE_UP_MS)
                 code = RD_KAFKA_RESP_ERR__TIMED_OUT;
             continue;
         }
         heard_at = clock_ms();
         from = message->offset + !message->err;
         if (!message->err)
-            note_mark(message, bytes_of(mark_key), version);
+            note_mark(message, bytes_of(key), version);
         else if (message->err != RD_KAFKA_RESP_ERR__PARTITION_EOF)
             code = message->err;
         rd_kafka_message_destroy(message);

@@ -1,9 +1,11 @@
 outbox_sources = files(
     'batch.c',
     'capture/cleaner.c',
+    'capture/triggers.c',
     'cycle.c',
     'kafka_sink.c',
     'kafka_tail.c',
+    'lease.c',
     'publisher.c',
     'reader.c',
     'relay.c',

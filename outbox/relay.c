@@ -1,10 +1,11 @@
 #include "outbox/relay.h"
 
 #include "common/clock.h"
-#include "common/json.h"
+#include "common/log.h"
 #include "common/pg/schema.h"
 #include "common/task.h"
-#include "outbox/term.h"
+#include "outbox/cycle.h"
+#include "outbox/resync.h"
 
 enum {
     STANDBY_MS = 50,
@@ -19,55 +20,73 @@ struct relay {
     const struct endpoint *source;
     char *subject;
     struct sink *sink;
-    struct keeper *keeper;
+    struct capture *capture;
+    struct lease *lease;
     struct task *task;
     struct retry retry;
-    int64_t announced_epoch;
+    int64_t logged_epoch;
     int64_t failing_since;
 };
 
-/* These two come before any version is taken, since that would hide the signs. */
-static bool detect_lost_history(struct term *term, struct error *error)
-{
-    AUTO_JSON json_t *versions = json_array();
+/* All that a relay knows from taking the lead until anything fails. None of it is kept: the next leadership starts over
+ * from the changes that have not been acknowledged. */
+struct leadership {
+    struct tables tables;
+    struct publisher publisher;
+    struct cycles cycles;
+    struct resync_pace pace;
+};
 
-    for (const struct stream *stream = term->streams; stream < term->streams + term->table_count; stream++) {
-        term->last_version = greatest(term->last_version, stream->highest_version);
+/* If the next stage holds a version that this source never gave out, the source has been restored. */
+static bool detect_lost_history(struct publisher *publisher, struct error *error)
+{
+    const struct tables *tables = publisher->tables;
+    AUTO_JSON json_t *versions = json_array();
+    int64_t is_lost = 0;
+
+    for (const struct stream *stream = tables->streams; stream < tables->streams + tables->count; stream++) {
+        publisher->last_version = greatest(publisher->last_version, stream->highest_version);
         json_array_append_new(versions, json_integer(stream->highest_version));
         json_array_append_new(versions, json_integer(least(stream->lowest_version, stream->highest_version)));
     }
     AUTO_FREE char *text = json_text(versions);
-    AUTO_RESULT PGresult *is_lost = pg_query(term->pg, error, "select outdex.check_history($1, $2)", text,
-                                             PG_BOOLEAN(term->sink->state(term->sink) == SINK_WHOLE));
-    if (is_lost && pg_boolean(is_lost, 0, 0))
-        log_warning(term->subject, "it is behind what it has published, as after a restore; it will be resynced");
-    return is_lost != NULL;
+    if (!pg_number(publisher->pg, &is_lost, error, "select outdex.check_history($1, $2)::int", text,
+                   PG_BOOLEAN(publisher->sink->state(publisher->sink) == SINK_WHOLE)))
+        return false;
+    if (is_lost)
+        log_warning(tables->subject, "it is behind what it has published, as after a restore; it will be resynced");
+    return true;
 }
 
-static bool detect_lost_records(struct term *term, struct error *error)
+static bool detect_lost_records(const struct tables *tables, struct error *error)
 {
-    for (struct table *table = term->tables; table < term->tables + term->table_count; table++) {
-        if (term->streams[table->stream].lowest_version >= term->streams[table->stream].expected_version)
+    each (table, *tables) {
+        if (tables->streams[table->stream].lowest_version >= tables->streams[table->stream].expected_version)
             continue;
         log_warning(table->subject, "the next stage has lost records that it had taken; it will be resynced");
-        if (!pg_run(term->pg, error, "select outdex.resync_from_scratch($1, true)", PG_INTEGER(table->id)))
+        if (!pg_run(tables->pg, error, "select outdex.resync_from_scratch($1, true)", PG_INTEGER(table->id)))
             return false;
     }
     return true;
 }
 
-static bool take_office(struct relay *relay, struct term *term, struct error *error)
+/* Losses are looked for before any version is taken, since new versions would hide their signs. */
+static bool begin_leadership(struct relay *relay, struct leadership *leadership, struct error *error)
 {
-    term->pg = schema_open(ROLE_SOURCE, relay->source, "relay", error);
-    if (!term->pg || !pg_reuse_plans(term->pg, error) ||
-        !pg_run(term->pg, error, "select outdex.check_lease($1)", PG_INTEGER(term->epoch)) ||
-        !tables_load(term, error) || !term->sink->attach(term->sink, term->streams, term->table_count, error) ||
-        !detect_lost_history(term, error) || !detect_lost_records(term, error))
+    struct tables *tables = &leadership->tables;
+    struct publisher *publisher = &leadership->publisher;
+    struct pg *pg = schema_open(ROLE_SOURCE, relay->source, "relay", error);
+
+    tables->pg = publisher->pg = pg;
+    if (!pg || !pg_reuse_plans(pg, error) ||
+        !pg_run(pg, error, "select outdex.check_lease($1)", PG_INTEGER(publisher->epoch)) ||
+        !tables_load(tables, error) || !relay->sink->attach(relay->sink, tables->streams, tables->count, error) ||
+        !detect_lost_history(publisher, error) || !detect_lost_records(tables, error))
         return false;
-    if (relay->announced_epoch != term->epoch)
+    if (relay->logged_epoch != publisher->epoch)
         log_info(relay->subject, "this process now relays it");
-    relay->announced_epoch = term->epoch;
-    cycle_start_over(term);
+    relay->logged_epoch = publisher->epoch;
+    cycles_start_over(&leadership->cycles);
     return true;
 }
 
@@ -76,52 +95,51 @@ static bool take_office(struct relay *relay, struct term *term, struct error *er
 static int64_t pause_after(int64_t changes, int64_t idle_ms)
 {
     if (changes)
-        return changes >= BATCH_RECORDS ? 0 : least(changes / CHANGES_FOR_EACH_MS, LONGEST_BUSY_PAUSE_MS);
+        return changes >= PAGE_CHANGES ? 0 : least(changes / CHANGES_FOR_EACH_MS, LONGEST_BUSY_PAUSE_MS);
     return least(1 + idle_ms / 16, LONGEST_IDLE_PAUSE_MS);
 }
 
-/* Returns true if the term ends with no failure. */
-static bool serve(struct relay *relay, struct term *term, struct error *error)
+/* Returns true if the leadership ends with no failure. */
+static bool relay_changes(struct relay *relay, struct leadership *leadership, struct error *error)
 {
     int64_t busy_at = clock_ms();
 
-    while (keeper_epoch(term->keeper) == term->epoch && term->sink->state(term->sink) != SINK_RECOVERED) {
-        bool is_resyncing = false, is_table_back = false;
+    while (lease_epoch(relay->lease) == leadership->publisher.epoch &&
+           relay->sink->state(relay->sink) != SINK_RECOVERED) {
+        bool is_resyncing = false, has_resumed = false;
         int64_t changes = 0;
 
-        if (!tables_bring_back(term, &is_table_back, error))
+        if (!tables_resume(&leadership->tables, &has_resumed, error))
             return false;
-        if (is_table_back)
-            cycle_start_over(term);
-        if (!cycle_run(term, &changes, error) || !resync_step(term, &is_resyncing, error))
+        if (has_resumed)
+            cycles_start_over(&leadership->cycles);
+        if (!cycle_run(&leadership->cycles, &changes, error) ||
+            !resync_step(&leadership->publisher, &leadership->pace, &is_resyncing, error))
             return false;
         retry_succeeded(&relay->retry, relay->subject);
         relay->failing_since = 0;
         if (changes)
             busy_at = clock_ms();
-        if (!is_resyncing && !term->wants_cover && !task_sleep(pause_after(changes, clock_ms() - busy_at)))
+        if (!is_resyncing && !leadership->tables.wants_covering_mark &&
+            !task_sleep(pause_after(changes, clock_ms() - busy_at)))
             break;
     }
     return true;
 }
 
-static bool hold_term(struct relay *relay, int64_t epoch, struct error *error)
+static bool lead(struct relay *relay, int64_t epoch, struct error *error)
 {
-    struct term term = {.config = relay->config,
-                        .source = relay->source->name,
-                        .subject = relay->subject,
-                        .keeper = relay->keeper,
-                        .sink = relay->sink,
-                        .epoch = epoch,
-                        .resync_paid_until = clock_ms()};
-    bool ended_well = take_office(relay, &term, error) && serve(relay, &term, error);
+    struct leadership leadership = {
+        .tables = {.subject = relay->subject},
+        .publisher = {relay->source->name, .epoch = epoch, .tables = &leadership.tables, .sink = relay->sink},
+        .cycles = {relay->capture, .publisher = &leadership.publisher},
+        .pace = {relay->config->backfill_rate, .paid_until = clock_ms()}};
+    bool ended_well = begin_leadership(relay, &leadership, error) && relay_changes(relay, &leadership, error);
 
     relay->sink->detach(relay->sink);
-    tables_finish(&term);
-    batch_finish(&term.batch);
-    free(term.previous.snapshot);
-    free(term.present.snapshot);
-    pg_close(term.pg);
+    publisher_finish(&leadership.publisher);
+    tables_finish(&leadership.tables);
+    pg_close(leadership.tables.pg);
     return ended_well;
 }
 
@@ -132,10 +150,10 @@ static void run_relay(void *argument)
     int64_t pause = 0;
 
     while (task_sleep(pause)) {
-        int64_t epoch = keeper_epoch(relay->keeper);
+        int64_t epoch = lease_epoch(relay->lease);
 
         pause = STANDBY_MS;
-        if (!epoch || hold_term(relay, epoch, &error)) {
+        if (!epoch || lead(relay, epoch, &error)) {
             relay->failing_since = 0;
             continue;
         }
@@ -143,13 +161,14 @@ static void run_relay(void *argument)
         if (!relay->failing_since) {
             relay->failing_since = clock_ms();
         } else if (clock_ms() - relay->failing_since > RESIGN_AFTER_MS) {
-            keeper_resign(relay->keeper);
+            lease_resign(relay->lease);
             relay->failing_since = 0;
         }
     }
 }
 
-struct relay *relay_start(const struct config *config, const struct endpoint *source, struct sink *sink)
+struct relay *relay_start(const struct config *config, const struct endpoint *source, struct capture *capture,
+                          struct sink *sink)
 {
     struct relay *relay = allocate(1, sizeof *relay);
 
@@ -157,7 +176,8 @@ struct relay *relay_start(const struct config *config, const struct endpoint *so
                             .source = source,
                             .subject = text_format("source %s", source->name),
                             .sink = sink,
-                            .keeper = keeper_start(config, source)};
+                            .capture = capture,
+                            .lease = lease_start(source, capture->clean_up, capture)};
     relay->task = task_start(relay->subject, run_relay, relay);
     return relay;
 }
@@ -165,7 +185,8 @@ struct relay *relay_start(const struct config *config, const struct endpoint *so
 void relay_stop(struct relay *relay)
 {
     task_join(relay->task);
-    keeper_stop(relay->keeper);
+    lease_stop(relay->lease);
+    relay->capture->destroy(relay->capture);
     relay->sink->destroy(relay->sink);
     free(relay->subject);
     free(relay);
@@ -173,7 +194,7 @@ void relay_stop(struct relay *relay)
 
 bool relay_request_resync(const struct endpoint *source, const char *table, int64_t after_version, struct error *error)
 {
-    AUTO_PG struct pg *pg = schema_open(ROLE_SOURCE, source, "steward", error);
+    AUTO_PG struct pg *pg = schema_open(ROLE_SOURCE, source, "resync request", error);
 
     return pg && pg_run(pg, error, "select outdex.request_resync($1, $2)", table, PG_INTEGER(after_version));
 }

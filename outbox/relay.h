@@ -1,13 +1,14 @@
 /* Publishes one source's changes, whenever this process holds its lease. */
 #pragma once
 
-#include "common/config/config.h"
+#include "outbox/capture/capture.h"
 #include "outbox/sink.h"
 
 struct relay;
 
-/* Takes over the sink. */
-struct relay *relay_start(const struct config *config, const struct endpoint *source, struct sink *sink);
+/* Takes over the capture and the sink. */
+struct relay *relay_start(const struct config *config, const struct endpoint *source, struct capture *capture,
+                          struct sink *sink);
 /* Call it after stop_request(). */
 void relay_stop(struct relay *relay);
 

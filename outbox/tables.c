@@ -1,169 +1,193 @@
+#include "outbox/tables.h"
+
 #include "common/clock.h"
-#include "common/json.h"
-#include "common/record/wire.h"
-#include "outbox/term.h"
+#include "common/log.h"
+#include "common/pg/constants.h"
 
 enum {
-    FIRST_SLICE = 32,
+    FIRST_READ_SIZE = 32,
     FAILURES_THAT_PERSIST = 3,
 };
 
-static void create_tables(struct term *term, const json_t *states)
+static void forget_state(struct table *table)
 {
-    term->table_count = json_array_size(states);
-    term->tables = allocate(term->table_count, sizeof *term->tables);
-    term->streams = allocate(term->table_count, sizeof *term->streams);
-    each_item (state, states) {
-        const json_t *spec = json_object_get(state, "spec");
+    table_definition_finish(&table->definition);
+    free(table->layout.columns.items);
+    names_finish(&table->layout.watch_sql);
+    names_finish(&table->resync.pending);
+    free(table->resync.cursor);
+    json_decref(table->json);
+}
 
-        term->streams[state_at] = (struct stream){.table = text_copy(member_text(state, "name")),
-                                                  .topic = text_copy(member_text(spec, "topic")),
-                                                  .partitions = (int)member_integer(spec, "partitions"),
-                                                  .most_bytes = WIRE_MOST_BYTES};
-        term->tables[state_at] =
-            (struct table){.stream = state_at,
-                           .subject = text_format("%s, table %s", term->subject, member_text(state, "name")),
-                           .id = member_integer(state, "id"),
-                           .slice = FIRST_SLICE};
+static struct table_layout layout_decode(const json_t *json)
+{
+    return (struct table_layout){.problem = member_text(json, "problem"),
+                                 .columns = published_columns_decode(json),
+                                 .read_sql = member_text(json, "read"),
+                                 .key_sql = member_text(json, "name"),
+                                 .first_page_sql = member_text(json, "scan_first"),
+                                 .next_page_sql = member_text(json, "scan_next"),
+                                 .watch_sql = names_decode(json_object_get(json, "watches")),
+                                 .has_partitions = member_flag(json, "has_partitions")};
+}
+
+static void take_state(struct table *table, json_t *json)
+{
+    const json_t *first_version = json_object_get(json, "resync_from");
+
+    forget_state(table);
+    table->json = json_incref(json);
+    table->definition = table_definition_decode(json_object_get(json, "spec"));
+    table->layout = layout_decode(json_object_get(json, "layout"));
+    table->capture_id = member_integer(json, "hook");
+    table->log = member_integer(json, "log");
+    table->sweep = member_integer(json, "sweep");
+    table->resync = (struct resync_state){
+        .first_version = json_is_null(first_version) ? RESYNC_NONE : json_integer_value(first_version),
+        .cursor = text_copy(member_text(json, "resync_cursor")),
+        .done = member_integer(json, "resync_done"),
+        .total = table->resync.total,
+        .saved_at = table->resync.saved_at,
+        .saved_version = member_integer(json, "resynced_to"),
+        .replaces_changes = member_flag(json, "holding"),
+        .pending = names_decode(json_object_get(json, "pending"))};
+}
+
+static void create_tables(struct tables *tables, const json_t *states)
+{
+    tables->count = json_array_size(states);
+    tables->items = allocate(tables->count, sizeof *tables->items);
+    tables->streams = allocate(tables->count, sizeof *tables->streams);
+    each_item (state, states) {
+        const char *name = member_text(state, "name");
+        struct table *table = &tables->items[state_at];
+
+        *table = (struct table){.id = member_integer(state, "id"),
+                                .stream = state_at,
+                                .subject = text_format("%s, table %s", tables->subject, name),
+                                .read_size = FIRST_READ_SIZE};
+        take_state(table, state);
+        tables->streams[state_at] = (struct stream){text_copy(name), text_copy(table->definition.topic),
+                                                    table->definition.partitions, .most_bytes = WIRE_MOST_BYTES};
     }
 }
 
-static bool are_same_streams(const struct term *term, const json_t *states)
+bool tables_load(struct tables *tables, struct error *error)
 {
-    if (json_array_size(states) != term->table_count)
-        return false;
-    each_item (state, states)
-        if (member_integer(state, "id") != term->tables[state_at].id ||
-            !text_equal(member_text(json_object_get(state, "spec"), "topic"), term->streams[state_at].topic))
-            return false;
-    return true;
-}
-
-static void take_state(struct table *table, json_t *state)
-{
-    json_decref(table->state);
-    table->state = json_incref(state);
-    table->layout = json_object_get(state, "layout");
-    table->hook = member_integer(state, "hook");
-    table->sweep = member_integer(state, "sweep");
-    table->resync_from =
-        json_is_null(json_object_get(state, "resync_from")) ? RESYNC_NONE : member_integer(state, "resync_from");
-    table->resync_done = member_integer(state, "resync_done");
-    text_replace(&table->resync_cursor, member_text(state, "resync_cursor"));
-}
-
-static int64_t expected_version(const struct table *table, int64_t acknowledged)
-{
-    int64_t resynced = member_integer(table->state, "resynced_to");
-
-    return resynced ? greatest(resynced, acknowledged) : 0;
-}
-
-bool tables_load(struct term *term, struct error *error)
-{
-    AUTO_JSON json_t *source = pg_json(term->pg, error, "select outdex.relay_state()");
+    AUTO_JSON json_t *source = pg_json(tables->pg, error, "select outdex.relay_state()");
     const json_t *states = json_object_get(source, "tables");
+    int64_t acknowledged = member_integer(source, "acknowledged_version");
 
     if (!source)
         return false;
-    if (!term->tables)
-        create_tables(term, states);
-    if (!are_same_streams(term, states)) {
+    if (!tables->items)
+        create_tables(tables, states);
+    bool is_unchanged = json_array_size(states) == tables->count;
+    for (size_t i = 0; is_unchanged && i < tables->count; i++) {
+        struct table *table = &tables->items[i];
+        json_t *state = json_array_get(states, i);
+
+        take_state(table, state);
+        is_unchanged =
+            member_integer(state, "id") == table->id && text_equal(table->definition.topic, tables->streams[i].topic);
+        tables->streams[i].expected_version =
+            table->resync.saved_version ? greatest(table->resync.saved_version, acknowledged) : 0;
+    }
+    tables->generation = member_integer(source, "generation");
+    tables->wants_covering_mark = true;
+    if (!is_unchanged) {
         error_record(error, ERROR_SERVER, "the tables to publish have changed");
         error->transient = true;
-        return false;
     }
-    each_item (state, states) {
-        take_state(&term->tables[state_at], state);
-        term->streams[state_at].expected_version =
-            expected_version(&term->tables[state_at], member_integer(source, "acknowledged_version"));
-    }
-    term->generation = member_integer(source, "generation");
-    term->wants_cover = true;
-    return true;
+    return is_unchanged;
 }
 
-void tables_finish(struct term *term)
+void tables_finish(struct tables *tables)
 {
-    for (size_t i = 0; i < term->table_count; i++) {
-        json_decref(term->tables[i].state);
-        free(term->tables[i].subject);
-        free(term->tables[i].resync_cursor);
-        free(term->tables[i].trouble);
-        free(term->streams[i].table);
-        free(term->streams[i].topic);
+    each (table, *tables) {
+        forget_state(table);
+        free(table->subject);
+        free(table->failure);
+        free(tables->streams[table->stream].table);
+        free(tables->streams[table->stream].topic);
     }
-    free(term->tables);
-    free(term->streams);
+    free(tables->items);
+    free(tables->streams);
+}
+
+struct table *tables_find(const struct tables *tables, int64_t capture_id)
+{
+    each (table, *tables)
+        if (table->capture_id == capture_id - capture_id % CAPTURE_IDS_PER_TABLE)
+            return table;
+    return NULL;
 }
 
 bool table_is_readable(const struct table *table)
 {
-    return !table->is_aside && !member_text(table->layout, "problem");
+    return !table->is_paused && !table->layout.problem;
 }
 
-bool table_set_aside(struct term *term, struct table *table, struct error *error)
+bool table_pause(struct tables *tables, struct table *table, struct error *error)
 {
-    if (pg_is_lost(term->pg))
+    if (pg_is_lost(tables->pg))
         return false;
-    table->is_aside = true;
+    table->is_paused = true;
     retry_failed(&table->retry, table->subject, error);
     if (!pg_gave_way(error) && table->retry.failures >= FAILURES_THAT_PERSIST) {
-        free(table->trouble);
-        table->trouble = text_format("the relay cannot follow table %s: %s. It goes on by itself once that is mended",
-                                     term->streams[table->stream].table, error->message);
+        free(table->failure);
+        table->failure = text_format("the relay cannot follow table %s: %s. It goes on by itself once that is mended",
+                                     tables->streams[table->stream].table, error->message);
     }
     return true;
 }
 
-static bool follow(struct term *term, struct table *table, bool trigger_failed, struct error *error)
+static bool follow(struct tables *tables, struct table *table, bool has_lost_keys, struct error *error)
 {
     AUTO_RESULT PGresult *change =
-        pg_query(term->pg, error, "select outdex.follow($1, $2)", PG_INTEGER(table->id), PG_BOOLEAN(trigger_failed));
+        pg_query(tables->pg, error, "select outdex.follow($1, $2)", PG_INTEGER(table->id), PG_BOOLEAN(has_lost_keys));
 
-    if (change && pg_text(change, 0, 0))
-        log_warning(table->subject, "%s; it will be resynced", pg_text(change, 0, 0));
+    if (pg_value(change).data)
+        log_warning(table->subject, "%s; it will be resynced", pg_value(change).data);
     return change != NULL;
 }
 
-bool table_follow(struct term *term, struct table *table, bool trigger_failed, struct error *error)
+bool table_follow(struct tables *tables, struct table *table, bool has_lost_keys, struct error *error)
 {
-    return follow(term, table, trigger_failed, error) ? tables_load(term, error) : table_set_aside(term, table, error);
+    return follow(tables, table, has_lost_keys, error) ? tables_load(tables, error) : table_pause(tables, table, error);
 }
 
-bool tables_check(struct term *term, struct error *error)
+bool tables_check(struct tables *tables, struct error *error)
 {
-    AUTO_JSON json_t *report = pg_json(term->pg, error, "select outdex.check_fingerprints()");
+    AUTO_JSON json_t *report = pg_json(tables->pg, error, "select outdex.check_fingerprints()");
 
-    if (!report || (member_integer(report, "generation") != term->generation && !tables_load(term, error)))
+    if (!report || (member_integer(report, "generation") != tables->generation && !tables_load(tables, error)))
         return false;
     each_item (id, json_object_get(report, "drifted"))
-        for (struct table *table = term->tables; table < term->tables + term->table_count; table++)
-            if (table->id == json_integer_value(id) && !table->is_aside && !table_follow(term, table, false, error))
+        each (table, *tables)
+            if (table->id == json_integer_value(id) && !table->is_paused && !table_follow(tables, table, false, error))
                 return false;
     return true;
 }
 
 /* Reading no rows still takes the locks and checks the privileges. */
-static bool can_read(struct term *term, const struct table *table, struct error *error)
+static bool can_read(struct tables *tables, const struct table *table, struct error *error)
 {
-    const char *query = member_text(table->layout, "read");
-
-    return !query || pg_run(term->pg, error, query, "{}", "1", "0", "0");
+    return !table->layout.read_sql || pg_run(tables->pg, error, table->layout.read_sql, "{}", "1", "0", "0");
 }
 
-bool tables_bring_back(struct term *term, bool *any, struct error *error)
+bool tables_resume(struct tables *tables, bool *any, struct error *error)
 {
-    for (struct table *table = term->tables; table < term->tables + term->table_count; table++) {
-        if (!table->is_aside || !retry_is_due(&table->retry))
+    each (table, *tables) {
+        if (!table->is_paused || !retry_is_due(&table->retry))
             continue;
-        bool is_followed = follow(term, table, false, error);
-        if (is_followed && !tables_load(term, error))
+        bool is_followed = follow(tables, table, false, error);
+        if (is_followed && !tables_load(tables, error))
             return false;
-        if (is_followed && can_read(term, table, error)) {
-            table->is_aside = false;
+        if (is_followed && can_read(tables, table, error)) {
+            table->is_paused = false;
             *any = true;
-        } else if (!table_set_aside(term, table, error)) {
+        } else if (!table_pause(tables, table, error)) {
             return false;
         }
     }

@@ -3,10 +3,12 @@
 
 import hashlib
 import pathlib
+import re
 import sys
 
 FOLDERS = ("sql", "monitor/page")
 SUFFIXES = (".sql", ".html", ".css", ".js")
+CONSTANTS = "common/pg/constants.h"
 
 
 def literal(content: bytes) -> str:
@@ -15,7 +17,10 @@ def literal(content: bytes) -> str:
 
 def main(root: pathlib.Path, output: pathlib.Path, depfile: pathlib.Path) -> None:
     found = sorted(path for folder in FOLDERS for path in (root / folder).rglob("*"))
-    files = {path.relative_to(root).as_posix(): path.read_bytes() for path in found if path.suffix in SUFFIXES}
+    constants = dict(re.findall(rb'^#define (\w+) "?(\w+)', (root / CONSTANTS).read_bytes(), re.MULTILINE))
+    files = {path.relative_to(root).as_posix():
+             re.sub(rb"@([A-Z_]+)@", lambda match: constants[match[1]], path.read_bytes())
+             for path in found if path.suffix in SUFFIXES}
     digest = hashlib.sha256(b"".join(text for name, text in files.items() if name.startswith("sql/routines/")))
     output.write_text("\n".join([
         '#include "common/embedded.h"',
@@ -25,6 +30,7 @@ def main(root: pathlib.Path, output: pathlib.Path, depfile: pathlib.Path) -> Non
         "    {NULL, NULL},",
         "};\n"]))
     # Folders are listed too, so that a new file is noticed.
+    found.append(root / CONSTANTS)
     depfile.write_text(output.name + ": " + " ".join(str(path).replace(" ", "\\ ") for path in found) + "\n")
 
 

@@ -1,6 +1,6 @@
 /* outdex advise: judges a proposed key, or the indexes that exist. It only reads. */
-#include "cli/advise/advise.h"
-
+#include "cli/advise/judge.h"
+#include "cli/advise/report.h"
 #include "cli/command.h"
 #include "cli/table.h"
 #include "common/embedded.h"
@@ -22,9 +22,9 @@ static void print_as_json(const json_t *advice)
 /* The source need not have been through `apply`, so names are looked up on the role's own search path. */
 static bool use_own_search_path(struct pg *pg, struct error *error)
 {
-    AUTO_JSON json_t *path = gather_json(pg, error,
-                                         "select to_json(concat_ws(', ', 'pg_catalog', nullif(reset_val, ''))) "
-                                         "from pg_settings where name = 'search_path'");
+    AUTO_JSON json_t *path = rows_json(pg, error,
+                                       "select to_json(concat_ws(', ', 'pg_catalog', nullif(reset_val, ''))) "
+                                       "from pg_settings where name = 'search_path'");
 
     return path && pg_pin(pg, "search_path", json_string_value(path), error);
 }
@@ -48,10 +48,10 @@ static bool find_parts(const struct config *config, struct pg **connections, con
 
 static bool advise_on_key(const struct invocation *invocation, struct pg **connections, struct error *error)
 {
-    AUTO_JSON json_t *key = json_copy(invocation->arguments);
+    AUTO_JSON json_t *key = names_encode(invocation->arguments);
     AUTO_PARTS struct table_parts parts = {0};
     AUTO_FIGURES struct key_figures figures = {0};
-    const char *table = cell_text(invocation->arguments, 0);
+    const char *table = argument_text(invocation, 0);
 
     json_array_remove(key, 0);
     if (json_array_size(key) == 0 || json_array_size(key) > MOST_KEY_COLUMNS) {
@@ -64,7 +64,7 @@ static bool advise_on_key(const struct invocation *invocation, struct pg **conne
         return error_wrap(error, "sampling %s", table);
 
     AUTO_JSON json_t *advice = judge_proposal(parts, &figures);
-    if (member_flag(invocation->flags, "json"))
+    if (flag_is_set(invocation, "json"))
         print_as_json(advice);
     else
         print_advice(advice);
@@ -74,7 +74,7 @@ static bool advise_on_key(const struct invocation *invocation, struct pg **conne
 static bool add_store(struct pg *pg, const char *name, struct table_parts *parts, struct usage *usage,
                       struct error *error)
 {
-    AUTO_JSON json_t *counted = gather_json(pg, error, embedded_text("sql/queries/advise_usage.sql"), name);
+    AUTO_JSON json_t *counted = rows_json(pg, error, embedded_text("sql/queries/advise_usage.sql"), name);
 
     usage->lookups += member_integer(counted, "lookups");
     usage->is_unknown = member_flag(counted, "is_keyed_by_identity");
@@ -83,33 +83,32 @@ static bool add_store(struct pg *pg, const char *name, struct table_parts *parts
            table_parts_add(parts, pg, member_text(counted, "table"), json_object_get(counted, "key"), false, error);
 }
 
-static bool note_native_index(struct fleet *fleet, const json_t *index, json_t *advice, struct error *error)
+static bool note_native_index(struct databases *databases, const struct applied_index *index, json_t *advice,
+                              struct error *error)
 {
-    const json_t *sources = json_object_get(index, "sources");
-
-    if (json_array_size(sources) != 1 || json_array_size(json_object_get(index, "stores")) != 1)
+    if (index->sources.count != 1 || index->stores.count != 1)
         return true;
 
-    struct pg *pg = fleet_source(fleet, cell_text(sources, 0), error);
-    AUTO_FREE char *definition = json_text(json_object_get(index, "definition"));
+    struct pg *pg = databases_source(databases, *index->sources.items, error);
+    AUTO_FREE char *definition = json_text(index->definition.json);
     AUTO_JSON json_t *would_do =
-        pg ? gather_json(pg, error, embedded_text("sql/queries/advise_native.sql"), definition) : NULL;
+        pg ? rows_json(pg, error, embedded_text("sql/queries/advise_native.sql"), definition) : NULL;
     if (json_is_true(would_do))
         advice_note(advice, text_copy("The table is on one source, so a native index would do, with no lag, unless "
                                       "the aim is to keep these reads off that table"));
     return would_do != NULL;
 }
 
-static json_t *advice_on_index(struct fleet *fleet, const char *name, const json_t *index, struct error *error)
+static json_t *advice_on_index(struct databases *databases, const struct applied_index *index, struct error *error)
 {
     AUTO_PARTS struct table_parts parts = {0};
     AUTO_FIGURES struct key_figures figures = {0};
     struct usage usage = {0};
 
-    each_item (store, json_object_get(index, "stores")) {
-        struct pg *pg = fleet_store(fleet, json_string_value(store), error);
+    each_name (store, index->stores) {
+        struct pg *pg = databases_store(databases, store, error);
 
-        if (!pg || !add_store(pg, name, &parts, &usage, error))
+        if (!pg || !add_store(pg, index->name, &parts, &usage, error))
             return NULL;
     }
     if (parts.count == 0) {
@@ -120,37 +119,39 @@ static json_t *advice_on_index(struct fleet *fleet, const char *name, const json
     if (!measure_key(parts, &figures, error))
         return NULL;
 
-    AUTO_JSON json_t *advice = judge_index(name, index, parts, &figures, usage);
-    return note_native_index(fleet, index, advice, error) ? json_incref(advice) : NULL;
+    AUTO_JSON json_t *advice = judge_index(index, parts, &figures, usage);
+    return note_native_index(databases, index, advice, error) ? json_incref(advice) : NULL;
 }
 
 static bool advise_on_indexes(const struct invocation *invocation, struct error *error)
 {
-    AUTO_FLEET struct fleet fleet = fleet_of(invocation->config, "advise");
-    AUTO_JSON json_t *indexes = fleet_indexes(&fleet, invocation->arguments, error);
+    AUTO_DATABASES struct databases databases = databases_of(invocation->config, "advise");
+    AUTO_INDEXES struct applied_indexes indexes = {0};
     AUTO_JSON json_t *report = json_pack("{s[] s{}}", "warnings", "indexes");
-    bool as_json = member_flag(invocation->flags, "json");
+    bool as_json = flag_is_set(invocation, "json");
 
-    each_member (name, index, indexes) {
-        json_t *advice = advice_on_index(&fleet, name, index, error);
+    if (!databases_indexes(&databases, invocation->arguments, &indexes, error))
+        return false;
+    each (index, indexes) {
+        json_t *advice = advice_on_index(&databases, index, error);
 
         if (!advice)
-            return error_wrap(error, "index %s", name);
-        if (!as_json && json_object_size(json_object_get(report, "indexes")) > 0)
+            return error_wrap(error, "index %s", index->name);
+        if (!as_json && index > indexes.items)
             putchar('\n');
         if (!as_json)
             print_advice(advice);
         json_array_extend(json_object_get(report, "warnings"), json_object_get(advice, "warnings"));
-        json_object_set_new(json_object_get(report, "indexes"), name, advice);
+        json_object_set_new(json_object_get(report, "indexes"), index->name, advice);
     }
-    if (indexes && as_json)
+    if (as_json)
         print_as_json(report);
-    return indexes != NULL;
+    return true;
 }
 
 static bool advise(const struct invocation *invocation, struct error *error)
 {
-    if (json_array_size(invocation->arguments) == 0)
+    if (invocation->arguments.count == 0)
         return advise_on_indexes(invocation, error);
 
     AUTO_FREE struct pg **connections = allocate(invocation->config->source_count, sizeof(void *));

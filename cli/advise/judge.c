@@ -1,4 +1,6 @@
-#include "cli/advise/advise.h"
+#include "cli/advise/judge.h"
+
+#include "cli/advise/report.h"
 #include "common/pg/rows.h"
 
 #include <math.h>
@@ -46,23 +48,22 @@ static void append_literal(struct buffer *out, const char *text)
 }
 
 /* The `where` that leaves a key out. */
-static char *all_but(const json_t *description, const json_t *key)
+static char *all_but(const struct table_part *part, const json_t *key)
 {
     struct buffer condition = {0};
 
-    each_item (column, json_object_get(description, "key_sql")) {
-        bool is_spread = json_equal(column, json_object_get(description, "spread"));
-        const char *value = cell_text(key, column_at);
+    for (size_t i = 0; i < part->key_sql.count; i++) {
+        const char *column = part->key_sql.items[i], *value = cell_text(key, i);
 
-        buffer_printf(&condition, "%s%s is %s", column_at ? " or " : "",
-                      is_spread ? "element" : json_string_value(column), value ? "distinct from " : "not null");
+        buffer_printf(&condition, "%s%s is %s", i ? " or " : "", text_equal(column, part->spread) ? "element" : column,
+                      value ? "distinct from " : "not null");
         if (value)
             append_literal(&condition, value);
     }
     return condition.data;
 }
 
-static void judge_spread(json_t *advice, const json_t *description, const struct key_figures *figures)
+static void judge_spread(json_t *advice, const struct table_part *part, const struct key_figures *figures)
 {
     if (figures->sampled < FEWEST_ENTRIES) {
         advice_note(advice, text_copy("There are too few entries to judge how the key's values are spread"));
@@ -76,7 +77,7 @@ static void judge_spread(json_t *advice, const json_t *description, const struct
              "A scan would cost about as much. Add a column to the key, or index only the rare values with `where`");
     if (100 * figures->commonest_share >= SKEWED_PERCENT) {
         AUTO_FREE char *key = json_text(figures->commonest);
-        AUTO_FREE char *condition = all_but(description, figures->commonest);
+        AUTO_FREE char *condition = all_but(part, figures->commonest);
         AUTO_FREE char *remedy =
             text_format("If it is the rare values that are looked up, index only those: `where: %s`", condition);
 
@@ -90,7 +91,7 @@ static void judge_spread(json_t *advice, const json_t *description, const struct
 /* Takes over `advice`, which says what is judged. */
 static json_t *judge_values(json_t *advice, struct table_parts parts, const struct key_figures *figures)
 {
-    json_object_set(advice, "key", json_object_get(parts.items->description, "key"));
+    json_object_set_new(advice, "key", names_encode(parts.items->key));
     json_object_set_new(advice, "warnings", json_array());
     json_object_set_new(advice, "notes", json_array());
     set_count(advice, "entries", figures->entries);
@@ -98,7 +99,7 @@ static json_t *judge_values(json_t *advice, struct table_parts parts, const stru
     set_count(advice, "distinct_keys", figures->distinct_keys);
     json_object_set(advice, "commonest_key", figures->commonest ? figures->commonest : json_null());
     set_ratio(advice, "commonest_share", figures->commonest_share);
-    judge_spread(advice, parts.items->description, figures);
+    judge_spread(advice, parts.items, figures);
     return advice;
 }
 
@@ -147,32 +148,31 @@ static double bytes_per_entry(const struct key_figures *figures)
 
 static void note_native_index(json_t *advice, struct table_parts parts)
 {
-    const json_t *description = parts.items->description;
-    const char *spread = member_text(description, "spread");
+    const struct table_part *part = parts.items;
+    const char *spread = part->spread;
     AUTO_BUFFER struct buffer key = {0};
 
     if (spread)
         advice_note(advice, text_format("%s is an array, so the figures are for its elements: `compute: {element: "
                                         "unnest(%s)}`",
                                         spread, spread));
-    if (parts.count > 1 || member_flag(description, "is_partitioned"))
+    if (parts.count > 1 || part->is_partitioned)
         return;
-    each_item (column, json_object_get(description, "key_sql"))
-        buffer_printf(&key, "%s%s", column_at ? ", " : "", json_string_value(column));
-    if (!spread && member_text(description, "native_index"))
+    each_name (column, part->key_sql)
+        buffer_printf(&key, "%s%s", key.length ? ", " : "", column);
+    if (!spread && part->native_index)
         advice_note(advice, text_format("The table is on one source, and its native index %s already serves this key",
-                                        member_text(description, "native_index")));
+                                        part->native_index));
     else
         advice_note(advice, text_format("The table is on one source, so a native index would do, with no lag: `create "
                                         "index concurrently on %s %s(%s)`",
-                                        member_text(description, "table"), spread ? "using gin " : "",
-                                        spread ? spread : key.data));
+                                        part->table, spread ? "using gin " : "", spread ? spread : key.data));
 }
 
 json_t *judge_proposal(struct table_parts parts, const struct key_figures *figures)
 {
-    const json_t *description = parts.items->description;
-    json_t *advice = judge_values(json_pack("{ss}", "table", member_text(description, "table")), parts, figures);
+    const struct table_part *part = parts.items;
+    json_t *advice = judge_values(json_pack("{ss}", "table", part->table), parts, figures);
     double change_rate = judge_changes(advice, figures);
     double entries_per_row = figures->rows > 0 ? figures->entries / figures->rows : 1;
 
@@ -181,7 +181,7 @@ json_t *judge_proposal(struct table_parts parts, const struct key_figures *figur
     set_ratio(advice, "writes_per_second",
               entries_per_row * (figures->insert_rate + figures->delete_rate + 2 * change_rate));
     note_native_index(advice, parts);
-    if (!member_flag(description, "has_primary_key"))
+    if (!part->has_primary_key)
         advice_note(advice, text_copy("The table has no primary key, so an index needs an `identity` under `tables`"));
     return advice;
 }
@@ -200,11 +200,11 @@ static void judge_usage(json_t *advice, const struct key_figures *figures, struc
              "apply --prune`");
 }
 
-json_t *judge_index(const char *name, const json_t *index, struct table_parts parts, const struct key_figures *figures,
+json_t *judge_index(const struct applied_index *index, struct table_parts parts, const struct key_figures *figures,
                     struct usage usage)
 {
-    const char *table = member_text(json_object_get(index, "definition"), "table");
-    json_t *advice = judge_values(json_pack("{ss ss}", "index", name, "table", table), parts, figures);
+    json_t *advice =
+        judge_values(json_pack("{ss ss}", "index", index->name, "table", index->definition.table), parts, figures);
     double seconds = fmax(usage.seconds, 1);
     AUTO_FREE char *span = span_of(seconds);
 

@@ -1,4 +1,5 @@
-#include "cli/advise/advise.h"
+#include "cli/advise/measure.h"
+
 #include "common/embedded.h"
 #include "common/pg/rows.h"
 #include "common/task.h"
@@ -12,18 +13,35 @@ enum {
     WATCH_MS = 1000,
 };
 
+/* The columns of count_sql. */
+enum {
+    COUNTED_ROWS,
+    COUNTED_ENTRIES,
+};
+
+/* The columns of revisit_sql. */
+enum {
+    WATCHED,
+    REWRITTEN,
+    REKEYED,
+};
+
+static double member_number(const json_t *object, const char *name)
+{
+    return json_number_value(json_object_get(object, name));
+}
+
 static bool check_key(const struct table_part *part, struct error *error)
 {
-    const json_t *description = part->description;
-    const char *table = member_text(description, "table");
+    const json_t *description = part->json;
 
     if (member_text(description, "unknown_column")) {
-        error_record(error, ERROR_USAGE, "table %s has no column \"%s\"", table,
+        error_record(error, ERROR_USAGE, "table %s has no column \"%s\"", part->table,
                      member_text(description, "unknown_column"));
         return error_remedy(error, "Its columns are %s", member_text(description, "columns"));
     }
 
-    AUTO_JSON json_t *sorted = gather_rows(part->pg, error, member_text(description, "sort"));
+    AUTO_JSON json_t *sorted = rows_query(part->pg, error, member_text(description, "sort"));
     if (sorted || !error_is(error, "42883"))
         return sorted != NULL;
     error->kind = ERROR_USAGE;
@@ -35,20 +53,40 @@ bool table_parts_add(struct table_parts *parts, struct pg *pg, const char *table
                      struct error *error)
 {
     AUTO_FREE char *columns = json_text(key);
-    json_t *description =
-        gather_json(pg, error, embedded_text("sql/queries/advise_table.sql"), table, columns, PG_BOOLEAN(spread_array));
+    json_t *json =
+        rows_json(pg, error, embedded_text("sql/queries/advise_table.sql"), table, columns, PG_BOOLEAN(spread_array));
 
-    if (!json_is_object(description))
-        return description != NULL;
-    parts->items = reallocate(parts->items, parts->count + 1, sizeof *parts->items);
-    parts->items[parts->count] = (struct table_part){pg, description};
-    return check_key(&parts->items[parts->count++], error);
+    if (!json_is_object(json))
+        return json != NULL;
+    struct table_part part = {pg,
+                              json,
+                              .table = member_text(json, "table"),
+                              .spread = member_text(json, "spread"),
+                              .native_index = member_text(json, "native_index"),
+                              .key = names_decode(json_object_get(json, "key")),
+                              .key_sql = names_decode(json_object_get(json, "key_sql")),
+                              .is_partitioned = member_flag(json, "is_partitioned"),
+                              .has_primary_key = member_flag(json, "has_primary_key"),
+                              .pages = member_number(json, "pages"),
+                              .bytes = member_number(json, "bytes"),
+                              .seconds = member_number(json, "seconds"),
+                              .inserted = member_number(json, "inserted"),
+                              .deleted = member_number(json, "deleted"),
+                              .updated = member_number(json, "updated"),
+                              .count_sql = member_text(json, "count"),
+                              .sample_sql = member_text(json, "sample"),
+                              .note_sql = member_text(json, "note"),
+                              .revisit_sql = member_text(json, "revisit")};
+    return check_key(list_add(*parts, part), error);
 }
 
 void table_parts_finish(struct table_parts *parts)
 {
-    for (size_t i = 0; i < parts->count; i++)
-        json_decref(parts->items[i].description);
+    each (part, *parts) {
+        names_finish(&part->key);
+        names_finish(&part->key_sql);
+        json_decref(part->json);
+    }
     free(parts->items);
 }
 
@@ -57,39 +95,34 @@ void key_figures_finish(struct key_figures *figures)
     json_decref(figures->commonest);
 }
 
-static double member_number(const json_t *object, const char *name)
-{
-    return json_number_value(json_object_get(object, name));
-}
-
 /* The same in every part, so that their samples add up to one of the whole table. */
 static double share_of_pages(struct table_parts parts)
 {
     double pages = 0;
 
-    for (size_t i = 0; i < parts.count; i++)
-        pages += member_number(parts.items[i].description, "pages");
+    each (part, parts)
+        pages += part->pages;
     return SAMPLED_PAGES / fmax(pages, SAMPLED_PAGES);
 }
 
-static void add_counters(const json_t *description, struct key_figures *figures)
+static void add_counters(const struct table_part *part, struct key_figures *figures)
 {
-    double seconds = fmax(member_number(description, "seconds"), 1);
+    double seconds = fmax(part->seconds, 1);
 
-    figures->bytes += member_number(description, "bytes");
-    figures->inserted += member_number(description, "inserted");
-    figures->deleted += member_number(description, "deleted");
-    figures->updated += member_number(description, "updated");
-    figures->insert_rate += member_number(description, "inserted") / seconds;
-    figures->delete_rate += member_number(description, "deleted") / seconds;
-    figures->update_rate += member_number(description, "updated") / seconds;
+    figures->bytes += part->bytes;
+    figures->inserted += part->inserted;
+    figures->deleted += part->deleted;
+    figures->updated += part->updated;
+    figures->insert_rate += part->inserted / seconds;
+    figures->delete_rate += part->deleted / seconds;
+    figures->update_rate += part->updated / seconds;
 }
 
 /* `counts` maps a key's hash to its entries, and `texts` some of the hashes to their keys. */
 static bool add_sample(const struct table_part *part, const char *percent, const char *share, json_t *counts,
                        json_t *texts, struct key_figures *figures, struct error *error)
 {
-    AUTO_JSON json_t *sample = gather_json(part->pg, error, member_text(part->description, "sample"), percent, share);
+    AUTO_JSON json_t *sample = rows_json(part->pg, error, part->sample_sql, percent, share);
 
     each_member (hash, count, json_object_get(sample, "counts")) {
         json_object_set_new(counts, hash, json_integer(member_integer(counts, hash) + json_integer_value(count)));
@@ -127,14 +160,14 @@ bool measure_key(struct table_parts parts, struct key_figures *figures, struct e
     AUTO_JSON json_t *counts = json_object();
     AUTO_JSON json_t *texts = json_object();
 
-    for (const struct table_part *part = parts.items; part < parts.items + parts.count; part++) {
-        AUTO_JSON json_t *counted = gather_rows(part->pg, error, member_text(part->description, "count"), percent);
+    each (part, parts) {
+        AUTO_JSON json_t *counted = rows_query(part->pg, error, part->count_sql, percent);
 
         if (!counted)
             return false;
-        figures->rows += (double)cell_integer(json_array_get(counted, 0), 0) / page_share;
-        figures->entries += (double)cell_integer(json_array_get(counted, 0), 1) / page_share;
-        add_counters(part->description, figures);
+        figures->rows += (double)cell_integer(json_array_get(counted, 0), COUNTED_ROWS) / page_share;
+        figures->entries += (double)cell_integer(json_array_get(counted, 0), COUNTED_ENTRIES) / page_share;
+        add_counters(part, figures);
     }
 
     AUTO_FREE char *share = text_format("%.9g", SAMPLED_ENTRIES / fmax(figures->entries * page_share, SAMPLED_ENTRIES));
@@ -150,11 +183,11 @@ static bool revisit(const struct table_part *part, const json_t *notes, struct k
                     struct error *error)
 {
     AUTO_FREE char *list = json_text(notes);
-    AUTO_JSON json_t *counted = gather_rows(part->pg, error, member_text(part->description, "revisit"), list);
+    AUTO_JSON json_t *counted = rows_query(part->pg, error, part->revisit_sql, list);
 
-    figures->watched += cell_integer(json_array_get(counted, 0), 0);
-    figures->rewritten += cell_integer(json_array_get(counted, 0), 1);
-    figures->rekeyed += cell_integer(json_array_get(counted, 0), 2);
+    figures->watched += cell_integer(json_array_get(counted, 0), WATCHED);
+    figures->rewritten += cell_integer(json_array_get(counted, 0), REWRITTEN);
+    figures->rekeyed += cell_integer(json_array_get(counted, 0), REKEYED);
     return counted != NULL;
 }
 
@@ -163,12 +196,11 @@ bool watch_key(struct table_parts parts, struct key_figures *figures, struct err
     AUTO_FREE char *percent = text_format("%.9g", 100 * share_of_pages(parts));
     AUTO_JSON json_t *notes = json_array();
 
-    for (const struct table_part *part = parts.items; part < parts.items + parts.count; part++) {
-        if (figures->updated == 0 || !member_flag(part->description, "has_primary_key"))
+    each (part, parts) {
+        if (figures->updated == 0 || !part->has_primary_key)
             return true;
 
-        json_t *noted = gather_json(part->pg, error, member_text(part->description, "note"), percent,
-                                    PG_INTEGER(WATCHED_ROWS / parts.count));
+        json_t *noted = rows_json(part->pg, error, part->note_sql, percent, PG_INTEGER(WATCHED_ROWS / parts.count));
         if (!noted)
             return false;
         json_array_append_new(notes, noted);

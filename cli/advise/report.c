@@ -1,6 +1,9 @@
-#include "cli/advise/advise.h"
+#include "cli/advise/report.h"
+
 #include "cli/table.h"
 #include "common/json.h"
+
+#include <inttypes.h>
 
 char *span_of(double seconds)
 {

@@ -1,21 +1,22 @@
 /* Carries out a plan: topics, then sources, then stores, each step in a transaction of its own. Any prefix of the
  * steps leaves a working system, so an `apply` that failed halfway is simply run again. */
-#include "cli/apply/plan.h"
+#include "cli/apply/planner.h"
 #include "cli/command.h"
-#include "common/json.h"
+#include "common/kafka/topics.h"
 #include "common/pg/lock_retry.h"
 
 struct applying {
     struct plan plan;
     bool is_dry_run, as_json;
-    json_t *changes;
+    json_t *changes;      /* texts to print */
     struct buffer script; /* a dry run's SQL, topics and ACLs */
 };
 
-struct step {
-    const struct applying *applying;
-    struct site *site;
-    const json_t *words; /* NULL: only install the schema */
+/* The context of one step's transaction, which is run again if it cannot get its locks. */
+struct attempt {
+    bool is_dry_run;
+    const struct plan_database *database;
+    const struct step *step; /* NULL to only install the schema */
     struct buffer transcript;
     json_t *outcome;
 };
@@ -27,42 +28,40 @@ static void note_change(struct applying *applying, json_t *change)
     json_array_append_new(applying->changes, change);
 }
 
-static const char *word(const json_t *words, size_t place)
-{
-    return json_string_value(json_array_get(words, place));
-}
-
 static bool try_step(struct pg *pg, void *context, struct error *error)
 {
-    struct step *step = context;
-    const char *values[] = {word(step->words, 2), word(step->words, 3)};
+    struct attempt *attempt = context;
+    const struct plan_database *database = attempt->database;
+    const struct step *step = attempt->step;
 
-    buffer_truncate(&step->transcript, 0);
-    json_decref(step->outcome);
-    step->outcome = NULL;
-    if (!schema_install(pg, step->site->role, step->site->endpoint, step->words ? NULL : &step->transcript, error) ||
-        (step->applying->is_dry_run && !pg_script(pg, "set local outdex.dry_run = on", error)))
+    buffer_truncate(&attempt->transcript, 0);
+    json_decref(attempt->outcome);
+    attempt->outcome = NULL;
+    if (!schema_install(pg, database->role, database->endpoint, step ? NULL : &attempt->transcript, error) ||
+        (attempt->is_dry_run && !pg_script(pg, "set local outdex.dry_run = on", error)))
         return false;
-    if (step->words)
-        step->outcome = pg_execute_json(
-            pg, &(struct pg_statement){word(step->words, 0), values[1] ? 2 : 1, .values = values}, error);
-    return !step->words || step->outcome;
+    if (step)
+        attempt->outcome = step->parameters[1] ? pg_json(pg, error, step->sql, step->parameters[0], step->parameters[1])
+                                               : pg_json(pg, error, step->sql, step->parameters[0]);
+    return !step || attempt->outcome;
 }
 
-static bool take_step(struct applying *applying, struct site *site, const json_t *words, struct error *error)
+static bool take_step(struct applying *applying, const struct plan_database *database, const struct step *step,
+                      struct error *error)
 {
-    struct step step = {applying, site, .words = words};
-    bool succeeded = patiently(site->pg, !applying->is_dry_run, try_step, &step, error);
-    AUTO_JSON json_t *outcome = step.outcome;
-    AUTO_BUFFER struct buffer transcript = step.transcript;
-    const char *role = role_name(site->role), *name = site->endpoint->name;
+    struct attempt attempt = {applying->is_dry_run, database, .step = step};
+    bool succeeded = transact_retrying_locks(database->pg, !applying->is_dry_run, try_step, &attempt, error);
+    AUTO_JSON json_t *outcome = attempt.outcome;
+    AUTO_BUFFER struct buffer transcript = attempt.transcript;
+    const char *role = role_name(database->role), *name = database->endpoint->name;
+    const char *change = member_text(outcome, "change");
 
     if (!succeeded)
         return error_wrap(error, "%s %s", role, name);
-    if (!words && !site->is_installed)
+    if (!step && !database->is_installed)
         note_change(applying, json_sprintf("%s %s: install the schema outdex, version %d", role, name, SCHEMA_VERSION));
-    if (member_text(outcome, "change"))
-        note_change(applying, json_sprintf("%s %s: %s %s", role, name, member_text(outcome, "change"), word(words, 1)));
+    if (step && change)
+        note_change(applying, json_sprintf("%s %s: %s %s %s", role, name, change, step->kind, step->name));
     each_item (statement, json_object_get(outcome, "statements"))
         buffer_printf(&transcript, "%s;\n", json_string_value(statement));
     if (transcript.length)
@@ -74,19 +73,21 @@ static bool create_topics(struct applying *applying, struct error *error)
 {
     const struct plan *plan = &applying->plan;
 
-    each_member (topic, count, plan->new_topics) {
-        int partitions = (int)json_integer_value(count);
-
-        if (!applying->is_dry_run && !kafka_create_topic(plan->kafka, plan->config->kafka, topic, partitions, error))
+    each (topic, plan->topics) {
+        if (!topic->is_new)
+            continue;
+        if (!applying->is_dry_run &&
+            !kafka_create_topic(plan->kafka, plan->config->kafka, topic->name, topic->partitions, error))
             return false;
-        note_change(applying, json_sprintf("Kafka: create topic %s with %d partitions", topic, partitions));
+        note_change(applying,
+                    json_sprintf("Kafka: create topic %s with %d partitions", topic->name, topic->partitions));
     }
     return true;
 }
 
 static bool delete_topics(struct applying *applying, struct error *error)
 {
-    each_member (topic, unused, applying->plan.unused_topics) {
+    each_name (topic, applying->plan.unused_topics) {
         if (!applying->is_dry_run && !kafka_delete_topic(applying->plan.kafka, topic, error))
             return false;
         note_change(applying, json_sprintf("Kafka: delete topic %s", topic));
@@ -99,8 +100,8 @@ static void describe_kafka(struct buffer *script, const struct plan *plan)
     const char *prefix = plan->config->kafka->prefix;
     AUTO_JSON json_t *settings = kafka_topic_settings(plan->config->kafka);
 
-    each_member (topic, unused, plan->topics)
-        buffer_printf(script, "-- Kafka topic %s\n", topic);
+    each (topic, plan->topics)
+        buffer_printf(script, "-- Kafka topic %s\n", topic->name);
     each_member (name, value, settings)
         buffer_printf(script, "--   new topics get %s=%s\n", name, json_string_value(value));
     buffer_printf(
@@ -116,11 +117,11 @@ static bool carry_out(struct applying *applying, struct error *error)
 {
     if (!create_topics(applying, error))
         return false;
-    each_site (site, &applying->plan) {
-        if (!take_step(applying, site, NULL, error))
+    each (database, applying->plan.databases) {
+        if (!take_step(applying, database, NULL, error))
             return false;
-        each_item (words, site->steps)
-            if (!take_step(applying, site, words, error))
+        each (step, database->steps)
+            if (!take_step(applying, database, step, error))
                 return false;
     }
     if (applying->plan.kafka)
@@ -150,12 +151,11 @@ static void report(const struct applying *applying)
 
 static bool run_apply(const struct invocation *invocation, struct error *error)
 {
-    struct applying applying = {
-        .plan = {.config = invocation->config, .prune = member_flag(invocation->flags, "prune")},
-        .is_dry_run = member_flag(invocation->flags, "dry-run"),
-        .as_json = member_flag(invocation->flags, "json"),
-        .changes = json_array()};
-    bool succeeded = plan_make(&applying.plan, error) && carry_out(&applying, error);
+    struct applying applying = {.plan = plan_of(invocation->config, flag_is_set(invocation, "prune")),
+                                .is_dry_run = flag_is_set(invocation, "dry-run"),
+                                .as_json = flag_is_set(invocation, "json"),
+                                .changes = json_array()};
+    bool succeeded = planner_run(&applying.plan, error) && carry_out(&applying, error);
 
     if (succeeded) {
         report(&applying);

@@ -1,41 +1,78 @@
-/* What `apply` is to do. Making a plan changes nothing: every mistake that can be known is found before the first step.
- */
+/* What `apply` is to do: the topics to create and delete, and the steps to take in each database. */
 #pragma once
 
 #include "common/kafka/client.h"
 #include "common/pg/schema.h"
 
-/* One database in one role. */
-struct site {
+struct plan_table {
+    char *name;
+    struct table_definition definition;
+};
+
+struct plan_index {
+    char *name;
+    struct index_definition definition;
+    struct names sources;
+};
+
+struct plan_tables {
+    struct plan_table *items;
+    size_t count;
+};
+
+struct plan_indexes {
+    struct plan_index *items;
+    size_t count;
+};
+
+struct plan_topic {
+    char *name;
+    int partitions; /* needed only if it is new */
+    bool is_new;
+};
+
+/* One statement, run in a transaction of its own. It returns {change, statements}, or null if nothing changed. */
+struct step {
+    const char *sql;
+    const char *kind, *name; /* what it changes, such as "index" and "by_town" */
+    char *parameters[2];     /* the second is NULL if the statement takes only one */
+};
+
+/* One database in one role. A source has only tables, and a store has only indexes. */
+struct plan_database {
     enum role role;
     const struct endpoint *endpoint;
     struct pg *pg;
-    bool is_installed; /* at this binary's version */
-    json_t *wanted;    /* a source's table -> spec; a store's index -> {definition, sources} */
-    json_t *existing;  /* the same, as last applied */
-    json_t *steps;     /* [[SQL, subject, parameter...]]; each gives {change, statements}, or null for no change */
+    bool is_installed;    /* its schema is at this binary's version */
+    int64_t now;          /* a source's clock when it was asked, in microseconds */
+    json_t *applied_json; /* owns the names of the applied indexes' sources */
+    struct plan_tables wanted_tables, applied_tables;
+    struct plan_indexes wanted_indexes, applied_indexes;
+    LIST_OF(struct step) steps;
 };
 
 struct plan {
     const struct config *config;
     bool prune;
-    struct site *sites; /* the sources, then the stores */
-    size_t site_count;
-    json_t *indexes; /* name -> {definition, sources: {name: its time}}, as the sources see them */
+    LIST_OF(struct plan_database) databases; /* the sources, then the stores */
+    struct plan_indexes indexes;             /* as the sources define them, before a store adds its part */
     struct kafka_client *kafka;
-    json_t *new_topics;             /* name -> partitions */
-    json_t *topics, *unused_topics; /* name -> true */
-    json_t *warnings;
+    LIST_OF(struct plan_topic) topics; /* those in use once the plan is carried out */
+    struct names unused_topics;
+    json_t *warnings; /* texts to print */
 };
 
-#define each_site(name, plan) for (struct site *name = (plan)->sites; name < (plan)->sites + (plan)->site_count; name++)
-
-/* The caller sets `config` and `prune`, and calls plan_finish() whatever the outcome. */
-bool plan_make(struct plan *plan, struct error *error) MUST_CHECK;
+/* Gives a plan that lists the file's databases, and has nothing to do yet. */
+struct plan plan_of(const struct config *config, bool prune);
 void plan_finish(struct plan *plan);
+
+/* Takes over the text, and drops it if it was given before. */
 void plan_warn(struct plan *plan, json_t *warning);
 
-/* plan_topics.c: names the topic of each table and index, and checks those that exist. */
-bool plan_topics(struct plan *plan, struct error *error) MUST_CHECK;
-/* plan_steps.c: compares what is wanted with what exists. */
-bool plan_steps(struct plan *plan, struct error *error) MUST_CHECK;
+/* These give NULL if there is none of that name. */
+struct plan_table *plan_tables_find(struct plan_tables tables, const char *name);
+struct plan_index *plan_indexes_find(struct plan_indexes indexes, const char *name);
+struct plan_topic *plan_find_topic(const struct plan *plan, const char *name);
+
+void plan_tables_finish(struct plan_tables *tables);
+void plan_indexes_finish(struct plan_indexes *indexes);

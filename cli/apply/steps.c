@@ -1,15 +1,13 @@
-#include "cli/apply/plan.h"
+#include "cli/apply/steps.h"
 
-#include "common/json.h"
-
-static void add_step(struct site *site, const char *sql, const char *kind, const char *name, const char *first,
-                     const char *second)
+/* Adds a step whose first parameter is the name of what it changes. Takes over `second`, which may be NULL. */
+static void add_step(struct plan_database *database, const char *sql, const char *kind, const char *name, char *second)
 {
-    json_array_append_new(site->steps, json_pack("[s o s s*]", sql, json_sprintf("%s %s", kind, name), first, second));
+    list_add(database->steps, (struct step){sql, kind, name, {text_copy(name), second}});
 }
 
-static bool needs_prune(const struct plan *plan, const char *kind, const char *name, const char *index,
-                        struct error *error)
+static bool require_prune(const struct plan *plan, const char *kind, const char *name, const char *index,
+                          struct error *error)
 {
     if (plan->prune)
         return true;
@@ -17,98 +15,115 @@ static bool needs_prune(const struct plan *plan, const char *kind, const char *n
     return error_remedy(error, "Run `outdex apply --prune` to delete its entries, or put it back");
 }
 
-static bool retire_sources(struct plan *plan, struct site *site, const char *name, const json_t *wanted,
+static bool retire_sources(struct plan *plan, struct plan_database *store, const struct plan_index *wanted,
                            struct error *error)
 {
-    each_item (source, json_object_get(json_object_get(site->existing, name), "sources")) {
-        const char *source_name = json_string_value(source);
+    const struct plan_index *applied = plan_indexes_find(store->applied_indexes, wanted->name);
 
-        if (json_object_get(json_object_get(wanted, "sources"), source_name))
+    if (!applied)
+        return true;
+    each_name (source, applied->sources) {
+        if (names_have(wanted->sources, source))
             continue;
-        if (!needs_prune(plan, "source", source_name, name, error))
+        if (!require_prune(plan, "source", source, wanted->name, error))
             return false;
-        add_step(site, "select outdex.retire_source($1, $2)", "index", name, name, source_name);
-        if (!config_source(plan->config, source_name))
+        add_step(store, "select outdex.retire_source($1, $2)", "index", wanted->name, text_copy(source));
+        if (!config_source(plan->config, source))
             plan_warn(plan, json_sprintf("if source %s still exists, its outbox keeps growing until you run `outdex "
                                          "uninstall --source %s` with a file that has it",
-                                         source_name, source_name));
+                                         source, source));
     }
     return true;
 }
 
-static bool plan_store(struct plan *plan, struct site *site, struct error *error)
+/* The store is told each source's time, since the index is ready only once it is complete up to then. */
+static void define_index(const struct plan *plan, struct plan_database *store, const struct plan_index *index)
 {
-    each_member (name, index, site->existing) {
-        if (json_object_get(site->wanted, name))
+    AUTO_JSON json_t *times = json_object();
+
+    each (source, plan->databases)
+        if (source->role == ROLE_SOURCE && names_have(index->sources, source->endpoint->name))
+            json_object_set_new(times, source->endpoint->name, json_integer(source->now));
+    list_add(store->steps, (struct step){"select outdex.define_index($1, $2)", "index", index->name,
+                                         .parameters = {json_text(index->definition.json), json_text(times)}});
+}
+
+static bool add_store_steps(struct plan *plan, struct plan_database *store, struct error *error)
+{
+    each (index, store->applied_indexes) {
+        const char *name = index->name;
+
+        if (plan_indexes_find(store->wanted_indexes, name))
             continue;
-        if (json_object_get(plan->indexes, name) && !needs_prune(plan, "store", site->endpoint->name, name, error))
+        if (plan_indexes_find(plan->indexes, name) && !require_prune(plan, "store", store->endpoint->name, name, error))
             return false;
         if (plan->prune)
-            add_step(site, "select outdex.drop_index($1)", "index", name, name, NULL);
+            add_step(store, "select outdex.drop_index($1)", "index", name, NULL);
         else
             plan_warn(plan, json_sprintf("index %s is not in the file; it is kept until `outdex apply --prune`", name));
     }
-    each_member (name, index, site->wanted) {
-        AUTO_FREE char *definition = json_text(json_object_get(index, "definition"));
-        AUTO_FREE char *sources = json_text(json_object_get(index, "sources"));
-
-        if (!retire_sources(plan, site, name, index, error))
+    each (index, store->wanted_indexes) {
+        if (!retire_sources(plan, store, index, error))
             return false;
-        add_step(site, "select outdex.define_index($1, $2)", "index", name, definition, sources);
+        define_index(plan, store, index);
     }
     return true;
 }
 
-/* An index goes on serving while it is redefined, and while it awaits --prune. Adds the columns that such indexes take
- * from a source's table, and returns whether there are any. */
-static bool add_serving_needs(const struct plan *plan, const char *source, const char *table, json_t *columns)
+/* A live build goes on serving while its index is redefined, and until --prune drops it. Returns whether any such build
+ * reads the source's table, and appends the columns that they read to `columns`, unless that is NULL. */
+static bool add_live_columns(const struct plan *plan, const char *source, const char *table, json_t *columns)
 {
-    bool is_needed = false;
+    bool is_read = false;
 
-    each_site (store, plan)
-        each_member (name, index, store->role == ROLE_STORE ? store->existing : NULL) {
-            const json_t *sources = json_object_get(json_object_get(store->wanted, name), "sources");
-
-            if (!text_equal(member_text(json_object_get(index, "definition"), "table"), table) ||
-                !list_has(json_object_get(index, "sources"), source) ||
-                (plan->prune && !json_object_get(sources, source)))
+    each (store, plan->databases)
+        each (live, store->applied_indexes) {
+            if (!text_equal(live->definition.table, table) || !names_have(live->sources, source))
                 continue;
-            json_array_extend(columns, json_object_get(index, "needs"));
-            is_needed = true;
+            const struct plan_index *wanted = plan_indexes_find(store->wanted_indexes, live->name);
+            if (plan->prune && !(wanted && names_have(wanted->sources, source)))
+                continue;
+            each (input, live->definition.inputs)
+                json_array_append_new(columns, json_string(input->name));
+            is_read = true;
         }
-    return is_needed;
+    return is_read;
 }
 
-static void plan_source(struct plan *plan, struct site *site)
+static void add_source_steps(struct plan *plan, struct plan_database *source)
 {
-    each_member (table, spec, site->wanted) {
-        add_serving_needs(plan, site->endpoint->name, table, json_object_get(spec, "columns"));
-
-        AUTO_FREE char *spec_text = json_text(spec);
-        add_step(site, "select outdex.define_table($1, $2)", "table", table, table, spec_text);
+    each (table, source->wanted_tables) {
+        add_live_columns(plan, source->endpoint->name, table->name, json_object_get(table->definition.json, "columns"));
+        add_step(source, "select outdex.define_table($1, $2)", "table", table->name, json_text(table->definition.json));
     }
-    each_member (table, spec, site->existing) {
-        const char *topic = member_text(spec, "topic");
+    each (table, source->applied_tables) {
+        const char *topic = table->definition.topic;
 
-        if (!json_object_get(site->wanted, table) && add_serving_needs(plan, site->endpoint->name, table, NULL)) {
-            if (topic)
-                json_object_set_new(plan->topics, topic, json_true());
-        } else if (!json_object_get(site->wanted, table)) {
-            add_step(site, "select outdex.drop_table($1)", "table", table, table, NULL);
+        if (plan_tables_find(source->wanted_tables, table->name))
+            continue;
+        if (!add_live_columns(plan, source->endpoint->name, table->name, NULL)) {
+            add_step(source, "select outdex.drop_table($1)", "table", table->name, NULL);
             if (topic && plan->kafka && plan->prune)
-                json_object_set_new(plan->unused_topics, topic, json_true());
+                names_include(&plan->unused_topics, topic);
+        } else if (topic && !plan_find_topic(plan, topic)) {
+            list_add(plan->topics, (struct plan_topic){.name = text_copy(topic)});
         }
     }
 }
 
-bool plan_steps(struct plan *plan, struct error *error)
+bool steps_plan(struct plan *plan, struct error *error)
 {
-    each_site (site, plan)
-        if (site->role == ROLE_SOURCE)
-            plan_source(plan, site);
-        else if (!plan_store(plan, site, error))
+    size_t unused = 0;
+
+    each (database, plan->databases)
+        if (database->role == ROLE_SOURCE)
+            add_source_steps(plan, database);
+        else if (!add_store_steps(plan, database, error))
             return false;
-    each_member (topic, unused, plan->topics)
-        json_object_del(plan->unused_topics, topic);
+    /* A topic that one source gives up may still be used by another. */
+    each_name (topic, plan->unused_topics)
+        if (!plan_find_topic(plan, topic))
+            plan->unused_topics.items[unused++] = topic;
+    plan->unused_topics.count = unused;
     return true;
 }

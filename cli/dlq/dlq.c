@@ -1,8 +1,7 @@
 /* outdex dlq: lists, shows, retries and discards dead letters. */
-#include "cli/dlq/dlq.h"
-
 #include "cli/command.h"
-#include "common/pg/rows.h"
+#include "cli/dlq/mend.h"
+#include "cli/dlq/report.h"
 
 #include <ctype.h>
 
@@ -20,7 +19,7 @@ enum action {
 static bool parse_action(const struct invocation *invocation, enum action *action, struct error *error)
 {
     static const char *const names[] = {"list", "show", "retry", "discard"};
-    const char *written = cell_text(invocation->arguments, 0);
+    const char *written = argument_text(invocation, 0);
 
     for (*action = 0; *action < COUNT_OF(names); ++*action)
         if (text_equal(written, names[*action]))
@@ -34,32 +33,32 @@ static bool parse_action(const struct invocation *invocation, enum action *actio
 
 static bool check_flags(const struct invocation *invocation, enum action action, struct error *error)
 {
-    const json_t *flags = invocation->flags;
-    bool has_ids = json_array_size(invocation->arguments) > 1;
-    bool has_filter = member_text(flags, "index") || member_text(flags, "source") || member_text(flags, "sqlstate");
+    bool has_ids = invocation->arguments.count > 1;
+    bool has_filter =
+        flag_text(invocation, "index") || flag_text(invocation, "source") || flag_text(invocation, "sqlstate");
 
-    if (member_flag(flags, "summary") && action != ACTION_LIST)
+    if (flag_is_set(invocation, "summary") && action != ACTION_LIST)
         return error_set(error, ERROR_USAGE, "--summary goes with `dlq list` only");
-    if (has_ids && member_flag(flags, "all"))
+    if (has_ids && flag_is_set(invocation, "all"))
         return error_set(error, ERROR_USAGE, "give ids or --all, not both");
-    if (action == ACTION_LIST || has_ids || has_filter || member_flag(flags, "all"))
+    if (action == ACTION_LIST || has_ids || has_filter || flag_is_set(invocation, "all"))
         return true;
-    error_record(error, ERROR_USAGE, "dlq %s needs to know which dead letters", cell_text(invocation->arguments, 0));
+    error_record(error, ERROR_USAGE, "dlq %s needs to know which dead letters", argument_text(invocation, 0));
     return error_remedy(error, "Give ids from `outdex dlq list`, or --all, --index, --source or --sqlstate");
 }
 
-static bool filter_by_ids(const json_t *arguments, json_t *filter, struct error *error)
+static bool filter_by_ids(struct names arguments, json_t *filter, struct error *error)
 {
     AUTO_JSON json_t *ids = json_array();
 
-    for (size_t at = 1; at < json_array_size(arguments); at++) {
-        const char *id = cell_text(arguments, at);
+    for (size_t at = 1; at < arguments.count; at++) {
+        const char *id = arguments.items[at];
 
         if (!*id || id[strspn(id, "0123456789")] || strlen(id) > LONGEST_ID) {
             error_record(error, ERROR_USAGE, "\"%s\" is not the id of a dead letter", id);
             return error_remedy(error, "`outdex dlq list` shows the ids");
         }
-        json_array_append_new(ids, json_integer(cell_integer(arguments, at)));
+        json_array_append_new(ids, json_integer(strtoll(id, NULL, 10)));
     }
     return json_array_size(ids) == 0 || json_object_set(filter, "ids", ids) == 0;
 }
@@ -86,12 +85,12 @@ static bool filter_by_source(const struct config *config, const char *name, json
     return !name || json_object_set_new(filter, "source", json_string(name)) == 0;
 }
 
-static bool note_ids(void *found, const char *index, const json_t *letters, struct error *error)
+static bool note_ids(void *found, struct applied_index *index, struct letters letters, struct error *error)
 {
     (void)index;
     (void)error;
-    each_item (letter, letters)
-        json_object_set_new(found, PG_INTEGER(member_integer(letter, "id")), json_true());
+    each (letter, letters)
+        json_object_set_new(found, PG_INTEGER(letter->id), json_true());
     return true;
 }
 
@@ -122,31 +121,31 @@ static bool act(const struct invocation *invocation, enum action action, const s
     case ACTION_DISCARD:
         return dlq_discard(selection, error);
     default:
-        return member_flag(invocation->flags, "summary") ? dlq_summarize(selection, error) : dlq_list(selection, error);
+        return flag_is_set(invocation, "summary") ? dlq_summarize(selection, error) : dlq_list(selection, error);
     }
 }
 
 static bool dlq(const struct invocation *invocation, struct error *error)
 {
-    const json_t *flags = invocation->flags;
-    const char *timeout = member_text(flags, "timeout");
-    AUTO_FLEET struct fleet fleet = fleet_of(invocation->config, "dlq");
-    AUTO_JSON json_t *names = json_pack("[O*]", json_object_get(flags, "index"));
+    const char *index = flag_text(invocation, "index");
+    AUTO_DATABASES struct databases databases = databases_of(invocation->config, "dlq");
+    AUTO_INDEXES struct applied_indexes indexes = {0};
     AUTO_JSON json_t *filter = json_object();
     enum action action = ACTION_LIST;
     int64_t timeout_ms = 0;
 
     if (!parse_action(invocation, &action, error) || !check_flags(invocation, action, error) ||
         !filter_by_ids(invocation->arguments, filter, error) ||
-        !filter_by_sqlstate(member_text(flags, "sqlstate"), filter, error) ||
-        !filter_by_source(invocation->config, member_text(flags, "source"), filter, error))
+        !filter_by_sqlstate(flag_text(invocation, "sqlstate"), filter, error) ||
+        !filter_by_source(invocation->config, flag_text(invocation, "source"), filter, error))
         return false;
-    if (!duration_parse(timeout ? timeout : "1m", &timeout_ms, error))
-        return error_wrap(error, "--timeout");
+    if (!flag_timeout(invocation, "1m", &timeout_ms, error) ||
+        !databases_indexes(&databases, (struct names){&index, index != NULL}, &indexes, error))
+        return false;
 
-    AUTO_JSON json_t *indexes = fleet_indexes(&fleet, names, error);
-    struct selection selection = {&fleet, indexes, filter, member_flag(flags, "json")};
-    return indexes && check_ids(&selection, error) && act(invocation, action, &selection, timeout_ms, error);
+    struct selection selection = {&databases, indexes, filter, .with_record = action == ACTION_SHOW,
+                                  .as_json = flag_is_set(invocation, "json")};
+    return check_ids(&selection, error) && act(invocation, action, &selection, timeout_ms, error);
 }
 
 const struct command dlq_command = {

@@ -1,5 +1,5 @@
-/* A retry never replays the parked record, which may be old. It has the source publish the row as it is now. */
-#include "cli/dlq/dlq.h"
+#include "cli/dlq/mend.h"
+
 #include "cli/table.h"
 #include "common/embedded.h"
 #include "common/pg/await.h"
@@ -15,68 +15,67 @@ struct mending {
     size_t done, failed;
 };
 
-static void print_outcome(const json_t *letter, const char *outcome, const char *cause)
+static void print_outcome(const struct applied_index *index, const struct letter *letter, const char *outcome,
+                          const char *cause)
 {
     AUTO_JSON json_t *line =
-        json_pack("{sO sO sO sO ss ss?}", "id", json_object_get(letter, "id"), "index",
-                  json_object_get(letter, "index"), "source", json_object_get(letter, "source"), "identity",
-                  json_object_get(letter, "identity"), "outcome", outcome, "error", cause);
+        json_pack("{sI ss ss? sO ss ss?}", "id", (json_int_t)letter->id, "index", index->name, "source", letter->source,
+                  "identity", letter->identity, "outcome", outcome, "error", cause);
 
     print_json_line(line);
 }
 
-static bool republish(const struct selection *selection, const char *name, const json_t *letters, struct error *error)
+static bool republish(const struct selection *selection, const struct applied_index *index, struct letters letters,
+                      struct error *error)
 {
-    const json_t *index = json_object_get(selection->indexes, name);
-
-    each_item (source, json_object_get(index, "sources")) {
+    each_name (source, index->sources) {
         AUTO_JSON json_t *identities = json_array();
 
-        each_item (letter, letters)
-            if (json_equal(json_object_get(letter, "source"), source) && letter_has_row(selection, letter))
-                json_array_append(identities, json_object_get(letter, "identity"));
+        each (letter, letters)
+            if (text_equal(letter->source, source) && letter_has_row(index, letter))
+                json_array_append(identities, letter->identity);
         if (json_array_size(identities) == 0)
             continue;
 
-        struct pg *pg = fleet_source(selection->fleet, json_string_value(source), error);
+        struct pg *pg = databases_source(selection->databases, source, error);
         AUTO_FREE char *list = json_text(identities);
-        if (!pg || !pg_run(pg, error, "select outdex.republish($1, $2)",
-                           member_text(json_object_get(index, "definition"), "table"), list))
-            return error_wrap(error, "republishing rows of source %s", json_string_value(source));
+        if (!pg || !pg_run(pg, error, "select outdex.republish($1, $2)", index->definition.table, list))
+            return error_wrap(error, "republishing rows of source %s", source);
     }
     return true;
 }
 
-/* `again` is what is parked under the letter's id now, or NULL. */
-static void report_retry(struct mending *mending, const json_t *letter, const json_t *again)
+static void report_retry(struct mending *mending, const struct applied_index *index, const struct letter *letter,
+                         struct letters remaining)
 {
-    bool has_row = letter_has_row(mending->selection, letter);
+    bool has_row = letter_has_row(index, letter);
+    const char *again = NULL; /* the error that it is parked with now */
 
+    each (parked, remaining)
+        if (parked->id == letter->id)
+            again = parked->error;
     mending->done += !again;
     mending->failed += again != NULL;
     if (mending->selection->as_json)
-        print_outcome(letter, !again ? "applied" : has_row ? "failed" : "undecodable", member_text(again, "error"));
+        print_outcome(index, letter, !again ? "applied" : has_row ? "failed" : "undecodable", again);
     else if (again && mending->failed <= MOST_FAILURES_SHOWN)
-        print_readable("%" PRId64 " %s: %s", member_integer(letter, "id"),
-                       has_row ? "failed again" : "names no row, and can only be discarded",
-                       member_text(again, "error"));
+        print_readable("%" PRId64 " %s: %s", letter->id,
+                       has_row ? "failed again" : "names no row, and can only be discarded", again);
 }
 
-static bool retry_page(void *context, const char *index, const json_t *letters, struct error *error)
+static bool retry_page(void *context, struct applied_index *index, struct letters letters, struct error *error)
 {
     struct mending *mending = context;
-    struct fleet *fleet = mending->selection->fleet;
-    AUTO_JSON json_t *awaited = json_pack("{sO}", index, json_object_get(mending->selection->indexes, index));
+    struct databases *databases = mending->selection->databases;
+    struct applied_indexes awaited = {index, 1};
+    AUTO_LETTERS struct letters remaining = {0};
 
-    if (!await_daemons(fleet, awaited, error) || !republish(mending->selection, index, letters, error) ||
-        !await_indexes(fleet, awaited, mending->timeout_ms, NULL, error))
+    if (!await_daemons(databases, awaited, error) || !republish(mending->selection, index, letters, error) ||
+        !await_indexes(databases, awaited, mending->timeout_ms, error) ||
+        !letters_remaining(mending->selection, index, letters, &remaining, error))
         return false;
-
-    AUTO_JSON json_t *remaining = letters_remaining(mending->selection, index, letters, error);
-    if (!remaining)
-        return false;
-    each_item (letter, letters)
-        report_retry(mending, letter, json_object_get(remaining, PG_INTEGER(member_integer(letter, "id"))));
+    each (letter, letters)
+        report_retry(mending, index, letter, remaining);
     return true;
 }
 
@@ -95,27 +94,27 @@ bool dlq_retry(const struct selection *selection, int64_t timeout_ms, struct err
     return error_remedy(error, "`outdex dlq show ID` gives the record and the likely remedy");
 }
 
-static bool discard_page(void *context, const char *index, const json_t *letters, struct error *error)
+static bool discard_page(void *context, struct applied_index *index, struct letters letters, struct error *error)
 {
     struct mending *mending = context;
     AUTO_JSON json_t *places = json_array();
 
-    each_item (letter, letters)
-        json_array_append(places, json_object_get(letter, "internal"));
+    each (letter, letters)
+        json_array_append(places, letter->place);
 
     AUTO_FREE char *list = json_text(places);
-    each_item (store, json_object_get(json_object_get(mending->selection->indexes, index), "stores")) {
-        struct pg *pg = fleet_store(mending->selection->fleet, json_string_value(store), error);
+    each_name (store, index->stores) {
+        struct pg *pg = databases_store(mending->selection->databases, store, error);
         AUTO_JSON json_t *done =
-            pg ? gather_rows(pg, error, embedded_text("sql/queries/discard_dead_letters.sql"), index, list) : NULL;
+            pg ? rows_query(pg, error, embedded_text("sql/queries/discard_dead_letters.sql"), index->name, list) : NULL;
 
         if (!done)
-            return error_wrap(error, "discarding in store %s", json_string_value(store));
+            return error_wrap(error, "discarding in store %s", store);
     }
-    mending->done += json_array_size(letters);
+    mending->done += letters.count;
     if (mending->selection->as_json)
-        each_item (letter, letters)
-            print_outcome(letter, "discarded", member_text(letter, "error"));
+        each (letter, letters)
+            print_outcome(index, letter, "discarded", letter->error);
     return true;
 }
 

@@ -1,6 +1,6 @@
-#include "cli/dlq/dlq.h"
+#include "cli/dlq/report.h"
+
 #include "cli/table.h"
-#include "common/json.h"
 
 enum {
     MOST_CAUSES = 1000
@@ -18,25 +18,17 @@ static const struct {
     {"", "Mend the cause and run `outdex dlq retry`, or change the row"},
 };
 
-static const char *remedy_for(const struct selection *selection, const json_t *letter)
+static const char *remedy_for(const struct applied_index *index, const struct letter *letter)
 {
-    const char *sqlstate = member_text(letter, "sqlstate");
+    const char *sqlstate = letter->sqlstate;
     size_t at = 0;
 
-    if (!letter_has_row(selection, letter))
+    if (!letter_has_row(index, letter))
         return "The message names no row of this index, so it cannot be retried. Find out what else writes to the "
                "topic, and run `outdex dlq discard`";
     while (strncmp(sqlstate, remedies[at].sqlstate, strlen(remedies[at].sqlstate)) != 0)
         at++;
     return remedies[at].remedy;
-}
-
-static json_t *public_fields(const json_t *letter)
-{
-    json_t *fields = json_copy((json_t *)letter);
-
-    json_object_del(fields, "internal");
-    return fields;
 }
 
 /* Takes a list of names that ends in NULL. */
@@ -67,21 +59,18 @@ struct listing {
     size_t count;
 };
 
-static bool list_page(void *context, const char *index, const json_t *letters, struct error *error)
+static bool list_page(void *context, struct applied_index *index, struct letters letters, struct error *error)
 {
     struct listing *listing = context;
 
     (void)index;
     (void)error;
-    listing->count += json_array_size(letters);
-    each_item (letter, letters) {
-        AUTO_JSON json_t *fields = public_fields(letter);
-
+    listing->count += letters.count;
+    each (letter, letters)
         if (listing->selection->as_json)
-            print_json_line(fields);
+            print_json_line(letter->fields);
         else
-            table_add(&listing->table, cells_of(fields, listed_fields));
-    }
+            table_add(&listing->table, cells_of(letter->fields, listed_fields));
     return true;
 }
 
@@ -102,75 +91,87 @@ bool dlq_list(const struct selection *selection, struct error *error)
     return succeeded;
 }
 
-struct summary {
-    const struct selection *selection;
-    json_t *groups;
+/* The letters of one index that have one cause. */
+struct group {
+    const char *index, *remedy;
+    char *sqlstate, *cause; /* NULL for all the causes past MOST_CAUSES */
+    int64_t count, example_id;
+    char *first_parked_at, *last_parked_at;
 };
 
-static json_t *group_for(struct summary *summary, const char *index, const json_t *letter)
-{
-    const char *sqlstate = member_text(letter, "sqlstate");
-    const char *cause = member_text(json_object_get(letter, "internal"), "cause");
-    AUTO_FREE char *own = text_format("%s\n%s\n%s", index, sqlstate, cause);
-    bool is_lumped = !json_object_get(summary->groups, own) && json_object_size(summary->groups) >= MOST_CAUSES;
-    const char *name = is_lumped ? index : own;
+struct groups {
+    struct group *items;
+    size_t count;
+};
 
-    if (!json_object_get(summary->groups, name))
-        json_object_set_new(
-            summary->groups, name,
-            json_pack("{ss si ss? ss sO sO sO ss}", "index", index, "count", 0, "sqlstate", is_lumped ? NULL : sqlstate,
-                      "error", is_lumped ? "other causes" : cause, "example_id", json_object_get(letter, "id"),
-                      "first_parked_at", json_object_get(letter, "parked_at"), "last_parked_at",
-                      json_object_get(letter, "parked_at"), "remedy", remedy_for(summary->selection, letter)));
-    return json_object_get(summary->groups, name);
+static struct group *find_group(struct groups groups, const char *index, const char *sqlstate, const char *cause)
+{
+    each (group, groups)
+        if (group->index == index && text_equal(group->sqlstate, sqlstate) && text_equal(group->cause, cause))
+            return group;
+    return NULL;
 }
 
-static bool count_page(void *context, const char *index, const json_t *letters, struct error *error)
+static bool count_page(void *context, struct applied_index *index, struct letters letters, struct error *error)
 {
-    (void)error;
-    each_item (letter, letters) {
-        json_t *group = group_for(context, index, letter), *moment = json_object_get(letter, "parked_at");
+    struct groups *groups = context;
 
-        json_object_set_new(group, "count", json_integer(member_integer(group, "count") + 1));
-        if (strcmp(json_string_value(moment), member_text(group, "first_parked_at")) < 0)
-            json_object_set(group, "first_parked_at", moment);
-        if (strcmp(json_string_value(moment), member_text(group, "last_parked_at")) > 0)
-            json_object_set(group, "last_parked_at", moment);
+    (void)error;
+    each (letter, letters) {
+        struct group *group = find_group(*groups, index->name, letter->sqlstate, letter->cause);
+        bool is_lumped = !group && groups->count >= MOST_CAUSES;
+
+        if (is_lumped)
+            group = find_group(*groups, index->name, NULL, NULL);
+        if (!group)
+            group = list_add(*groups,
+                             (struct group){index->name, remedy_for(index, letter),
+                                            text_copy(is_lumped ? NULL : letter->sqlstate),
+                                            text_copy(is_lumped ? NULL : letter->cause), .example_id = letter->id});
+        if (!group->count || strcmp(letter->parked_at, group->first_parked_at) < 0)
+            text_replace(&group->first_parked_at, letter->parked_at);
+        if (!group->count++ || strcmp(letter->parked_at, group->last_parked_at) > 0)
+            text_replace(&group->last_parked_at, letter->parked_at);
     }
     return true;
 }
 
-static json_t *largest_first(const json_t *groups)
+static int largest_first(const void *one, const void *other)
 {
-    json_t *sorted = json_array();
+    int64_t first = ((const struct group *)one)->count, second = ((const struct group *)other)->count;
 
-    each_member (name, group, groups) {
-        size_t at = 0;
-
-        while (member_integer(json_array_get(sorted, at), "count") >= member_integer(group, "count"))
-            at++;
-        json_array_insert(sorted, at, group);
-    }
-    return sorted;
+    return (first < second) - (first > second);
 }
 
 bool dlq_summarize(const struct selection *selection, struct error *error)
 {
     static const char *const fields[] = {"count", "index", "example_id", "last_parked_at", "sqlstate", "error", NULL};
-    AUTO_JSON json_t *groups = json_object();
-
-    if (!letters_visit(selection, count_page, &(struct summary){selection, groups}, error))
-        return false;
-
-    AUTO_JSON json_t *sorted = largest_first(groups);
     AUTO_TABLE struct table table = table_of(headings_of(fields));
-    each_item (group, sorted)
-        if (selection->as_json)
-            print_json_line(group);
-        else
-            table_add(&table, cells_of(group, fields));
-    say_if_none(selection, json_array_size(sorted));
-    return true;
+    struct groups groups = {0};
+    bool succeeded = letters_visit(selection, count_page, &groups, error);
+
+    if (groups.count)
+        qsort(groups.items, groups.count, sizeof *groups.items, largest_first);
+    each (group, groups) {
+        AUTO_JSON json_t *line =
+            json_pack("{ss sI ss? ss sI ss ss ss}", "index", group->index, "count", (json_int_t)group->count,
+                      "sqlstate", group->sqlstate, "error", group->cause ? group->cause : "other causes", "example_id",
+                      (json_int_t)group->example_id, "first_parked_at", group->first_parked_at, "last_parked_at",
+                      group->last_parked_at, "remedy", group->remedy);
+
+        if (succeeded && selection->as_json)
+            print_json_line(line);
+        else if (succeeded)
+            table_add(&table, cells_of(line, fields));
+        free(group->sqlstate);
+        free(group->cause);
+        free(group->first_parked_at);
+        free(group->last_parked_at);
+    }
+    free(groups.items);
+    if (succeeded)
+        say_if_none(selection, groups.count);
+    return succeeded;
 }
 
 static struct buffer bytes_from_hex(const char *hex)
@@ -214,20 +215,18 @@ static void print_fields(const json_t *fields)
     }
 }
 
-static bool show_page(void *context, const char *index, const json_t *letters, struct error *error)
+static bool show_page(void *context, struct applied_index *index, struct letters letters, struct error *error)
 {
     struct listing *listing = context;
 
-    (void)index;
     (void)error;
-    each_item (letter, letters) {
-        const json_t *internal = json_object_get(letter, "internal");
-        const char *remedy = remedy_for(listing->selection, letter);
-        AUTO_JSON json_t *fields = public_fields(letter);
+    each (letter, letters) {
+        const char *remedy = remedy_for(index, letter);
+        json_t *fields = letter->fields;
 
         if (listing->selection->as_json) {
-            add_part(fields, "key", member_text(internal, "key"));
-            add_part(fields, "value", member_text(internal, "value"));
+            add_part(fields, "key", letter->key_hex);
+            add_part(fields, "value", letter->value_hex);
             json_object_set_new(fields, "remedy", json_string(remedy));
             print_json_line(fields);
             continue;
@@ -235,8 +234,8 @@ static bool show_page(void *context, const char *index, const json_t *letters, s
         if (listing->count++ > 0)
             putchar('\n');
         print_fields(fields);
-        print_part("key", member_text(internal, "key"));
-        print_part("value", member_text(internal, "value"));
+        print_part("key", letter->key_hex);
+        print_part("value", letter->value_hex);
         printf("%-16s %s.\n", "remedy", remedy);
     }
     return true;
@@ -246,7 +245,6 @@ bool dlq_show(const struct selection *selection, struct error *error)
 {
     struct listing listing = {.selection = selection};
 
-    json_object_set_new(selection->filter, "with_record", json_true());
     if (!letters_visit(selection, show_page, &listing, error))
         return false;
     say_if_none(selection, listing.count);

@@ -1,4 +1,5 @@
-#include "cli/dlq/dlq.h"
+#include "cli/dlq/select.h"
+
 #include "common/embedded.h"
 #include "common/pg/rows.h"
 
@@ -8,18 +9,15 @@ enum {
 
 static json_t *place_of(const json_t *letter)
 {
-    const json_t *internal = json_object_get(letter, "internal");
-
-    return json_pack("{ss ss}", "source", member_text(internal, "source"), "digest", member_text(internal, "digest"));
+    return json_object_get(letter, "place");
 }
 
 /* The order of outdex.parked's primary key, which is by bytes. */
 static int compare_places(const json_t *one, const json_t *other)
 {
-    const json_t *first = json_object_get(one, "internal"), *second = json_object_get(other, "internal");
-    int order = strcmp(member_text(first, "source"), member_text(second, "source"));
+    int order = strcmp(member_text(one, "source"), member_text(other, "source"));
 
-    return order ? order : strcmp(member_text(first, "digest"), member_text(second, "digest"));
+    return order ? order : strcmp(member_text(one, "digest"), member_text(other, "digest"));
 }
 
 /* The first `most` of two ordered lists, each place once. */
@@ -32,7 +30,7 @@ static json_t *merge(const json_t *one, const json_t *other, size_t most)
 
         if (!left && !right)
             break;
-        int order = !left ? 1 : !right ? -1 : compare_places(left, right);
+        int order = !left ? 1 : !right ? -1 : compare_places(place_of(left), place_of(right));
         json_array_append(merged, order <= 0 ? left : right);
         i += order <= 0;
         j += order >= 0;
@@ -40,72 +38,92 @@ static json_t *merge(const json_t *one, const json_t *other, size_t most)
     return merged;
 }
 
-static json_t *read_page(const struct selection *selection, const char *index, const json_t *filter, size_t size,
-                         struct error *error)
+static struct letter letter_decode(json_t *json)
+{
+    json_t *fields = json_object_get(json, "fields");
+
+    return (struct letter){json_incref(json),
+                           fields,
+                           member_integer(fields, "id"),
+                           .source = member_text(fields, "source"),
+                           .sqlstate = member_text(fields, "sqlstate"),
+                           .error = member_text(fields, "error"),
+                           .parked_at = member_text(fields, "parked_at"),
+                           .identity = json_object_get(fields, "identity"),
+                           .place = place_of(json),
+                           .cause = member_text(json, "cause"),
+                           .key_hex = member_text(json, "key"),
+                           .value_hex = member_text(json, "value")};
+}
+
+static bool read_page(const struct selection *selection, const struct applied_index *index, const json_t *filter,
+                      size_t size, struct letters *letters, struct error *error)
 {
     AUTO_FREE char *choice = json_text(filter);
     AUTO_JSON json_t *page = json_array();
 
-    each_item (store, json_object_get(json_object_get(selection->indexes, index), "stores")) {
-        struct pg *pg = fleet_store(selection->fleet, json_string_value(store), error);
-        AUTO_JSON json_t *earlier = json_incref(page);
-        AUTO_JSON json_t *own =
-            pg ? gather_json(pg, error, embedded_text("sql/queries/dead_letters.sql"), index, PG_INTEGER(size), choice)
-               : NULL;
+    each_name (store, index->stores) {
+        struct pg *pg = databases_store(selection->databases, store, error);
+        AUTO_JSON json_t *own = pg ? rows_json(pg, error, embedded_text("sql/queries/dead_letters.sql"), index->name,
+                                               PG_INTEGER(size), choice)
+                                   : NULL;
 
-        if (!own) {
-            error_record_attempt(error, "reading the dead letters in store %s", json_string_value(store));
-            return NULL;
-        }
-        json_decref(page);
+        if (!own)
+            return error_wrap(error, "reading the dead letters in store %s", store);
+        AUTO_JSON json_t *earlier = page;
         page = merge(earlier, own, size);
     }
-    return json_incref(page);
+    each_item (letter, page)
+        list_add(*letters, letter_decode(letter));
+    return true;
 }
 
 bool letters_visit(const struct selection *selection, letters_visitor *visit, void *context, struct error *error)
 {
-    size_t size = member_flag(selection->filter, "with_record") ? 1 : PAGE_LETTERS; /* a record may be megabytes */
+    size_t size = selection->with_record ? 1 : PAGE_LETTERS; /* One record may take megabytes. */
 
-    each_member (name, index, selection->indexes) {
+    each (index, selection->indexes) {
         AUTO_JSON json_t *filter = json_copy(selection->filter);
 
+        if (selection->with_record)
+            json_object_set_new(filter, "with_record", json_true());
         for (size_t count = size; count == size;) {
-            AUTO_JSON json_t *page = read_page(selection, name, filter, size, error);
+            AUTO_LETTERS struct letters page = {0};
 
-            count = json_array_size(page);
-            if (!page || (count > 0 && !visit(context, name, page, error)))
+            if (!read_page(selection, index, filter, size, &page, error) ||
+                (page.count && !visit(context, index, page, error)))
                 return false;
-            if (count > 0)
-                json_object_set_new(filter, "after", place_of(json_array_get(page, count - 1)));
+            count = page.count;
+            if (count)
+                json_object_set(filter, "after", page.items[count - 1].place);
         }
     }
     return true;
 }
 
-json_t *letters_remaining(const struct selection *selection, const char *index, const json_t *letters,
-                          struct error *error)
+bool letters_remaining(const struct selection *selection, const struct applied_index *index, struct letters letters,
+                       struct letters *remaining, struct error *error)
 {
     json_t *ids = json_array();
-    AUTO_JSON json_t *filter = json_pack("{so so so}", "ids", ids, "from", place_of(json_array_get(letters, 0)),
-                                         "through", place_of(json_array_get(letters, json_array_size(letters) - 1)));
+    AUTO_JSON json_t *filter = json_pack("{so sO sO}", "ids", ids, "from", letters.items->place, "through",
+                                         letters.items[letters.count - 1].place);
 
-    each_item (letter, letters)
-        json_array_append(ids, json_object_get(letter, "id"));
-
-    AUTO_JSON json_t *page = read_page(selection, index, filter, json_array_size(letters), error);
-    json_t *remaining = page ? json_object() : NULL;
-    each_item (letter, page)
-        json_object_set(remaining, PG_INTEGER(member_integer(letter, "id")), letter);
-    return remaining;
+    each (letter, letters)
+        json_array_append_new(ids, json_integer(letter->id));
+    return read_page(selection, index, filter, letters.count, remaining, error);
 }
 
-bool letter_has_row(const struct selection *selection, const json_t *letter)
+void letters_finish(struct letters *letters)
 {
-    const json_t *index = json_object_get(selection->indexes, member_text(letter, "index"));
+    each (letter, *letters)
+        json_decref(letter->json);
+    free(letters->items);
+}
 
-    each_item (column, json_object_get(json_object_get(index, "definition"), "identity"))
-        if (!member_text(json_object_get(letter, "identity"), json_string_value(column)))
+bool letter_has_row(const struct applied_index *index, const struct letter *letter)
+{
+    each_name (column, index->definition.identity)
+        if (!member_text(letter->identity, column))
             return false;
-    return list_has(json_object_get(index, "sources"), member_text(letter, "source"));
+    return names_have(index->sources, letter->source);
 }

@@ -1,6 +1,7 @@
 /* A cursor is an entry's position in hexadecimal, and a checksum of that and of the lookup. The checksum catches
  * mistakes and is no secret: a position can only skip entries that the lookup would give anyway. */
-#include "cli/get/get.h"
+#include "cli/get/cursor.h"
+
 #include "common/pg/rows.h"
 
 enum {
@@ -19,7 +20,7 @@ static uint64_t fnv1a(const char *text)
 static char *cursor_at(const struct lookup *lookup, const char *position)
 {
     AUTO_FREE char *values = json_text(json_object_get(lookup->request, "values"));
-    AUTO_FREE char *covered = text_format("%s%s%s", member_text(lookup->index, "shape"), values, position);
+    AUTO_FREE char *covered = text_format("%s%s%s", lookup->index.shape, values, position);
     struct buffer cursor = {0};
 
     for (const unsigned char *at = (const unsigned char *)position; *at; at++)

@@ -1,7 +1,8 @@
-/* The pattern's second lookup. A row's entries are worked out afresh, by the SQL that made the index, and an entry is
+/* A row's entries are worked out afresh, by the SQL that made the index, and an entry is
  * true if it is among them. One whose key still holds is kept even if an included column lags, and is brought up to
  * date: leaving it out would hide a row that matches. */
-#include "cli/get/get.h"
+#include "cli/get/fetch.h"
+
 #include "common/pg/rows.h"
 
 /* The columns of a fetched row. */
@@ -10,32 +11,34 @@ enum {
     FETCHED_ROW,
 };
 
+/* The columns of a plan's confirm_sql. */
+enum {
+    CONFIRMED_PLACE,
+    CONFIRMED_COLUMNS,
+};
+
 static const char *fetch_statement(struct lookup *lookup, struct pg *pg, const char *source, struct error *error)
 {
-    if (!json_object_get(lookup->readers, source)) {
-        AUTO_FREE char *definition = json_text(json_object_get(lookup->index, "definition"));
-        json_t *reader = gather_json(pg, error, "select outdex.reading_statements($1)", definition);
+    if (!json_object_get(lookup->fetch_sql, source)) {
+        AUTO_FREE char *definition = json_text(lookup->definition.json);
+        AUTO_JSON json_t *statements = rows_json(pg, error, "select outdex.reading_statements($1)", definition);
 
-        if (!reader)
-            return NULL;
-        json_object_set_new(lookup->readers, source, reader);
+        if (member_text(statements, "problem"))
+            error_record(error, ERROR_ANSWER_IS_NO, "%s", member_text(statements, "problem"));
+        member_set_text(lookup->fetch_sql, source, member_text(statements, "fetch"));
     }
-
-    const json_t *reader = json_object_get(lookup->readers, source);
-    if (member_text(reader, "problem"))
-        error_record(error, ERROR_ANSWER_IS_NO, "%s", member_text(reader, "problem"));
-    return member_text(reader, "fetch");
+    return member_text(lookup->fetch_sql, source);
 }
 
 /* One row for each key, or for as many of the first as fit. */
 static json_t *read_shard(struct lookup *lookup, const char *source, const json_t *keys, size_t most_bytes,
                           struct error *error)
 {
-    struct pg *pg = fleet_source(lookup->fleet, source, error);
+    struct pg *pg = databases_source(lookup->databases, source, error);
     const char *statement = pg ? fetch_statement(lookup, pg, source, error) : NULL;
     AUTO_FREE char *list = json_text(keys);
     bool is_cut = false;
-    json_t *rows = statement ? gather_some(pg, PG_STATEMENT(statement, list), most_bytes, &is_cut, error) : NULL;
+    json_t *rows = statement ? rows_read_some(pg, PG_STATEMENT(statement, list), most_bytes, &is_cut, error) : NULL;
 
     if (pg && !rows)
         error_record_attempt(error, "fetching from source %s", source);
@@ -58,7 +61,7 @@ static json_t *read_shards(struct lookup *lookup, const json_t *entries, struct 
         json_array_append(json_object_get(keys_by_source, source), json_array_get(entry, ENTRY_KEY));
     }
     each_member (source, keys, keys_by_source) {
-        json_t *rows = read_shard(lookup, source, keys, GATHER_BYTES / json_object_size(keys_by_source), error);
+        json_t *rows = read_shard(lookup, source, keys, ROWS_MOST_BYTES / json_object_size(keys_by_source), error);
 
         if (!rows)
             return NULL;
@@ -96,8 +99,7 @@ json_t *fetch_rows(struct lookup *lookup, json_t *entries, struct error *error)
 
     AUTO_FREE char *inputs = column_as_list(rows, FETCHED_INPUTS);
     AUTO_FREE char *claims = column_as_list(entries, ENTRY_CLAIM);
-    AUTO_JSON json_t *confirmed =
-        gather_rows(lookup->guide, error, member_text(lookup->plan, "confirm"), inputs, claims);
+    AUTO_JSON json_t *confirmed = rows_query(lookup->planner, error, lookup->plan.confirm_sql, inputs, claims);
     if (!confirmed) {
         error_record_attempt(error, "working out the fetched rows' entries");
         return NULL;
@@ -105,11 +107,11 @@ json_t *fetch_rows(struct lookup *lookup, json_t *entries, struct error *error)
 
     json_t *kept = json_array();
     each_item (line, confirmed) {
-        size_t place = (size_t)cell_integer(line, 0);
+        size_t place = (size_t)cell_integer(line, CONFIRMED_PLACE);
         json_t *entry = json_array_get(entries, place);
 
-        for (size_t column = 1; column < json_array_size(line); column++)
-            json_array_set(entry, ENTRY_COLUMNS + column - 1, json_array_get(line, column));
+        for (size_t column = CONFIRMED_COLUMNS; column < json_array_size(line); column++)
+            json_array_set(entry, ENTRY_COLUMNS + column - CONFIRMED_COLUMNS, json_array_get(line, column));
         json_array_append_new(entry, json_loads(cell_text(json_array_get(rows, place), FETCHED_ROW), 0, NULL));
         json_array_append(kept, entry);
     }

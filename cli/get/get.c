@@ -1,11 +1,10 @@
 /* outdex get: looks up entries by key. */
-#include "cli/get/get.h"
-
 #include "cli/command.h"
+#include "cli/get/cursor.h"
+#include "cli/get/fetch.h"
 #include "cli/table.h"
 #include "common/clock.h"
 #include "common/pg/await.h"
-#include "common/pg/rows.h"
 
 #include <errno.h>
 
@@ -23,17 +22,10 @@ struct answer {
     struct table table;
 };
 
-static const json_t *columns_of(const struct lookup *lookup)
-{
-    return json_object_get(json_object_get(lookup->index, "definition"), "columns");
-}
-
 static json_t *headings_of(const struct answer *answer)
 {
-    json_t *headings = json_array();
+    json_t *headings = names_encode(answer->lookup->definition.columns);
 
-    each_item (column, columns_of(answer->lookup))
-        json_array_append(headings, json_object_get(column, "name"));
     json_array_append_new(headings, json_string("_source"));
     if (answer->with_rows)
         json_array_append_new(headings, json_string("_row"));
@@ -42,16 +34,16 @@ static json_t *headings_of(const struct answer *answer)
 
 static void print_entry(struct answer *answer, const json_t *entry, const char *cursor)
 {
-    const json_t *columns = columns_of(answer->lookup);
+    struct names columns = answer->lookup->definition.columns;
     AUTO_JSON json_t *fields = json_object();
 
-    each_item (column, columns)
-        json_object_set(fields, member_text(column, "name"), json_array_get(entry, ENTRY_COLUMNS + column_at));
+    for (size_t i = 0; i < columns.count; i++)
+        json_object_set(fields, columns.items[i], json_array_get(entry, ENTRY_COLUMNS + i));
     json_object_set(fields, "_source", json_array_get(entry, ENTRY_SOURCE));
     if (answer->as_json)
         json_object_set(fields, "_version", json_array_get(entry, ENTRY_VERSION));
     if (answer->with_rows)
-        json_object_set(fields, "_row", json_array_get(entry, ENTRY_COLUMNS + json_array_size(columns)));
+        json_object_set(fields, "_row", json_array_get(entry, ENTRY_COLUMNS + columns.count));
     if (answer->as_json) {
         if (cursor)
             json_object_set_new(fields, "_cursor", json_string(cursor));
@@ -128,43 +120,43 @@ static json_t *request_of(const struct invocation *invocation)
 {
     json_t *values = json_array();
 
-    each_item (argument, invocation->arguments)
-        if (argument_at > 0)
-            json_array_append(values, json_equal(argument, json_object_get(invocation->flags, "null")) ? json_null()
-                                                                                                       : argument);
-    return json_pack("{so sO* sO*}", "values", values, "min", json_object_get(invocation->flags, "min"), "max",
-                     json_object_get(invocation->flags, "max"));
+    for (size_t i = 1; i < invocation->arguments.count; i++) {
+        const char *value = argument_text(invocation, i);
+
+        json_array_append_new(values,
+                              text_equal(value, flag_text(invocation, "null")) ? json_null() : json_string(value));
+    }
+    return json_pack("{so ss* ss*}", "values", values, "min", flag_text(invocation, "min"), "max",
+                     flag_text(invocation, "max"));
 }
 
-static bool await_index(struct fleet *fleet, const char *name, int64_t timeout_ms, struct error *error)
+static bool await_index(struct databases *databases, const char *name, int64_t timeout_ms, struct error *error)
 {
-    AUTO_JSON json_t *names = json_pack("[s]", name);
-    AUTO_JSON json_t *indexes = fleet_indexes(fleet, names, error);
-    AUTO_JSON json_t *dead_letters = json_object();
+    AUTO_INDEXES struct applied_indexes indexes = {0};
 
-    if (!indexes || !await_indexes(fleet, indexes, timeout_ms, dead_letters, error))
+    if (!databases_indexes(databases, (struct names){&name, 1}, &indexes, error) ||
+        !await_indexes(databases, indexes, timeout_ms, error))
         return false;
-    warn_of_dead_letters(dead_letters);
+    warn_of_dead_letters(indexes);
     return true;
 }
 
 static bool get(const struct invocation *invocation, struct error *error)
 {
-    const json_t *flags = invocation->flags;
-    const char *name = cell_text(invocation->arguments, 0), *timeout = member_text(flags, "timeout");
-    AUTO_FLEET struct fleet fleet = fleet_of(invocation->config, "get");
+    const char *name = argument_text(invocation, 0);
+    AUTO_DATABASES struct databases databases = databases_of(invocation->config, "get");
     AUTO_LOOKUP struct lookup lookup = {0};
-    struct answer answer = {&lookup, .as_json = member_flag(flags, "json"), .with_rows = member_flag(flags, "fetch")};
+    struct answer answer = {&lookup, .as_json = flag_is_set(invocation, "json"),
+                            .with_rows = flag_is_set(invocation, "fetch")};
     int64_t timeout_ms = 0;
 
     if (!name)
         return error_set(error, ERROR_USAGE, "get needs an index: outdex get INDEX [VALUE...]");
-    if (!duration_parse(timeout ? timeout : "30s", &timeout_ms, error))
-        return error_wrap(error, "--timeout");
-    if (!parse_limit(member_text(flags, "limit"), &answer.room, error) ||
-        (member_flag(flags, "fresh") && !await_index(&fleet, name, timeout_ms, error)) ||
-        !lookup_init(&lookup, &fleet, name, request_of(invocation), error) ||
-        (member_text(flags, "after") && !cursor_resume(&lookup, member_text(flags, "after"), error)))
+    if (!flag_timeout(invocation, "30s", &timeout_ms, error) ||
+        !parse_limit(flag_text(invocation, "limit"), &answer.room, error) ||
+        (flag_is_set(invocation, "fresh") && !await_index(&databases, name, timeout_ms, error)) ||
+        !lookup_init(&lookup, &databases, name, request_of(invocation), error) ||
+        (flag_text(invocation, "after") && !cursor_resume(&lookup, flag_text(invocation, "after"), error)))
         return false;
 
     answer.table = table_of(headings_of(&answer));

@@ -1,58 +1,62 @@
 #include "cli/command.h"
 #include "cli/status/text.h"
-#include "common/json.h"
 #include "common/task.h"
+#include "monitor/file_drift.h"
 #include "monitor/health.h"
+#include "monitor/health_json.h"
+#include "monitor/probe.h"
 
-static void read_once(void *probe)
+static void read_once(void *argument)
 {
-    probe_read(probe);
+    struct reading *reading = argument;
+    struct probe probe = {reading->role, .endpoint = reading->endpoint};
+
+    *reading = probe_read(&probe);
+    probe_finish(&probe);
 }
 
-/* All at once, so that several dead servers cost one deadline. */
-static json_t *assess(const struct config *config)
+/* Asks all databases at once, so that several dead servers cost only one timeout. */
+static struct readings read_all(const struct config *config)
 {
-    size_t count = probe_count(config);
-    AUTO_FREE struct probe *probes = allocate(count, sizeof *probes);
-    AUTO_FREE struct reading *readings = allocate(count, sizeof *readings);
-    AUTO_FREE struct task **tasks = allocate(count, sizeof(void *));
+    struct readings readings = readings_of(config);
+    AUTO_FREE struct task **tasks = allocate(readings.count, sizeof(void *));
 
-    for (size_t i = 0; i < count; i++) {
-        probes[i] = probe_of(config, i);
-        tasks[i] = task_start(probes[i].endpoint->name, read_once, &probes[i]);
-    }
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = 0; i < readings.count; i++)
+        tasks[i] = task_start(readings.items[i].endpoint->name, read_once, &readings.items[i]);
+    for (size_t i = 0; i < readings.count; i++)
         task_join(tasks[i]);
-        readings[i] = probes[i].reading;
-    }
-    json_t *health = health_assess(config, readings);
-    health_compare_file(health, config, readings);
-    for (size_t i = 0; i < count; i++)
-        probe_finish(&probes[i]);
-    return health;
+    return readings;
 }
 
-static bool reached_a_store(const json_t *health)
+static bool reached_a_store(const struct health_report *report)
 {
-    each_member (name, store, json_object_get(health, "stores"))
-        if (member_flag(store, "reachable"))
+    each (store, report->stores)
+        if (store->reachable == TRISTATE_YES)
             return true;
     return false;
 }
 
 static bool status(const struct invocation *invocation, struct error *error)
 {
-    AUTO_JSON json_t *health = assess(invocation->config);
+    struct readings readings = read_all(invocation->config);
+    struct health_report report = health_assess(invocation->config, readings);
 
-    if (member_flag(invocation->flags, "json")) {
-        json_dumpf(health, stdout, HEALTH_JSON_FORM);
+    file_drift_find(&report, readings);
+    if (flag_is_set(invocation, "json")) {
+        AUTO_JSON json_t *json = health_json(&report, true);
+
+        json_dumpf(json, stdout, HEALTH_JSON_FORM);
         putchar('\n');
     } else {
-        status_print(health);
+        status_print(&report);
     }
-    /* The report has said it all, so the error has no message. With no store, nothing is known of any index. */
-    return member_flag(health, "healthy") ||
-           error_set(error, reached_a_store(health) ? ERROR_ANSWER_IS_NO : ERROR_SERVER, "%s", "");
+    /* The error has no message, since the report gives the problems. If no store answered, nothing is known of any
+     * index, and the exit status says that a server failed. */
+    bool is_healthy = report.healthy == TRISTATE_YES ||
+                      error_set(error, reached_a_store(&report) ? ERROR_ANSWER_IS_NO : ERROR_SERVER, "%s", "");
+    health_report_finish(&report);
+    readings_finish(&readings);
+    return is_healthy;
 }
 
 const struct command status_command = {

@@ -1,7 +1,7 @@
-/* The health assessment as text for a person. */
+/* The health report as text for a person. */
 #pragma once
 
-#include <jansson.h>
+#include "monitor/health_report.h"
 
 /* Writes to stdout: the verdict, the problems, and a table each of the indexes, sources and stores. */
-void status_print(const json_t *health);
+void status_print(const struct health_report *report);

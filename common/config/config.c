@@ -1,7 +1,10 @@
 /* The file's top level, and the struct that the rest of outdex sees. */
 #include "common/config/config.h"
 
-#include "common/config/setting.h"
+#include "common/config/endpoints.h"
+#include "common/config/indexes.h"
+#include "common/config/kafka.h"
+#include "common/config/values.h"
 
 enum {
     MAX_INDEXES = 1000,
@@ -87,6 +90,31 @@ static void kafka_config_destroy(struct kafka_config *kafka)
     free(kafka);
 }
 
+static struct index_config index_config_decode(const json_t *json)
+{
+    struct index_config index = {.json = json,
+                                 .name = member_text(json, "name"),
+                                 .line = section_line(json, "name"),
+                                 .stores = names_decode(json_object_get(json, "stores")),
+                                 .include = names_decode(json_object_get(json, "include")),
+                                 .where = member_text(json, "where"),
+                                 .hash_partitions = (int)member_integer(json, "hash_partitions")};
+
+    each_item (column, json_object_get(json, "key"))
+        list_add(index.key, (struct key_column){member_text(column, "name"), member_flag(column, "descending")});
+    each_item (column, json_object_get(json, "compute"))
+        list_add(index.compute, (struct computed_column){member_text(column, "name"), member_text(column, "sql")});
+    return index;
+}
+
+static void index_config_finish(struct index_config *index)
+{
+    names_finish(&index->stores);
+    names_finish(&index->include);
+    free(index->key.items);
+    free(index->compute.items);
+}
+
 static struct config *config_create(const char *path, const json_t *file)
 {
     struct config *config = allocate(1, sizeof *config);
@@ -101,8 +129,10 @@ static struct config *config_create(const char *path, const json_t *file)
     config->max_outbox = member_integer(file, "max_outbox");
     config->backfill_rate = member_integer(file, "backfill_rate");
     config->workers = (int)member_integer(file, "workers");
-    config->indexes = json_incref(json_object_get(file, "indexes"));
-    config->tables = json_incref(json_object_get(file, "tables"));
+    config->indexes_json = json_incref(json_object_get(file, "indexes"));
+    config->tables_json = json_incref(json_object_get(file, "tables"));
+    each_item (index, config->indexes_json)
+        list_add(config->indexes, index_config_decode(index));
     return config;
 }
 
@@ -126,8 +156,11 @@ void config_destroy(struct config *config)
     endpoints_destroy(config->stores, config->store_count);
     kafka_config_destroy(config->kafka);
     free(config->listen);
-    json_decref(config->indexes);
-    json_decref(config->tables);
+    each (index, config->indexes)
+        index_config_finish(index);
+    free(config->indexes.items);
+    json_decref(config->indexes_json);
+    json_decref(config->tables_json);
     free(config);
 }
 
@@ -139,4 +172,12 @@ const struct endpoint *config_source(const struct config *config, const char *na
 const struct endpoint *config_store(const struct config *config, const char *name)
 {
     return endpoints_find(config->stores, config->store_count, name);
+}
+
+const struct index_config *config_index(const struct config *config, const char *name)
+{
+    each (index, config->indexes)
+        if (text_equal(index->name, name))
+            return index;
+    return NULL;
 }

@@ -1,9 +1,8 @@
 /* outdex.yaml, checked as far as it can be without a server. */
 #pragma once
 
-#include "common/error.h"
-
-#include <stdint.h>
+#include "common/config/duration.h"
+#include "common/record/definition.h"
 
 struct endpoint {
     char *name;
@@ -20,6 +19,19 @@ struct kafka_config {
     int line;
 };
 
+/* An index as the file writes it. Everything is borrowed from the config's `indexes_json`. */
+struct index_config {
+    const json_t *json;
+    const char *name;
+    int line;
+    struct names stores;
+    LIST_OF(struct key_column) key;
+    LIST_OF(struct computed_column) compute;
+    struct names include; /* empty for `all` */
+    const char *where;    /* NULL if it has none */
+    int hash_partitions;  /* 0 if it has none */
+};
+
 struct config {
     char *path;
     struct endpoint *sources, *stores;
@@ -30,16 +42,18 @@ struct config {
     int64_t max_outbox;
     int64_t backfill_rate; /* 0: no limit */
     int workers;           /* consumers for each store in one process */
+    LIST_OF(struct index_config) indexes;
 
-    /* Table and column names are as written, double quotes and all: only a database can resolve them. SQL has no
-     * blanks or semicolon at its ends. `lines` maps each setting that was given, and "name", to its line.
+    /* The indexes and tables in the form that outdex.plan_source() takes. Table and column names are as written, double
+     * quotes and all, because only a database can resolve them. SQL has no blanks or semicolon at its ends. `lines`
+     * maps each setting that was given, and "name", to its line.
      *
      * [{name, table, key: [{name, descending}], include: [name] | "all", compute: [{name, sql, line}],
      *   where?: sql, hash_partitions?: n, stores: [store], lines}] */
-    json_t *indexes;
+    json_t *indexes_json;
     /* [{name, sources: [source], identity?: [name], carry: [name] | "all", derive: [{name, sql, line}],
      *   watch: [{name, sql, line}], lines}] */
-    json_t *tables;
+    json_t *tables_json;
 };
 
 /* On failure returns NULL. The error has the line, and its message names the path only if it has none. */
@@ -49,6 +63,4 @@ void config_destroy(struct config *config);
 /* NULL if the file has none of that name. */
 const struct endpoint *config_source(const struct config *config, const char *name);
 const struct endpoint *config_store(const struct config *config, const char *name);
-
-/* Reads "500ms", "30s", "5m", "2h", "1d", or a bare number of seconds. */
-bool duration_parse(const char *text, int64_t *milliseconds, struct error *error) MUST_CHECK;
+const struct index_config *config_index(const struct config *config, const char *name);

@@ -1,4 +1,4 @@
-#include "common/config/config.h"
+#include "common/config/duration.h"
 
 #include <math.h>
 #include <string.h>

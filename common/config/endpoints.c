@@ -1,5 +1,4 @@
-/* Sources and stores: their connection strings, and the references to them. */
-#include "common/config/setting.h"
+#include "common/config/endpoints.h"
 
 #include <libpq-fe.h>
 #include <strings.h>

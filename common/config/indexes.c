@@ -1,5 +1,8 @@
-/* The settings of one index, and of one source table. */
-#include "common/config/setting.h"
+#include "common/config/indexes.h"
+
+#include "common/config/endpoints.h"
+#include "common/config/sql.h"
+#include "common/config/values.h"
 
 #include <ctype.h>
 #include <strings.h>
@@ -13,7 +16,6 @@ enum {
     MAX_HASH_PARTITIONS = 1024,
 };
 
-/* PostgreSQL would silently shorten a longer name. */
 bool check_new_identifier(const char *name, int line, struct error *error)
 {
     size_t part_bytes = 0;

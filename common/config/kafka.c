@@ -1,5 +1,6 @@
-/* The `kafka` section. */
-#include "common/config/setting.h"
+#include "common/config/kafka.h"
+
+#include "common/config/values.h"
 
 #include <ctype.h>
 #include <librdkafka/rdkafka.h>
@@ -27,11 +28,11 @@ static const char *const reserved_properties[] = {
 
 static char *lower_case(const char *text)
 {
-    char *copy = text_copy(text);
+    char *lower = text_copy(text);
 
-    for (char *at = copy; *at; at++)
+    for (char *at = lower; *at; at++)
         *at = (char)tolower((unsigned char)*at);
-    return copy;
+    return lower;
 }
 
 /* librdkafka lists its properties only as a Markdown table, with the names first. */

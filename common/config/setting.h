@@ -5,11 +5,6 @@
 #include "common/config/mistake.h"
 #include "common/json.h"
 
-enum {
-    MAX_SOURCES = 256,
-    MAX_STORES = 64,
-};
-
 struct setting;
 
 /* `*value` belongs to the caller, after a failure too. */
@@ -40,28 +35,8 @@ bool setting_expects(const struct setting *setting, const struct node *node, con
 /* The line of one of a section's settings; 0 if it was left out. */
 int section_line(const json_t *section, const char *name);
 
-/* setting.c: what holds other settings. */
+/* The readers of settings that hold other settings. */
 setting_reader read_section; /* `fields` -> {field: value, lines} */
 setting_reader read_map;     /* the user's names -> [{name, line, <each->name>: value}], or sections with a name */
 setting_reader read_list;    /* one value stands for a list of one */
 setting_reader read_list_or_all;
-
-/* values.c */
-setting_reader read_text, read_name, read_integer, read_duration, read_listen_address;
-bool check_kafka_safe_name(const char *name, int line, struct error *error) MUST_CHECK;
-
-/* sql.c */
-setting_reader read_sql;
-
-/* endpoints.c */
-setting_reader read_connection_string;
-
-/* kafka.c */
-extern const struct setting kafka_settings[];
-
-/* indexes.c */
-extern const struct setting index_section, table_section;
-bool check_new_identifier(const char *name, int line, struct error *error) MUST_CHECK;
-
-/* Fills in, and checks, the stores of each index and the sources of each table. */
-bool resolve_endpoint_names(json_t *file, struct error *error) MUST_CHECK;

@@ -1,5 +1,4 @@
-/* SQL inside YAML. A blank and a `#` start a comment there, but `#` also starts several of PostgreSQL's operators. */
-#include "common/config/setting.h"
+#include "common/config/sql.h"
 
 #include <wctype.h>
 

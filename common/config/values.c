@@ -1,6 +1,6 @@
-/* Readers of single values. None repeats a value in its error, since a misplaced one may be a password. */
-#include "common/config/config.h"
-#include "common/config/setting.h"
+#include "common/config/values.h"
+
+#include "common/config/duration.h"
 
 #include <ctype.h>
 #include <errno.h>

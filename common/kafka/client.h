@@ -1,4 +1,4 @@
-/* What producer, consumer and `apply` share of librdkafka: clients, and the names and settings of topics. */
+/* A librdkafka client, as the producer, the consumers and the commands share it. */
 #pragma once
 
 #include "common/config/config.h"
@@ -27,23 +27,8 @@ bool kafka_failed(struct kafka_client *client, const char *attempt, const char *
 rd_kafka_topic_t *kafka_open_topic(struct kafka_client *client, const char *name, struct error *error) MUST_CHECK;
 
 /* The caller frees these. */
-char *kafka_topic_name(const char *prefix, const char *table);
 char *kafka_transactional_id(const char *prefix, const char *source);
 char *kafka_group_name(const char *prefix, const char *store, bool building);
-
-/* The settings that a new topic gets: name -> text. */
-json_t *kafka_topic_settings(const struct kafka_config *kafka);
-
-/* Describes a list of topics as topic -> {partitions, settings: name -> text}, leaving out those that do not exist. */
-json_t *kafka_describe_topics(struct kafka_client *client, const json_t *topics, struct error *error) MUST_CHECK;
-/* One of the settings of a described topic. */
-int64_t kafka_topic_number(const json_t *description, const char *setting);
-
-/* These succeed if it is already so. */
-bool kafka_create_topic(struct kafka_client *client, const struct kafka_config *kafka, const char *topic,
-                        int partitions, struct error *error) MUST_CHECK;
-bool kafka_delete_topic(struct kafka_client *client, const char *topic, struct error *error) MUST_CHECK;
-bool kafka_delete_group(struct kafka_client *client, const char *group, struct error *error) MUST_CHECK;
 
 static inline void kafka_client_destroy_at_exit(struct kafka_client **client)
 {

@@ -1,7 +1,6 @@
-#include "common/kafka/client.h"
+#include "common/kafka/topics.h"
 
 #include "common/clock.h"
-#include "common/json.h"
 #include "common/record/wire.h"
 #include "common/task.h"
 
@@ -77,26 +76,33 @@ static rd_kafka_event_t *request_end(struct request *request, const char *attemp
     return NULL;
 }
 
-static json_t *settings_of(const rd_kafka_ConfigResource_t *resource)
+static int64_t number_setting(const struct topic_description *topic, const char *name)
+{
+    return member_text(topic->settings, name) ? strtoll(member_text(topic->settings, name), NULL, 10) : 0;
+}
+
+static void take_settings(struct topic_description *topic, const rd_kafka_ConfigResource_t *resource)
 {
     size_t count = 0;
     const rd_kafka_ConfigEntry_t **entries = rd_kafka_ConfigResource_configs(resource, &count);
-    json_t *settings = json_object();
 
     for (size_t i = 0; i < count; i++)
-        json_object_set_new(settings, rd_kafka_ConfigEntry_name(entries[i]),
+        json_object_set_new(topic->settings, rd_kafka_ConfigEntry_name(entries[i]),
                             json_string(rd_kafka_ConfigEntry_value(entries[i])));
-    return settings;
+    topic->is_compacted = text_equal(member_text(topic->settings, "cleanup.policy"), "compact");
+    topic->max_message_bytes = number_setting(topic, "max.message.bytes");
+    topic->min_compaction_lag_ms = number_setting(topic, "min.compaction.lag.ms");
+    topic->delete_retention_ms = number_setting(topic, "delete.retention.ms");
 }
 
-static bool add_settings(struct kafka_client *client, json_t *descriptions, struct error *error)
+static bool add_settings(struct kafka_client *client, struct topic_descriptions topics, struct error *error)
 {
-    AUTO_FREE rd_kafka_ConfigResource_t **asked = allocate(json_object_size(descriptions), sizeof(void *));
+    AUTO_FREE rd_kafka_ConfigResource_t **asked = allocate(topics.count, sizeof(void *));
     struct request request = request_begin(client);
     size_t count = 0;
 
-    each_member (topic, description, descriptions)
-        asked[count++] = rd_kafka_ConfigResource_new(RD_KAFKA_RESOURCE_TOPIC, topic);
+    each (topic, topics)
+        asked[count++] = rd_kafka_ConfigResource_new(RD_KAFKA_RESOURCE_TOPIC, topic->name);
     rd_kafka_DescribeConfigs(request.handle, asked, count, request.options, request.queue);
     rd_kafka_ConfigResource_destroy_array(asked, count);
 
@@ -109,36 +115,45 @@ static bool add_settings(struct kafka_client *client, json_t *descriptions, stru
 
         if (rd_kafka_ConfigResource_error(found[i]))
             return kafka_failed(client, topic, rd_kafka_err2str(rd_kafka_ConfigResource_error(found[i])), error);
-        json_object_set_new(json_object_get(descriptions, topic), "settings", settings_of(found[i]));
+        take_settings(topic_descriptions_find(topics, topic), found[i]);
     }
     return true;
 }
 
-json_t *kafka_describe_topics(struct kafka_client *client, const json_t *topics, struct error *error)
+bool kafka_describe_topics(struct kafka_client *client, struct names names, struct topic_descriptions *topics,
+                           struct error *error)
 {
-    AUTO_JSON json_t *descriptions = json_object();
     const rd_kafka_metadata_t *cluster = NULL;
     /* Asking for all topics never makes a broker create one. */
     rd_kafka_resp_err_t code = rd_kafka_metadata(kafka_handle(client), 1, NULL, &cluster, KAFKA_TIMEOUT_MS);
 
-    if (code) {
-        kafka_failed(client, "listing the topics", rd_kafka_err2str(code), error);
-        return NULL;
-    }
-    for (int i = 0; i < cluster->topic_cnt; i++)
-        if (list_has(topics, cluster->topics[i].topic))
-            json_object_set_new(descriptions, cluster->topics[i].topic,
-                                json_pack("{si}", "partitions", cluster->topics[i].partition_cnt));
+    if (code)
+        return kafka_failed(client, "listing the topics", rd_kafka_err2str(code), error);
+    for (const rd_kafka_metadata_topic_t *topic = cluster->topics; topic < cluster->topics + cluster->topic_cnt;
+         topic++)
+        if (names_have(names, topic->topic))
+            list_add(*topics, (struct topic_description){text_copy(topic->topic), topic->partition_cnt,
+                                                         .settings = json_object()});
     rd_kafka_metadata_destroy(cluster);
-    return !json_object_size(descriptions) || add_settings(client, descriptions, error) ? json_incref(descriptions)
-                                                                                        : NULL;
+    return !topics->count || add_settings(client, *topics, error);
 }
 
-int64_t kafka_topic_number(const json_t *description, const char *setting)
+struct topic_description *topic_descriptions_find(struct topic_descriptions topics, const char *name)
 {
-    const char *text = member_text(json_object_get(description, "settings"), setting);
+    each (topic, topics)
+        if (text_equal(topic->name, name))
+            return topic;
+    return NULL;
+}
 
-    return text ? strtoll(text, NULL, 10) : 0;
+void topic_descriptions_finish(struct topic_descriptions *topics)
+{
+    each (topic, *topics) {
+        free(topic->name);
+        json_decref(topic->settings);
+    }
+    free(topics->items);
+    *topics = (struct topic_descriptions){0};
 }
 
 static bool topic_outcome(struct kafka_client *client, const rd_kafka_topic_result_t *result,
@@ -154,13 +169,12 @@ static bool topic_outcome(struct kafka_client *client, const rd_kafka_topic_resu
 /* The controller answers before the brokers have heard of the topic. */
 static bool await_topic(struct kafka_client *client, const char *topic, struct error *error)
 {
-    AUTO_JSON json_t *topics = json_pack("[s]", topic);
     int64_t deadline = clock_ms() + KAFKA_TIMEOUT_MS;
 
     do {
-        AUTO_JSON json_t *found = kafka_describe_topics(client, topics, error);
+        AUTO_TOPICS struct topic_descriptions found = {0};
 
-        if (json_object_size(found))
+        if (kafka_describe_topics(client, (struct names){&topic, 1}, &found, error) && found.count)
             return true;
     } while (clock_ms() < deadline && task_sleep(20));
     return kafka_failed(client, topic, "the new topic did not appear", error);

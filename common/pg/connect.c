@@ -1,3 +1,5 @@
+#include "common/pg/connect.h"
+
 #include "common/clock.h"
 #include "common/json.h"
 #include "common/pg/state.h"
@@ -62,14 +64,14 @@ static bool await_connection(struct pg *pg, struct error *error)
     return PQsetnonblocking(pg->connection, 1) == 0 || pg_connection_failed(pg, error);
 }
 
-/* A pooler makes up the process id that it gives at start-up. */
+/* A pooler makes up the process id that it gives at start-up, so that differs from the real backend's. */
 static bool detect_pooler(struct pg *pg, struct error *error)
 {
-    AUTO_RESULT PGresult *result = pg_query(pg, error, "select pg_catalog.pg_backend_pid()");
+    int64_t backend = 0;
 
-    if (!result)
+    if (!pg_number(pg, &backend, error, "select pg_catalog.pg_backend_pid()"))
         return false;
-    pg->pooled = pg_integer(result, 0, 0) != PQbackendPID(pg->connection);
+    pg->pooled = backend != PQbackendPID(pg->connection);
     return true;
 }
 
@@ -121,7 +123,7 @@ static bool set_up(struct pg *pg, struct error *error)
         return error_set(error, ERROR_USAGE, "the server is older than PostgreSQL 14; upgrade it");
     if (!detect_pooler(pg, error) || !pin_all(pg, pinned_settings, COUNT_OF(pinned_settings), error))
         return false;
-    /* Ends a statement that we have given up on. Some platforms cannot. */
+    /* This setting has the server end a statement once we have hung up on it. Some platforms refuse it. */
     return pg->pooled || pg_pin(pg, "client_connection_check_interval", "2s", &unsupported) || !pg->abandoned ||
            pg_connection_failed(pg, error);
 }
@@ -143,27 +145,4 @@ struct pg *pg_open(const char *url, const char *purpose, struct error *error)
         return pg;
     pg_close(pg);
     return NULL;
-}
-
-void pg_close(struct pg *pg)
-{
-    if (!pg)
-        return;
-    PQfinish(pg->connection);
-    buffer_finish(&pg->opening);
-    json_decref(pg->prepared);
-    free(pg);
-}
-
-bool pg_is_pooled(const struct pg *pg)
-{
-    return pg->pooled;
-}
-
-int pg_set_deadline(struct pg *pg, int seconds)
-{
-    int before = pg->deadline_seconds;
-
-    pg->deadline_seconds = seconds;
-    return before;
 }

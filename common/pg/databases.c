@@ -1,25 +1,24 @@
 #include "common/pg/databases.h"
 
 #include "common/embedded.h"
-#include "common/json.h"
 
 #include <strings.h>
 
-struct fleet fleet_of(const struct config *config, const char *purpose)
+struct databases databases_of(const struct config *config, const char *purpose)
 {
-    return (struct fleet){config, purpose, allocate(config->source_count + config->store_count, sizeof(void *))};
+    return (struct databases){config, purpose, allocate(config->source_count + config->store_count, sizeof(void *))};
 }
 
-void fleet_finish(struct fleet *fleet)
+void databases_finish(struct databases *databases)
 {
-    for (size_t i = 0; i < fleet->config->source_count + fleet->config->store_count; i++)
-        pg_close(fleet->connections[i]);
-    free(fleet->connections);
+    for (size_t i = 0; i < databases->config->source_count + databases->config->store_count; i++)
+        pg_close(databases->connections[i]);
+    free(databases->connections);
 }
 
-static struct pg *reach(struct fleet *fleet, enum role role, const char *name, struct error *error)
+static struct pg *reach(struct databases *databases, enum role role, const char *name, struct error *error)
 {
-    const struct config *config = fleet->config;
+    const struct config *config = databases->config;
     const struct endpoint *endpoint = role == ROLE_SOURCE ? config_source(config, name) : config_store(config, name);
 
     if (!endpoint) {
@@ -27,97 +26,118 @@ static struct pg *reach(struct fleet *fleet, enum role role, const char *name, s
         error_record_remedy(error, "Add it, or retire it with `outdex apply --prune`");
         return NULL;
     }
-    struct pg **slot = role == ROLE_SOURCE ? &fleet->connections[endpoint - config->sources]
-                                           : &fleet->connections[config->source_count] + (endpoint - config->stores);
+    struct pg **slot = role == ROLE_SOURCE
+                           ? &databases->connections[endpoint - config->sources]
+                           : &databases->connections[config->source_count] + (endpoint - config->stores);
     if (!*slot)
-        *slot = schema_open(role, endpoint, fleet->purpose, error);
+        *slot = schema_open(role, endpoint, databases->purpose, error);
     return *slot;
 }
 
-struct pg *fleet_source(struct fleet *fleet, const char *name, struct error *error)
+struct pg *databases_source(struct databases *databases, const char *name, struct error *error)
 {
-    return reach(fleet, ROLE_SOURCE, name, error);
+    return reach(databases, ROLE_SOURCE, name, error);
 }
 
-struct pg *fleet_store(struct fleet *fleet, const char *name, struct error *error)
+struct pg *databases_store(struct databases *databases, const char *name, struct error *error)
 {
-    return reach(fleet, ROLE_STORE, name, error);
+    return reach(databases, ROLE_STORE, name, error);
 }
 
-static bool may_hold(const struct config *config, const char *store, const json_t *names)
+/* Whether the store may have one of the named indexes, for all that the file says. */
+static bool may_hold(const struct config *config, const char *store, struct names names)
 {
-    each_item (name, names) {
-        bool is_elsewhere = false;
+    each_name (name, names) {
+        const struct index_config *index = config_index(config, name);
 
-        each_item (index, config->indexes)
-            if (text_equal(member_text(index, "name"), json_string_value(name)))
-                is_elsewhere = !list_has(json_object_get(index, "stores"), store);
-        if (!is_elsewhere)
+        if (!index || names_have(index->stores, store))
             return true;
     }
-    return json_array_size(names) == 0;
+    return names.count == 0;
 }
 
-static bool gather(struct fleet *fleet, const char *store, json_t *indexes, struct error *error)
+static struct applied_index *find_exactly(struct applied_indexes indexes, const char *name)
 {
-    struct pg *pg = fleet_store(fleet, store, error);
+    each (index, indexes)
+        if (text_equal(index->name, name))
+            return index;
+    return NULL;
+}
+
+static struct applied_index *add_once(struct applied_indexes *indexes, const char *name, json_t *json)
+{
+    if (find_exactly(*indexes, name))
+        return find_exactly(*indexes, name);
+    return list_add(*indexes,
+                    (struct applied_index){text_copy(name), json_incref(json),
+                                           index_definition_decode(json_object_get(json, "definition")),
+                                           names_decode(json_object_get(json, "sources")), .dead_letters = -1});
+}
+
+static bool read_store(struct databases *databases, const char *store, struct applied_indexes *all, struct error *error)
+{
+    struct pg *pg = databases_store(databases, store, error);
     AUTO_JSON json_t *held = pg ? pg_json(pg, error, embedded_text("sql/queries/applied_indexes.sql")) : NULL;
 
-    each_member (name, index, held) {
-        if (!json_object_get(indexes, name)) {
-            json_object_set_new(index, "stores", json_array());
-            json_object_set(indexes, name, index);
-        }
-        json_array_append_new(json_object_get(json_object_get(indexes, name), "stores"), json_string(store));
-    }
+    each_member (name, index, held)
+        names_include(&add_once(all, name, index)->stores, store);
     return held != NULL;
 }
 
-static const char *find_name(const json_t *indexes, const char *written)
-{
-    const char *match = NULL;
-    int matches = 0;
-
-    each_member (name, index, indexes)
-        if (strcasecmp(name, written) == 0) {
-            match = name;
-            matches++;
-        }
-    if (json_object_get(indexes, written))
-        return written;
-    return matches == 1 ? match : NULL;
-}
-
-static void refuse_name(const json_t *indexes, const char *written, struct error *error)
+/* Finds the index of that name, or else the only one whose name differs just in case. */
+static const struct applied_index *find_as_written(struct applied_indexes all, const char *written, struct error *error)
 {
     AUTO_BUFFER struct buffer known = {0};
+    const struct applied_index *match = NULL;
+    int matches = 0;
 
-    each_member (name, index, indexes)
-        buffer_printf(&known, "%s%s", known.length ? ", " : "", name);
+    if (find_exactly(all, written))
+        return find_exactly(all, written);
+    each (index, all) {
+        buffer_printf(&known, "%s%s", known.length ? ", " : "", index->name);
+        if (strcasecmp(index->name, written) == 0) {
+            match = index;
+            matches++;
+        }
+    }
+    if (matches == 1)
+        return match;
     error_record(error, ERROR_USAGE, "there is no index \"%s\"", written);
     error_record_remedy(error, "If it is new, run `outdex apply`. The indexes are: %s",
                         known.data ? known.data : "none");
+    return NULL;
 }
 
-json_t *fleet_indexes(struct fleet *fleet, const json_t *names, struct error *error)
+bool databases_indexes(struct databases *databases, struct names names, struct applied_indexes *indexes,
+                       struct error *error)
 {
-    AUTO_JSON json_t *all = json_object();
-    AUTO_JSON json_t *chosen = json_object();
+    const struct config *config = databases->config;
+    AUTO_INDEXES struct applied_indexes all = {0};
 
-    for (size_t i = 0; i < fleet->config->store_count; i++) {
-        const char *store = fleet->config->stores[i].name;
+    for (const struct endpoint *store = config->stores; store < config->stores + config->store_count; store++)
+        if (may_hold(config, store->name, names) &&
+            !read_store(databases, store->name, names.count ? &all : indexes, error))
+            return false;
+    each_name (written, names) {
+        const struct applied_index *found = find_as_written(all, written, error);
 
-        if (may_hold(fleet->config, store, names) && !gather(fleet, store, all, error))
-            return NULL;
+        if (!found)
+            return false;
+        each_name (store, found->stores)
+            names_include(&add_once(indexes, found->name, found->json)->stores, store);
     }
-    each_item (written, names) {
-        const char *name = find_name(all, json_string_value(written));
+    return true;
+}
 
-        if (!name) {
-            refuse_name(all, json_string_value(written), error);
-            return NULL;
-        }
-        json_object_set(chosen, name, json_object_get(all, name));
+void applied_indexes_finish(struct applied_indexes *indexes)
+{
+    each (index, *indexes) {
+        free(index->name);
+        json_decref(index->json);
+        index_definition_finish(&index->definition);
+        names_finish(&index->sources);
+        names_finish(&index->stores);
     }
-    return json_incref(json_array_size(names) ? chosen : all);
+    free(indexes->items);
+    *indexes = (struct applied_indexes){0};
 }

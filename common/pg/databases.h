@@ -1,25 +1,41 @@
-/* A command's connections to the sources and stores of the file, each opened when first needed. */
+/* Connections to the sources and stores of the file, each opened when it is first needed, and the indexes in them. */
 #pragma once
 
 #include "common/pg/schema.h"
+#include "common/record/definition.h"
 
-struct fleet {
+struct databases {
     const struct config *config;
     const char *purpose;
     struct pg **connections; /* the sources', then the stores' */
 };
 
-struct fleet fleet_of(const struct config *config, const char *purpose);
-void fleet_finish(struct fleet *fleet);
+/* An index as it was last applied, which may differ from what the file says now. */
+struct applied_index {
+    char *name;
+    json_t *json;                       /* owns the names of the sources */
+    struct index_definition definition; /* of the live build in its first store */
+    struct names sources, stores;
+    int64_t dead_letters; /* negative until await_indexes() has counted them */
+};
 
-/* The fleet keeps the connection. NULL is failure. */
-struct pg *fleet_source(struct fleet *fleet, const char *name, struct error *error) MUST_CHECK;
-struct pg *fleet_store(struct fleet *fleet, const char *name, struct error *error) MUST_CHECK;
+struct applied_indexes {
+    struct applied_index *items;
+    size_t count;
+};
 
-/* The named indexes, or all if `names` is empty, as last applied:
- *   name -> {definition, sources: [name], stores: [name]}
- * The definition is the live copy's, in its first store. An unknown name is a usage error. Only the stores that the
- * file gives to these indexes need be up. */
-json_t *fleet_indexes(struct fleet *fleet, const json_t *names, struct error *error) MUST_CHECK;
+struct databases databases_of(const struct config *config, const char *purpose);
+void databases_finish(struct databases *databases);
 
-#define AUTO_FLEET __attribute__((cleanup(fleet_finish)))
+/* The connection stays open until databases_finish(). NULL is failure. */
+struct pg *databases_source(struct databases *databases, const char *name, struct error *error) MUST_CHECK;
+struct pg *databases_store(struct databases *databases, const char *name, struct error *error) MUST_CHECK;
+
+/* Fills an empty list with the named indexes, or with all if no name is given. An unknown name is a usage error. Only
+ * the stores that the file gives to these indexes need be up. */
+bool databases_indexes(struct databases *databases, struct names names, struct applied_indexes *indexes,
+                       struct error *error) MUST_CHECK;
+void applied_indexes_finish(struct applied_indexes *indexes);
+
+#define AUTO_DATABASES __attribute__((cleanup(databases_finish)))
+#define AUTO_INDEXES __attribute__((cleanup(applied_indexes_finish)))

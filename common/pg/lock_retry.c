@@ -4,16 +4,17 @@
 #include "common/task.h"
 
 enum {
-    PATIENCE_MS = 300000,
+    GIVE_UP_MS = 300000,
     TRIES_BEFORE_TELLING = 4,
     PAUSE_STEP_MS = 100,
     LONGEST_PAUSE_MS = 1000,
 };
 
-bool patiently(struct pg *pg, bool commit, bool (*work)(struct pg *pg, void *context, struct error *error),
-               void *context, struct error *error)
+bool transact_retrying_locks(struct pg *pg, bool commit,
+                             bool (*work)(struct pg *pg, void *context, struct error *error), void *context,
+                             struct error *error)
 {
-    int64_t give_up = clock_ms() + PATIENCE_MS;
+    int64_t give_up = clock_ms() + GIVE_UP_MS;
 
     pg_set_deadline(pg, PG_BATCH_SECONDS);
     for (int64_t tries = 1;; tries++) {

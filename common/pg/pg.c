@@ -1,5 +1,8 @@
+#include "common/pg/pg.h"
+
 #include "common/clock.h"
 #include "common/json.h"
+#include "common/pg/constants.h"
 #include "common/pg/state.h"
 #include "common/task.h"
 
@@ -9,10 +12,28 @@ enum {
     MOST_PREPARED = 2000
 };
 
-/* Raised by outdex.refuse(), with the file's line in the column field. */
-static const char refusal_sqlstate[] = "OD001";
-/* Raised when a lease or a lane has passed to another process. */
-static const char fenced_sqlstate[] = "OD003";
+void pg_close(struct pg *pg)
+{
+    if (!pg)
+        return;
+    PQfinish(pg->connection);
+    buffer_finish(&pg->opening);
+    json_decref(pg->prepared);
+    free(pg);
+}
+
+bool pg_is_pooled(const struct pg *pg)
+{
+    return pg->pooled;
+}
+
+int pg_set_deadline(struct pg *pg, int seconds)
+{
+    int before = pg->deadline_seconds;
+
+    pg->deadline_seconds = seconds;
+    return before;
+}
 
 bool pg_connection_failed(struct pg *pg, struct error *error)
 {
@@ -32,13 +53,13 @@ static const char *field_or_empty(const PGresult *result, int field)
 static bool statement_failed(struct pg *pg, const PGresult *result, struct error *error)
 {
     const char *sqlstate = field_or_empty(result, PG_DIAG_SQLSTATE);
-    bool refusal = text_equal(sqlstate, refusal_sqlstate);
+    bool refusal = text_equal(sqlstate, SQLSTATE_REFUSED);
 
     if (!*sqlstate)
         return pg_connection_failed(pg, error);
     error_record(error, refusal ? ERROR_USAGE : ERROR_SERVER, "%s", field_or_empty(result, PG_DIAG_MESSAGE_PRIMARY));
     snprintf(error->sqlstate, sizeof error->sqlstate, "%s", sqlstate);
-    error->transient = text_equal(sqlstate, fenced_sqlstate) || pg_gave_way(error);
+    error->transient = text_equal(sqlstate, SQLSTATE_FENCED) || pg_gave_way(error);
     if (refusal)
         error->line = (int)strtol(field_or_empty(result, PG_DIAG_COLUMN_NAME), NULL, 10);
     return error_remedy(error, "%s", field_or_empty(result, PG_DIAG_MESSAGE_HINT));
@@ -208,6 +229,14 @@ bool pg_execute_only(struct pg *pg, const struct pg_statement *statement, struct
     return result != NULL;
 }
 
+bool pg_execute_number(struct pg *pg, const struct pg_statement *statement, int64_t *number, struct error *error)
+{
+    AUTO_RESULT PGresult *result = pg_execute(pg, statement, error);
+
+    *number = pg_value(result).data ? strtoll(pg_value(result).data, NULL, 10) : 0;
+    return result != NULL;
+}
+
 json_t *pg_execute_json(struct pg *pg, const struct pg_statement *statement, struct error *error)
 {
     AUTO_RESULT PGresult *result = pg_execute(pg, statement, error);
@@ -215,9 +244,9 @@ json_t *pg_execute_json(struct pg *pg, const struct pg_statement *statement, str
 
     if (!result)
         return NULL;
-    if (PQntuples(result) == 0 || PQgetisnull(result, 0, 0))
+    if (!pg_value(result).data)
         return json_null();
-    json_t *value = json_loads(PQgetvalue(result, 0, 0), JSON_DECODE_ANY, &fault);
+    json_t *value = json_loads(pg_value(result).data, JSON_DECODE_ANY, &fault);
     if (!value)
         error_record(error, ERROR_SERVER, "the server's answer is not the JSON expected: %s", fault.text);
     return value;

@@ -1,5 +1,4 @@
-/* A PostgreSQL connection whose every wait has a deadline, and whose settings are pinned, so that a value has the
- * same text in every session. Behind a transaction pooler it keeps no state in the session. */
+/* Running statements on a PostgreSQL connection, which connect.h opens. Every wait has a deadline. */
 #pragma once
 
 #include "common/buffer.h"
@@ -17,18 +16,13 @@ enum {
 
 struct pg;
 
-/* `purpose` shows in pg_stat_activity. Returns NULL on failure. */
-struct pg *pg_open(const char *url, const char *purpose, struct error *error) MUST_CHECK;
 void pg_close(struct pg *pg);
 bool pg_is_pooled(const struct pg *pg);
 /* After a failure: whether it was the connection that failed, and not only the statement. */
 bool pg_is_lost(const struct pg *pg);
 
-/* Changes a setting for the life of the connection. Not inside a transaction. */
-bool pg_pin(struct pg *pg, const char *name, const char *value, struct error *error) MUST_CHECK;
-/* For a connection that repeats its statements: each is planned once, and never as a scan, since the table that it
- * was planned on may have been empty. */
-bool pg_reuse_plans(struct pg *pg, struct error *error) MUST_CHECK;
+/* Records the cause that libpq gives, and gives the connection up. Returns false. */
+bool pg_connection_failed(struct pg *pg, struct error *error);
 /* Sets the deadline of each later statement, and returns the one before. */
 int pg_set_deadline(struct pg *pg, int seconds);
 
@@ -50,15 +44,18 @@ struct pg_statement {
     void *context;
 };
 
-/* The three forms of result. NULL or false is failure. JSON is read from the first value; SQL's NULL, or no row,
- * gives JSON's null. */
+/* The four forms of result. NULL or false is failure. A number or JSON is read from the first value, and where that is
+ * SQL's NULL or there is no row, they are 0 and JSON's null. */
 PGresult *pg_execute(struct pg *pg, const struct pg_statement *statement, struct error *error) MUST_CHECK;
 bool pg_execute_only(struct pg *pg, const struct pg_statement *statement, struct error *error) MUST_CHECK;
+bool pg_execute_number(struct pg *pg, const struct pg_statement *statement, int64_t *number, struct error *error)
+    MUST_CHECK;
 json_t *pg_execute_json(struct pg *pg, const struct pg_statement *statement, struct error *error) MUST_CHECK;
 
 /* The same, given the SQL and then its parameters as text: pg_run(pg, error, "select f($1)", name). */
 #define pg_query(pg, error, ...) pg_execute(pg, PG_STATEMENT(__VA_ARGS__), error)
 #define pg_run(pg, error, ...) pg_execute_only(pg, PG_STATEMENT(__VA_ARGS__), error)
+#define pg_number(pg, number, error, ...) pg_execute_number(pg, PG_STATEMENT(__VA_ARGS__), number, error)
 #define pg_json(pg, error, ...) pg_execute_json(pg, PG_STATEMENT(__VA_ARGS__), error)
 
 #define PG_WORDS(...) ((const char *const[]){__VA_ARGS__})
@@ -81,7 +78,8 @@ static inline const char *pg_integer_text(char text[static 24], int64_t value)
     return text;
 }
 
-/* NULL for SQL's NULL. The others read that as none, 0 and false. */
+/* A column is given by PQfnumber() and its name, or by an enum that stands beside its query. SQL's NULL reads as NULL,
+ * no bytes, or 0. */
 static inline const char *pg_text(const PGresult *result, int row, int column)
 {
     return PQgetisnull(result, row, column) ? NULL : PQgetvalue(result, row, column);
@@ -97,21 +95,16 @@ static inline int64_t pg_integer(const PGresult *result, int row, int column)
     return strtoll(PQgetvalue(result, row, column), NULL, 10);
 }
 
-static inline bool pg_boolean(const PGresult *result, int row, int column)
+/* The one value of a statement that gives one. There are no bytes if it failed, or gave NULL or no row. */
+static inline struct bytes pg_value(const PGresult *result)
 {
-    return *PQgetvalue(result, row, column) == 't';
+    return PQntuples(result) ? pg_bytes(result, 0, 0) : (struct bytes){0};
 }
 
 /* Whether the statement gave way to another session's lock, as ours do early, and is worth trying again. */
 static inline bool pg_gave_way(const struct error *error)
 {
     return error_is(error, "55P03") || error_is(error, "40P01");
-}
-
-/* Some types, such as ltree and tsquery, report a bad value as they would a bad statement. */
-static inline bool pg_may_be_bad_input(const struct error *error)
-{
-    return error_is(error, "42601") || error_is(error, "XX000");
 }
 
 static inline void pg_close_at_exit(struct pg **pg)

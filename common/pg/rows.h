@@ -5,21 +5,22 @@
 #include "common/pg/pg.h"
 
 enum {
-    GATHER_BYTES = 16 << 20
+    ROWS_MOST_BYTES = 16 << 20,
+    ONLY_COLUMN = 0, /* of a result that has one */
 };
 
 /* The result as a list of rows, each a list of texts and nulls. Once they take up `most_bytes` the rest are dropped,
  * and `is_cut` is set; the first is always kept. NULL is failure. */
-json_t *gather_some(struct pg *pg, const struct pg_statement *statement, size_t most_bytes, bool *is_cut,
-                    struct error *error) MUST_CHECK;
+json_t *rows_read_some(struct pg *pg, const struct pg_statement *statement, size_t most_bytes, bool *is_cut,
+                       struct error *error) MUST_CHECK;
 /* For a statement whose result is bounded by its parameters. */
-json_t *gather_all(struct pg *pg, const struct pg_statement *statement, struct error *error) MUST_CHECK;
+json_t *rows_read_all(struct pg *pg, const struct pg_statement *statement, struct error *error) MUST_CHECK;
 /* The first value, read as JSON; no row, or SQL's NULL, gives JSON's null. */
-json_t *gather_value(struct pg *pg, const struct pg_statement *statement, struct error *error) MUST_CHECK;
+json_t *rows_read_json(struct pg *pg, const struct pg_statement *statement, struct error *error) MUST_CHECK;
 
 /* The same, given the SQL and then its parameters as text. */
-#define gather_rows(pg, error, ...) gather_all(pg, PG_STATEMENT(__VA_ARGS__), error)
-#define gather_json(pg, error, ...) gather_value(pg, PG_STATEMENT(__VA_ARGS__), error)
+#define rows_query(pg, error, ...) rows_read_all(pg, PG_STATEMENT(__VA_ARGS__), error)
+#define rows_json(pg, error, ...) rows_read_json(pg, PG_STATEMENT(__VA_ARGS__), error)
 
 static inline const char *cell_text(const json_t *row, size_t column)
 {

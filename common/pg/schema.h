@@ -3,7 +3,7 @@
 #pragma once
 
 #include "common/config/config.h"
-#include "common/pg/pg.h"
+#include "common/pg/connect.h"
 
 enum {
     SCHEMA_VERSION = 1

@@ -1,7 +1,9 @@
-/* What pg_connect.c and pg.c share. */
+/* The inside of a connection, which only pg.c and connect.c look at. */
 #pragma once
 
-#include "common/pg/pg.h"
+#include "common/buffer.h"
+
+#include <libpq-fe.h>
 
 struct pg {
     PGconn *connection;
@@ -12,6 +14,3 @@ struct pg {
     json_t *prepared;      /* SQL -> statement name; NULL unless plans are reused */
     size_t statements_named;
 };
-
-/* Takes the cause from libpq. */
-bool pg_connection_failed(struct pg *pg, struct error *error);

@@ -1,11 +1,6 @@
 #include "common/record/wire.h"
 
-#include "common/json.h"
-#include "common/record/json_scratch.h"
-
 #include <inttypes.h>
-#include <pthread.h>
-#include <regex.h>
 
 static const char malformed_sqlstate[] = "22P02";
 
@@ -16,24 +11,11 @@ const char *wire_kind_header(enum record_kind kind)
     return kind == RECORD_ERROR ? "error" : NULL;
 }
 
-char *wire_mark_key(const char *source)
-{
-    AUTO_JSON json_t *key = json_pack("{ss}", "_source", source);
-
-    return json_text(key);
-}
-
-static json_t *error_body(const char *sqlstate, const char *message)
-{
-    json_t *text = json_string(message);
-
-    return json_pack("{so ss}", "error", text ? text : json_string("an error whose text is not UTF-8"), "sqlstate",
-                     sqlstate);
-}
-
 char *wire_error_value(const char *sqlstate, const char *message)
 {
-    AUTO_JSON json_t *body = error_body(sqlstate, message);
+    json_t *text = json_string(message);
+    AUTO_JSON json_t *body = json_pack(
+        "{so ss}", "error", text ? text : json_string("an error whose text is not UTF-8"), "sqlstate", sqlstate);
 
     return json_text(body);
 }
@@ -50,101 +32,42 @@ static int64_t header_number(struct bytes header)
     return number;
 }
 
-static json_t *load_object(struct bytes text)
+static struct bytes unless_too_large(struct bytes text)
 {
-    json_t *value = text.data && text.length <= WIRE_MOST_BYTES ? json_loadb(text.data, text.length, 0, NULL) : NULL;
-
-    if (json_is_object(value))
-        return value;
-    json_decref(value);
-    return NULL;
+    return text.length <= WIRE_MOST_BYTES ? text : (struct bytes){0};
 }
 
-static bool holds_only_text(const json_t *object, bool or_null)
+/* Takes the member `_source` out of the key's fields. */
+static void take_source(struct record *record)
 {
-    for (void *at = json_object_iter((json_t *)object); at; at = json_object_iter_next((json_t *)object, at))
-        if (!json_is_string(json_object_iter_value(at)) && !(or_null && json_is_null(json_object_iter_value(at))))
-            return false;
-    return object != NULL;
-}
-
-static struct bytes keep_text(char **room, const char *text, size_t length)
-{
-    struct bytes kept = {text ? memcpy(*room, text, length + 1) : NULL, length};
-
-    *room += text ? length + 1 : 0;
-    return kept;
-}
-
-static void keep_members(struct record *record, json_t *object, bool is_key, char **room)
-{
-    for (void *at = json_object_iter(object); at; at = json_object_iter_next(object, at)) {
-        const json_t *value = json_object_iter_value(at);
-        struct bytes text = keep_text(room, json_string_value(value), json_string_length(value));
-
-        if (is_key && text_equal(json_object_iter_key(at), "_source"))
-            record->source = text.data;
+    for (size_t i = 0; i < record->field_count; i++)
+        if (bytes_equal(record->fields[i].name, bytes_of("_source")))
+            record->source = record->fields[i].text.data;
         else
-            record->fields[record->field_count++] =
-                (struct field){keep_text(room, json_object_iter_key(at), json_object_iter_key_len(at)), text};
-    }
+            record->fields[record->identity_count++] = record->fields[i];
+    record->field_count = record->identity_count;
 }
 
 /* Copies the key's columns, and a row's, into one block. Returns false if a row's value is malformed. */
 static bool take_fields(struct record *record)
 {
-    json_scratch_begin();
-    json_t *key = load_object(record->key), *row = record->kind == RECORD_ROW ? load_object(record->value) : NULL;
-    bool is_row_sound = holds_only_text(row, true);
+    struct bytes key = unless_too_large(record->key);
+    struct bytes row = record->kind == RECORD_ROW ? unless_too_large(record->value) : (struct bytes){0};
+    size_t most = fields_at_most(key) + fields_at_most(row);
 
-    if (holds_only_text(key, false)) {
-        size_t count = json_object_size(key) + json_object_size(row);
-
-        /* A text and its NUL are never longer than its JSON. */
-        record->fields =
-            reallocate(NULL, count * sizeof(struct field) + record->key.length + (row ? record->value.length : 0), 1);
-        char *room = (char *)(record->fields + count);
-        keep_members(record, key, true, &room);
-        record->identity_count = record->field_count;
-        keep_members(record, is_row_sound ? row : NULL, false, &room);
-    }
-    json_scratch_end(key, row);
-    return is_row_sound;
-}
-
-static regex_t snapshot_form;
-
-static void compile_snapshot_form(void)
-{
-    regcomp(&snapshot_form, "^[0-9]{1,19}:[0-9]{1,19}:([0-9]+(,[0-9]+)*)?$", REG_EXTENDED | REG_NOSUB);
-}
-
-static bool is_snapshot(const char *text)
-{
-    static pthread_once_t compiled = PTHREAD_ONCE_INIT;
-
-    pthread_once(&compiled, compile_snapshot_form);
-    return regexec(&snapshot_form, text, 0, NULL, 0) == 0;
-}
-
-static bool is_mark(json_t *body)
-{
-    const json_int_t year_9999 = 253402300799000000;
-    json_int_t log = 0, sweep = 0, sent = 0, time = 0, done = 0, total = 0;
-    const char *snapshot = NULL, *problem = NULL;
-    json_t *columns = NULL;
-
-    return json_unpack(body, "{sI sI sI so s?s s?I s?s s?I s?I}", "log", &log, "sweep", &sweep, "sent", &sent,
-                       "columns", &columns, "snapshot", &snapshot, "time", &time, "problem", &problem, "resync_done",
-                       &done, "resync_total", &total) == 0 &&
-           sent > 0 && sent < year_9999 && (!snapshot || (is_snapshot(snapshot) && time > 0 && time < year_9999));
+    record->fields = reallocate(NULL, most * sizeof(struct field) + key.length + row.length, 1);
+    char *room = (char *)(record->fields + most);
+    if (!fields_parse(key, false, record->fields, &record->field_count, &room))
+        return false;
+    take_source(record);
+    return fields_parse(row, true, record->fields, &record->field_count, &room);
 }
 
 static void reject(struct record *record, enum record_kind kind, const char *cause)
 {
-    json_decref(record->body);
-    record->body = error_body(malformed_sqlstate, cause);
     record->kind = kind;
+    record->error = cause;
+    record->sqlstate = malformed_sqlstate;
     record->undecodable = true;
     if (kind == RECORD_GARBLED)
         record->source = NULL;
@@ -156,15 +79,19 @@ void wire_decode_parts(enum record_kind kind, int64_t version, struct bytes key,
     *record = (struct record){.kind = kind, .version = version, .key = key, .value = value};
     bool is_row_sound = take_fields(record);
 
-    if (kind == RECORD_MARK || kind == RECORD_ERROR)
-        record->body = load_object(value);
+    if ((kind == RECORD_MARK || kind == RECORD_ERROR) && unless_too_large(value).data) {
+        record->json = json_loadb(value.data, value.length, 0, NULL);
+        record->mark = kind == RECORD_MARK ? mark_decode(record->json) : NULL;
+        record->error = member_text(record->json, "error");
+        record->sqlstate = member_text(record->json, "sqlstate");
+    }
     if (!record->source)
         reject(record, RECORD_GARBLED, "the message's key is not a JSON object of strings with a _source");
-    else if (kind == RECORD_MARK && !is_mark(record->body))
+    else if (kind == RECORD_MARK && !record->mark)
         reject(record, RECORD_GARBLED, "the message is not a well-formed high-water mark");
     else if (kind == RECORD_ROW && !is_row_sound)
         reject(record, RECORD_ERROR, "the message's value is not a JSON object of strings and nulls");
-    else if (kind == RECORD_ERROR && !(member_text(record->body, "error") && member_text(record->body, "sqlstate")))
+    else if (kind == RECORD_ERROR && !(record->error && record->sqlstate))
         reject(record, RECORD_ERROR, "the message is not a well-formed error");
 }
 
@@ -198,16 +125,17 @@ bool wire_decode(const struct message *message, struct record *record, struct er
 void record_finish(struct record *record)
 {
     free(record->fields);
-    json_decref(record->body);
+    mark_destroy(record->mark);
+    json_decref(record->json);
     *record = (struct record){0};
 }
 
-const struct field *record_field(const struct record *record, struct bytes name, size_t likely_place)
+const struct field *record_field(const struct record *record, struct bytes name, size_t *place)
 {
-    if (likely_place < record->field_count && bytes_equal(record->fields[likely_place].name, name))
-        return &record->fields[likely_place];
-    for (size_t i = 0; i < record->field_count; i++)
-        if (bytes_equal(record->fields[i].name, name))
-            return &record->fields[i];
+    if (*place < record->field_count && bytes_equal(record->fields[*place].name, name))
+        return &record->fields[*place];
+    for (*place = 0; *place < record->field_count; ++*place)
+        if (bytes_equal(record->fields[*place].name, name))
+            return &record->fields[*place];
     return NULL;
 }

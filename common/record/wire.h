@@ -1,24 +1,26 @@
 /* The messages between relay and indexer, with or without a broker. docs/message-format.md specifies them. */
 #pragma once
 
-#include "common/buffer.h"
 #include "common/error.h"
+#include "common/record/fields.h"
+#include "common/record/mark.h"
 
 #define WIRE_FORMAT "1"
 #define WIRE_FORMAT_HEADER "outdex-format"
 #define WIRE_VERSION_HEADER "outdex-version"
 #define WIRE_KIND_HEADER "outdex-kind"
 
+/* The limit on one message's key and value together. */
 enum {
     WIRE_MOST_BYTES = 8 << 20
-}; /* of one message's key and value together */
+};
 
 enum record_kind {
     RECORD_ROW,
     RECORD_DELETE,
     RECORD_ERROR,   /* stands in for a row that could not be published or read */
     RECORD_MARK,    /* a high-water mark */
-    RECORD_GARBLED, /* not even its row can be told */
+    RECORD_GARBLED, /* a message so malformed that it names no row */
 };
 
 /* A message as it travels. All of it is borrowed. */
@@ -27,25 +29,22 @@ struct message {
     struct bytes format, version, kind; /* the headers */
 };
 
-struct field {
-    struct bytes name, text; /* no data is NULL */
-};
-
 struct record {
     enum record_kind kind;
     int64_t version;
     const char *source;   /* NULL if garbled */
     struct field *fields; /* the identity's columns, and then a row's others */
     size_t identity_count, field_count;
-    json_t *body;     /* a mark's fields, or {error, sqlstate} */
-    bool undecodable; /* the error is ours, not the relay's */
+    struct mark *mark;            /* of a mark */
+    const char *error, *sqlstate; /* of an error, or of a garbled record */
+    bool undecodable;             /* the error was found here, and not sent by the relay */
+    json_t *json;                 /* owns the texts of a mark or an error */
     struct bytes key, value;
 };
 
 /* The value of the kind header: NULL for rows and deletes. */
 const char *wire_kind_header(enum record_kind kind);
-/* The caller frees these two. */
-char *wire_mark_key(const char *source);
+/* The caller frees it. */
 char *wire_error_value(const char *sqlstate, const char *message);
 
 /* Fails only on a message of a newer format. One that is merely malformed becomes an error or garbled record. The
@@ -56,5 +55,6 @@ void wire_decode_parts(enum record_kind kind, int64_t version, struct bytes key,
                        struct record *record);
 void record_finish(struct record *record);
 
-/* NULL if the record has no such column. Looking is quickest at the place where an earlier record had it. */
-const struct field *record_field(const struct record *record, struct bytes name, size_t likely_place);
+/* NULL if the record has no such column. It looks at `*place` first, and leaves there the place where it found it,
+ * since the next record most likely has its columns in the same order. */
+const struct field *record_field(const struct record *record, struct bytes name, size_t *place);

@@ -3,249 +3,165 @@
 #include "common/clock.h"
 #include "common/json.h"
 #include "common/log.h"
-#include "common/metrics.h"
-#include "common/pg/schema.h"
-#include "common/task.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
 
 enum {
-    TICK_MS = 250,
-    RENEWAL_MS = 2000,
-    TURN_MS = 1500, /* left to the others after resigning */
     STALL_MS = 3000,
     DEFERRAL_MS = 10000,
-    PAGE_CHANGES = 20000,
+    DELETED_AT_ONCE = 20000,
 };
 
-struct keeper {
+struct cleaner {
     const struct config *config;
-    const struct endpoint *source;
     char *subject;
-    struct task *task;
 
-    /* Shared with the relay */
-    _Atomic int64_t epoch, flowing_at;
-    atomic_bool resigning;
+    /* These are shared with the relay's thread. */
+    _Atomic int64_t progressed_at;
     pthread_mutex_t lock;
-    struct acknowledgement latest; /* with no `complete` once it has been taken */
+    struct finished_changes waiting; /* zero once it has been taken */
 
+    struct lease *lease;
     struct pg *pg;
-    int64_t renewed_at, retired_at, count_due;
-    struct acknowledgement retired;
+    int64_t epoch, deleted_at, count_due;
+    struct finished_changes deleted;
 };
 
-static void acknowledgement_finish(struct acknowledgement *acknowledgement)
+/* The changes that one snapshot sees and an earlier one does not, between two cursors. Zero for `upto` is the end. */
+struct range {
+    const char *earlier, *later;
+    struct outbox_cursor after, upto;
+    const char *kept;
+};
+
+static void finished_changes_finish(struct finished_changes *finished)
 {
-    free(acknowledgement->complete);
-    free(acknowledgement->present);
-    free(acknowledgement->kept);
-    *acknowledgement = (struct acknowledgement){0};
+    free(finished->complete);
+    free(finished->partial);
+    free(finished->kept);
+    *finished = (struct finished_changes){0};
 }
 
-static void set_epoch(struct keeper *keeper, int64_t epoch)
-{
-    keeper->epoch = epoch;
-    keeper->renewed_at = clock_ms();
-    metrics_set(METRIC_LEADER, epoch != 0, keeper->source->name, NULL);
-}
-
-static bool hold_lease(struct keeper *keeper, struct error *error)
-{
-    if (keeper->epoch && clock_ms() - keeper->renewed_at < RENEWAL_MS)
-        return true;
-
-    AUTO_JSON json_t *answer =
-        keeper->epoch
-            ? pg_json(keeper->pg, error, "select pg_catalog.to_json(outdex.renew_lease($1))", PG_INTEGER(keeper->epoch))
-            : pg_json(keeper->pg, error, "select outdex.take_lease(case when $1 then pg_catalog.pg_backend_pid() end)",
-                      PG_BOOLEAN(!pg_is_pooled(keeper->pg)));
-    if (!answer)
-        return false;
-    if (json_is_integer(answer))
-        keeper->flowing_at = clock_ms();
-    set_epoch(keeper, json_is_true(answer) ? keeper->epoch : json_integer_value(answer));
-    return true;
-}
-
-static bool give_up_lease(struct keeper *keeper, struct error *error)
-{
-    int64_t epoch = keeper->epoch;
-
-    set_epoch(keeper, 0);
-    if (!pg_run(keeper->pg, error, "select outdex.release_lease($1)", PG_INTEGER(epoch)))
-        return false;
-    task_sleep(TURN_MS);
-    return true;
-}
-
-/* Deletes what `range->present` sees and `range->complete` does not, after `from` and up to `range->upto`. */
-static bool retire_range(struct keeper *keeper, const struct acknowledgement *range, struct cursor from,
-                         struct error *error)
+static bool delete_range(struct cleaner *cleaner, struct range range, struct error *error)
 {
     for (;;) {
         AUTO_RESULT PGresult *last =
-            pg_query(keeper->pg, error, "select * from outdex.retire($1, $2, $3, $4, $5, $6, $7, $8, $9)",
-                     PG_INTEGER(range->epoch), range->complete, range->present, PG_INTEGER(from.xid),
-                     PG_INTEGER(from.seq), range->upto.xid ? PG_INTEGER(range->upto.xid) : NULL,
-                     PG_INTEGER(range->upto.seq), range->kept, PG_INTEGER(PAGE_CHANGES));
+            pg_query(cleaner->pg, error, "select * from outdex.retire($1, $2, $3, $4, $5, $6, $7, $8, $9)",
+                     PG_INTEGER(cleaner->epoch), range.earlier, range.later, PG_INTEGER(range.after.xid),
+                     PG_INTEGER(range.after.seq), range.upto.xid ? PG_INTEGER(range.upto.xid) : NULL,
+                     PG_INTEGER(range.upto.seq), range.kept, PG_INTEGER(DELETED_AT_ONCE));
 
-        if (!last || !hold_lease(keeper, error))
+        if (!last || !lease_hold(cleaner->lease, error))
             return false;
         if (PQntuples(last) == 0)
             return true;
-        from = (struct cursor){pg_integer(last, 0, 0), pg_integer(last, 0, 1)};
+        range.after = (struct outbox_cursor){pg_integer(last, 0, PQfnumber(last, "last_xid")),
+                                             pg_integer(last, 0, PQfnumber(last, "last_seq"))};
     }
 }
 
-static bool retire(struct keeper *keeper, const struct acknowledgement *held, struct error *error)
+/* It starts where the last deletion ended, so that it never steps over the dead rows that those have left. */
+static bool delete_changes(struct cleaner *cleaner, const struct finished_changes *finished, struct error *error)
 {
-    static char nothing[] = NO_SNAPSHOT;
-    const struct acknowledgement *before = &keeper->retired;
-    bool same_round = before->complete && before->round == held->round;
-    bool same_cycle = same_round && text_equal(before->complete, held->complete);
-    struct acknowledgement whole_cycles = {.epoch = held->epoch,
-                                           .complete = same_round ? before->complete : nothing,
-                                           .present = held->complete,
-                                           .kept = held->kept};
+    const struct finished_changes *before = &cleaner->deleted;
+    bool is_same_pass = before->complete && before->pass == finished->pass;
+    bool is_same_cycle = is_same_pass && text_equal(before->complete, finished->complete);
+    struct range whole_cycles = {is_same_pass ? before->complete : NO_SNAPSHOT, finished->complete,
+                                 .kept = finished->kept};
+    struct range last_cycle = {finished->complete, finished->partial, .upto = finished->upto, .kept = finished->kept};
 
-    /* The version comes first: whoever finds these changes gone must also find what the next stage should hold. */
-    if (!pg_run(keeper->pg, error,
-                "select pg_catalog.setval('outdex.acknowledged_version', $2) from outdex.check_lease($1)",
-                PG_INTEGER(held->epoch), PG_INTEGER(held->version)))
-        return false;
-    if (!same_cycle && !retire_range(keeper, &whole_cycles, (struct cursor){0}, error))
-        return false;
-    return !held->present ||
-           retire_range(keeper, held,
-                        same_cycle && text_equal(before->present, held->present) ? before->upto : (struct cursor){0},
-                        error);
+    if (is_same_cycle && text_equal(before->partial, finished->partial))
+        last_cycle.after = before->upto;
+    /* The version is stored first. A relay that finds these changes gone must also find what the next stage should
+     * hold, or it could not tell that they have been lost there. */
+    return pg_run(cleaner->pg, error,
+                  "select pg_catalog.setval('outdex.acknowledged_version', $2) from outdex.check_lease($1)",
+                  PG_INTEGER(cleaner->epoch), PG_INTEGER(finished->version)) &&
+           (is_same_cycle || delete_range(cleaner, whole_cycles, error)) &&
+           (!finished->partial || delete_range(cleaner, last_cycle, error));
 }
 
-static bool retire_latest(struct keeper *keeper, struct error *error)
+static bool delete_waiting(struct cleaner *cleaner, struct error *error)
 {
-    pthread_mutex_lock(&keeper->lock);
-    /* Catching up comes before cleaning up, for a while. */
-    bool can_wait = keeper->latest.present && clock_ms() - keeper->retired_at < DEFERRAL_MS;
-    struct acknowledgement held = can_wait ? (struct acknowledgement){0} : keeper->latest;
+    pthread_mutex_lock(&cleaner->lock);
+    /* While the relay works through a backlog, deleting is put off for a while, so that it catches up sooner. */
+    bool can_wait = cleaner->waiting.partial && clock_ms() - cleaner->deleted_at < DEFERRAL_MS;
+    struct finished_changes taken = can_wait ? (struct finished_changes){0} : cleaner->waiting;
     if (!can_wait)
-        keeper->latest = (struct acknowledgement){0};
-    pthread_mutex_unlock(&keeper->lock);
+        cleaner->waiting = (struct finished_changes){0};
+    pthread_mutex_unlock(&cleaner->lock);
 
-    bool is_ours = held.complete && held.epoch == keeper->epoch;
-    bool succeeded = !is_ours || retire(keeper, &held, error);
+    bool is_ours = taken.complete && taken.epoch == cleaner->epoch;
+    bool succeeded = !is_ours || delete_changes(cleaner, &taken, error);
     if (is_ours && succeeded) {
-        acknowledgement_finish(&keeper->retired);
-        keeper->retired = held;
-        keeper->retired_at = clock_ms();
+        finished_changes_finish(&cleaner->deleted);
+        cleaner->deleted = taken;
+        cleaner->deleted_at = clock_ms();
     } else {
-        acknowledgement_finish(&held);
+        finished_changes_finish(&taken);
     }
     return succeeded;
 }
 
-/* The resyncs are asked for after the snapshot is taken, so they stand in for all that it sees. */
-static bool shed_backlog(struct keeper *keeper, struct error *error)
+/* The resyncs are asked for after the snapshot is taken, so they make up for every change that it sees. */
+static bool enforce_max_outbox(struct cleaner *cleaner, struct error *error)
 {
-    static char nothing[] = NO_SNAPSHOT, no_blocks[] = "{}";
     int64_t began = clock_ms();
     struct pg_statement *count = PG_STATEMENT("select pg_current_snapshot() where outdex.pending($1::bigint + 1) > $1",
-                                              PG_INTEGER(keeper->config->max_outbox));
+                                              PG_INTEGER(cleaner->config->max_outbox));
 
     count->deadline_seconds = PG_BATCH_SECONDS;
-    AUTO_RESULT PGresult *backlog = pg_execute(keeper->pg, count, error);
+    AUTO_RESULT PGresult *result = pg_execute(cleaner->pg, count, error);
+    const char *snapshot = pg_value(result).data;
 
-    keeper->count_due = clock_ms() + greatest(1000, 20 * (clock_ms() - began));
-    if (!backlog || PQntuples(backlog) == 0)
-        return backlog != NULL;
-    log_warning(keeper->subject, "the outbox has outgrown max_outbox; dropping its changes, to resync instead");
-
-    struct acknowledgement all = {
-        .epoch = keeper->epoch, .complete = nothing, .present = PQgetvalue(backlog, 0, 0), .kept = no_blocks};
-    return pg_run(keeper->pg, error, "select outdex.resync_from_scratch(id, false) from outdex.tables") &&
-           retire_range(keeper, &all, (struct cursor){0}, error);
+    cleaner->count_due = clock_ms() + greatest(1000, 20 * (clock_ms() - began));
+    if (!snapshot)
+        return result != NULL;
+    log_warning(cleaner->subject, "the outbox has outgrown max_outbox; dropping its changes, to resync instead");
+    return pg_run(cleaner->pg, error, "select outdex.resync_from_scratch(id, false) from outdex.tables") &&
+           delete_range(cleaner, (struct range){NO_SNAPSHOT, snapshot, .kept = "{}"}, error);
 }
 
-static bool tick(struct keeper *keeper, struct error *error)
+bool cleaner_run(struct cleaner *cleaner, struct lease *lease, struct pg *pg, struct error *error)
 {
-    if (!keeper->pg) {
-        keeper->pg = schema_open(ROLE_SOURCE, keeper->source, "keeper", error);
-        if (!keeper->pg || !pg_reuse_plans(keeper->pg, error))
-            return false;
-    }
-    if (atomic_exchange(&keeper->resigning, false) && !give_up_lease(keeper, error))
-        return false;
-    if (!hold_lease(keeper, error) || !retire_latest(keeper, error))
+    if (cleaner->epoch != lease_epoch(lease))
+        cleaner->progressed_at = clock_ms();
+    cleaner->epoch = lease_epoch(lease);
+    cleaner->lease = lease;
+    cleaner->pg = pg;
+    if (!delete_waiting(cleaner, error))
         return false;
 
-    bool is_stalled = keeper->epoch && clock_ms() - keeper->flowing_at > STALL_MS;
-    return !is_stalled || clock_ms() < keeper->count_due || shed_backlog(keeper, error);
+    /* Counting is slow, so it is done only while the relay gets nowhere. */
+    bool is_stalled = lease_epoch(lease) == cleaner->epoch && clock_ms() - cleaner->progressed_at > STALL_MS;
+    return !is_stalled || clock_ms() < cleaner->count_due || enforce_max_outbox(cleaner, error);
 }
 
-static void keep(void *argument)
+void cleaner_hand_over(struct cleaner *cleaner, struct finished_changes finished)
 {
-    struct keeper *keeper = argument;
-    struct retry retry = {0};
-    struct error error;
-    int64_t pause = 0;
-
-    while (task_sleep(pause)) {
-        if (tick(keeper, &error)) {
-            retry_succeeded(&retry, keeper->subject);
-            pause = TICK_MS;
-            continue;
-        }
-        pause = retry_failed(&retry, keeper->subject, &error);
-        set_epoch(keeper, 0);
-        pg_close(keeper->pg); /* which frees the lease */
-        keeper->pg = NULL;
-    }
+    if (text_equal(finished.kept, "{}"))
+        cleaner->progressed_at = clock_ms();
+    pthread_mutex_lock(&cleaner->lock);
+    finished_changes_finish(&cleaner->waiting);
+    cleaner->waiting = finished;
+    pthread_mutex_unlock(&cleaner->lock);
 }
 
-struct keeper *keeper_start(const struct config *config, const struct endpoint *source)
+struct cleaner *cleaner_create(const struct config *config, const char *source)
 {
-    struct keeper *keeper = allocate(1, sizeof *keeper);
+    struct cleaner *cleaner = allocate(1, sizeof *cleaner);
 
-    keeper->config = config;
-    keeper->source = source;
-    keeper->subject = text_format("source %s", source->name);
-    pthread_mutex_init(&keeper->lock, NULL);
-    set_epoch(keeper, 0);
-    keeper->task = task_start(keeper->subject, keep, keeper);
-    return keeper;
+    *cleaner = (struct cleaner){.config = config, .subject = text_format("source %s", source)};
+    pthread_mutex_init(&cleaner->lock, NULL);
+    return cleaner;
 }
 
-void keeper_stop(struct keeper *keeper)
+void cleaner_destroy(struct cleaner *cleaner)
 {
-    task_join(keeper->task);
-    pg_close(keeper->pg);
-    acknowledgement_finish(&keeper->latest);
-    acknowledgement_finish(&keeper->retired);
-    pthread_mutex_destroy(&keeper->lock);
-    free(keeper->subject);
-    free(keeper);
-}
-
-int64_t keeper_epoch(const struct keeper *keeper)
-{
-    return keeper->epoch;
-}
-
-void keeper_acknowledge(struct keeper *keeper, const struct acknowledgement *acknowledgement)
-{
-    pthread_mutex_lock(&keeper->lock);
-    acknowledgement_finish(&keeper->latest);
-    keeper->latest = *acknowledgement;
-    keeper->latest.complete = text_copy(acknowledgement->complete);
-    keeper->latest.present = text_copy(acknowledgement->present);
-    keeper->latest.kept = text_copy(acknowledgement->kept);
-    pthread_mutex_unlock(&keeper->lock);
-    if (text_equal(acknowledgement->kept, "{}"))
-        keeper->flowing_at = clock_ms();
-}
-
-void keeper_resign(struct keeper *keeper)
-{
-    keeper->resigning = true;
+    finished_changes_finish(&cleaner->waiting);
+    finished_changes_finish(&cleaner->deleted);
+    pthread_mutex_destroy(&cleaner->lock);
+    free(cleaner->subject);
+    free(cleaner);
 }

@@ -1,7 +1,6 @@
--- A store's indexes: name -> {definition, sources, needs}. `needs` is the columns that the live copy takes in.
+-- A store's indexes: name -> {definition, sources}. The definition is the live build's.
 select pg_catalog.json_object_agg(index, pg_catalog.json_build_object(
     'definition', definition,
     'sources', array(select distinct source from outdex.feeds join outdex.copies other on id = copy
-                     where other.index = c.index and not retired order by 1),
-    'needs', pg_catalog.jsonb_path_query_array(definition, '$.inputs[*].name')) order by index)
+                     where other.index = c.index and not retired order by 1)) order by index)
 from outdex.copies c where live

@@ -1,18 +1,17 @@
 -- A page of an index's dead letters, as a JSON list in the order of their places. $1 is the index, and $2 the page's size.
 -- $3 chooses: {ids?, source?, sqlstate?, with_record?, after?, from?, through?}. The last three are places, each a
 -- {source, digest}.
-select coalesce(json_agg(json_build_object(
+select coalesce(json_agg(json_build_object('fields', json_build_object(
     'id', id, 'index', $1::text, 'source', nullif(source, ''), 'identity', identity,
     'error', left(error, 2000), 'sqlstate', sqlstate,
     'parked_at', to_char(parked_at, 'YYYY-MM-DD"T"HH24:MI:SS"Z"'), 'version', nullif(version, 0)::text,
-    'kafka_partition', kafka_partition, 'kafka_offset', kafka_offset,
-    'internal', json_build_object(
-        'source', source, 'digest', digest,
-        -- The message, less the values and sizes that differ from row to row.
-        'cause', regexp_replace(regexp_replace(left(error, 300), ': ".*', ': "..."'),
-                                           '\m\d+\M|(?<=_part_)\d+', 'N', 'g'),
-        'key', case when $3::jsonb ? 'with_record' then encode(key, 'hex') end,
-        'value', case when $3::jsonb ? 'with_record' then encode(value, 'hex') end))
+    'kafka_partition', kafka_partition, 'kafka_offset', kafka_offset),
+    'place', json_build_object('source', source, 'digest', digest),
+    -- The message, less the values and sizes that differ from row to row.
+    'cause', regexp_replace(regexp_replace(left(error, 300), ': ".*', ': "..."'),
+                                       '\m\d+\M|(?<=_part_)\d+', 'N', 'g'),
+    'key', case when $3::jsonb ? 'with_record' then encode(key, 'hex') end,
+    'value', case when $3::jsonb ? 'with_record' then encode(value, 'hex') end)
     order by source, digest), '[]')
 from (select * from outdex.parked
       where copy = (select id from outdex.copies where index = $1::text and live)

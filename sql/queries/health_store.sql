@@ -1,5 +1,5 @@
 -- A store's indexes, by name. `complete_to` gives each source's time, or null until its part is built. The definition
--- and the build, which may be a resync, are the newest copy's. No index table is read, so a locked one is no obstacle.
+-- and the progress, maybe of a resync, are the newest build's. No index table is read, so a locked one is no obstacle.
 select coalesce(json_object_agg(i.name, json_build_object(
     'state', i.state, 'problem', i.problem, 'rebuilding', i.rebuilding, 'table', i.source_table, 'topic', i.topic,
     'definition', newest.definition - 'inputs',
@@ -9,7 +9,7 @@ select coalesce(json_object_agg(i.name, json_build_object(
                     from outdex.feed_states where copy = live.id),
     'build', (select json_build_object(
                   'done', coalesce(sum(resync_done), 0), 'total', coalesce(sum(resync_total), 0),
-                  -- A copy that has all its records stands still while its B-tree is made, which is no stall.
+                  -- A build that has all its records stands still while its B-tree is made, which is no stall.
                   'still_seconds', case when not bool_and(coalesce(complete_to >= since, false)) then (
                       select extract(epoch from now() - max(saved_at))::float8 from outdex.progress
                       where copy = newest.id) end)

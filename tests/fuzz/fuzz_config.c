@@ -5,16 +5,16 @@
 
 #include <assert.h>
 
-static void check_index(const struct config *config, const json_t *index)
+static void check_index(const struct config *config, const struct index_config *index)
 {
-    assert(member_text(index, "name") && member_text(index, "table"));
-    assert(json_array_size(json_object_get(index, "key")) && json_array_size(json_object_get(index, "stores")));
-    each_item (column, json_object_get(index, "key"))
-        assert(*member_text(column, "name"));
-    each_item (computed, json_object_get(index, "compute"))
-        assert(*member_text(computed, "name") && *member_text(computed, "sql"));
-    each_item (store, json_object_get(index, "stores"))
-        assert(config_store(config, json_string_value(store)));
+    assert(index->name && member_text(index->json, "table"));
+    assert(index->key.count && index->stores.count);
+    each (column, index->key)
+        assert(*column->name);
+    each (computed, index->compute)
+        assert(*computed->name && *computed->sql);
+    each_name (store, index->stores)
+        assert(config_store(config, store));
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -29,9 +29,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     }
     assert(config->source_count && config->store_count && config->max_lag_ms > 0 && config->workers > 0);
     assert(!config->kafka || member_text(config->kafka->properties, "bootstrap.servers"));
-    each_item (index, config->indexes)
+    each (index, config->indexes)
         check_index(config, index);
-    each_item (table, config->tables)
+    each_item (table, config->tables_json)
         each_item (source, json_object_get(table, "sources"))
             assert(config_source(config, json_string_value(source)));
     config_destroy(config);

@@ -22,13 +22,13 @@ static struct bytes take_line(struct bytes *input)
 static void check_record(const struct record *record)
 {
     if (record->kind == RECORD_ERROR || record->kind == RECORD_GARBLED)
-        assert(member_text(record->body, "error") && member_text(record->body, "sqlstate"));
+        assert(record->error && record->sqlstate);
     if (record->kind == RECORD_GARBLED)
         return;
     assert(record->version > 0 && is_utf8(record->source));
     assert(record->identity_count <= record->field_count);
     for (const struct field *field = record->fields; field < record->fields + record->field_count; field++) {
-        assert(is_utf8(field->name.data) && record_field(record, field->name, 0));
+        assert(is_utf8(field->name.data) && record_field(record, field->name, &(size_t){0}));
         assert(field->text.data ? strlen(field->text.data) == field->text.length && is_utf8(field->text.data)
                                 : field >= record->fields + record->identity_count);
     }

@@ -13,14 +13,14 @@ source deploy/lib/packages.sh
 install_build_packages
 debian_install clang libclang-rt-dev
 mkdir -p build-fuzz
-read -ra libraries <<<"$(pkg-config --cflags --libs jansson libpq rdkafka yaml-0.1) -lm"
+read -ra libraries <<<"$(pkg-config --cflags --libs jansson libpq rdkafka yajl yaml-0.1) -lm"
 
 # fuzz NAME RUNS SOURCE...
 fuzz() {
     local name=$1 runs=$2 corpus
     shift 2
     clang -std=c11 -D_GNU_SOURCE -I. -g -O1 -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all \
-        -o "build-fuzz/fuzz_$name" "tests/fuzz/fuzz_$name.c" common/{error,memory}.c "$@" "${libraries[@]}"
+        -o "build-fuzz/fuzz_$name" "tests/fuzz/fuzz_$name.c" common/{error,list,memory}.c "$@" "${libraries[@]}"
     corpus=$(mktemp -d "build-fuzz/corpus-$name.XXXXXX")
     if ! FUZZ=value "build-fuzz/fuzz_$name" -seed=1 "-runs=$runs" -max_len=4096 -artifact_prefix=build-fuzz/ \
         -timeout=60 "${options[@]}" "$corpus" "tests/fuzz/seeds/$name" 2>"build-fuzz/$name.log"; then
@@ -33,4 +33,4 @@ fuzz() {
 
 options=("$@")
 fuzz config 20000 common/config/*.c tests/unit/config_text.c
-fuzz wire 200000 common/record/{wire,json_scratch}.c
+fuzz wire 200000 common/record/{fields,mark,wire}.c

@@ -29,14 +29,14 @@ class Safeguard:
 
 
 SAFEGUARDS = {
-    "version-check": Safeguard("sql/routines/store/batch.sql", "where flags & 2::int8 = 0", "where true",
-                               "test_any_delivery"),
+    "version-check": Safeguard("sql/routines/store/entry_changes.sql", "where flags & @CHANGE_IS_LATE@::int8 = 0",
+                               "where true", "test_any_delivery"),
     "repeat-check": Safeguard("indexer/admit.c", "high_water && record->version > high_water->version;",
                               "high_water != NULL;", "after_its_tombstone_was_purged"),
-    "tombstones": Safeguard("sql/routines/store/batch.sql", "where flags & 4::int8 <> 0 and", "where false and",
-                            "test_any_delivery"),
-    "ceiling": Safeguard("indexer/new_rows.c", "ceiling = pg_integer(highest, 0, 0);", "ceiling = 0;",
-                         "test_old_rows_are_not_taken_for_new"),
+    "tombstones": Safeguard("sql/routines/store/batch.sql", "where flags & @CHANGE_IS_UNMARKED@::int8 <> 0 and",
+                            "where false and", "test_any_delivery"),
+    "max-identity": Safeguard("indexer/new_rows.c", "max_identity = highest;", "max_identity = 0;",
+                              "test_old_rows_are_not_taken_for_new"),
     "worker-fencing": Safeguard("sql/routines/store/batch.sql", " and serial = given.serial;", ";",
                                 "test_a_batch_is_undone"),
     "lease-check": Safeguard("sql/routines/source/relay.sql", "from outdex.lease where epoch = held) then",
@@ -45,9 +45,9 @@ SAFEGUARDS = {
                                   'text_format("%" PRId64, clock_wall_us())', "test_a_new_relay_fences"),
     "snapshot-difference": Safeguard("sql/routines/source/outbox.sql", "where open >= after_xid and", "where false and",
                                      "test_a_transaction_that_stays_open"),
-    "offsets-in-transaction": Safeguard("indexer/indexer.c", "if (!write_copies(indexer, false, error) &&",
+    "offsets-in-transaction": Safeguard("indexer/indexer.c", "if (!write_all(indexer, false, error) &&",
                                         "if (save_progress(indexer, true, error) && "
-                                        "!write_copies(indexer, false, error) &&", "test_an_outage_parks_nothing"),
+                                        "!write_all(indexer, false, error) &&", "test_an_outage_parks_nothing"),
     "fingerprint": Safeguard("sql/routines/source/follow.sql", "where facts <> history",
                              "where false and facts <> history",
                              "test_a_truncate_in_the_middle or test_a_disabled_trigger"),

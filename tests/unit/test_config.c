@@ -39,7 +39,7 @@ static void assert_json(const json_t *actual, const char *expected)
 
 static const json_t *first_index(const char *setting)
 {
-    return json_object_get(json_array_get(config->indexes, 0), setting);
+    return json_object_get(json_array_get(config->indexes_json, 0), setting);
 }
 
 START_TEST(the_smallest_file_gets_the_defaults)
@@ -55,16 +55,16 @@ START_TEST(the_smallest_file_gets_the_defaults)
     ck_assert_int_eq(config->max_outbox, 50000000);
     ck_assert_int_eq(config->backfill_rate, 0);
     ck_assert_int_eq(config->workers, 1);
-    assert_json(config->tables, "[]");
-    assert_json(config->indexes, "[{'name': 'by_town', 'table': 'customers', 'include': [], 'compute': [],"
-                                 "  'key': [{'name': 'town', 'descending': false}], 'stores': ['main'],"
-                                 "  'lines': {'name': 4, 'table': 4, 'key': 4}}]");
+    assert_json(config->tables_json, "[]");
+    assert_json(config->indexes_json, "[{'name': 'by_town', 'table': 'customers', 'include': [], 'compute': [],"
+                                      "  'key': [{'name': 'town', 'descending': false}], 'stores': ['main'],"
+                                      "  'lines': {'name': 4, 'table': 4, 'key': 4}}]");
 }
 
 START_TEST(process_settings)
 {
     load(SOURCE "indexes: {}\nlisten: None\nmax_lag: 5m\nmax_outbox: 1_000\nbackfill_rate: '20000'\nworkers: 3\n");
-    assert_json(config->indexes, "[]");
+    assert_json(config->indexes_json, "[]");
     ck_assert_str_eq(config->listen, "none");
     ck_assert_int_eq(config->max_lag_ms, 300000);
     ck_assert_int_eq(config->max_outbox, 1000);
@@ -121,14 +121,14 @@ START_TEST(every_setting_of_an_index_and_a_table)
          "        from film_actor)\n"
          "    watch: {film_actor: select changed.film_id}\n"
          "  other: {sources: us}\n");
-    assert_json(config->indexes,
+    assert_json(config->indexes_json,
                 "[{'name': 'lookups.by_actor', 'table': 'film', 'key': [{'name': 'a', 'descending': false}],"
                 "  'compute': [{'name': 'z', 'sql': 'unnest(actors)', 'line': 7},"
                 "              {'name': 'a', 'sql': 'lower(z)', 'line': 8}],"
                 "  'include': 'all', 'where': 'a is not null', 'hash_partitions': 8, 'stores': ['y', 'x'],"
                 "  'lines': {'name': 4, 'table': 5, 'compute': 6, 'key': 9, 'include': 10, 'where': 11,"
                 "            'hash_partitions': 12, 'stores': 13}}]");
-    assert_json(config->tables,
+    assert_json(config->tables_json,
                 "[{'name': 'film', 'sources': ['eu', 'us'], 'identity': ['film_id'], 'carry': ['all'],"
                 "  'derive': [{'name': 'actors', 'sql': 'array(select 1 from film_actor)', 'line': 19}],"
                 "  'watch': [{'name': 'film_actor', 'sql': 'select changed.film_id', 'line': 22}],"
@@ -201,10 +201,10 @@ START_TEST(aliases_and_merges)
 {
     load(SOURCE "indexes:\n  one: &base {table: t, key: a, include: &extra [x, y]}\n"
                 "  two: {key: b, <<: *base}\ntables:\n  t: {carry: *extra}\n");
-    const json_t *two = json_array_get(config->indexes, 1);
+    const json_t *two = json_array_get(config->indexes_json, 1);
     assert_json(json_object_get(two, "key"), "[{'name': 'b', 'descending': false}]");
     assert_json(json_object_get(two, "include"), "['x', 'y']");
-    assert_json(json_object_get(json_array_get(config->tables, 0), "carry"), "['x', 'y']");
+    assert_json(json_object_get(json_array_get(config->tables_json, 0), "carry"), "['x', 'y']");
 }
 
 static const struct {
@@ -236,9 +236,10 @@ START_TEST(other_spellings_give_the_same)
 
     config = load_encoded(spellings[_i].text, spellings[_i].encoding, &error);
     ck_assert_msg(config, "line %d: %s", error.line, error.message);
-    assert_json(config->indexes, "[{'name': 'ix', 'table': 'caf\u00e9', 'key': [{'name': 'a', 'descending': false}],"
-                                 "  'include': [], 'compute': [], 'stores': ['main'],"
-                                 "  'lines': {'name': 4, 'table': 5, 'key': 6}}]");
+    assert_json(config->indexes_json,
+                "[{'name': 'ix', 'table': 'caf\u00e9', 'key': [{'name': 'a', 'descending': false}],"
+                "  'include': [], 'compute': [], 'stores': ['main'],"
+                "  'lines': {'name': 4, 'table': 5, 'key': 6}}]");
 }
 
 static const char *const encodings[] = {"UTF-8", "UTF-16LE", "UTF-16BE"};
@@ -272,8 +273,8 @@ START_TEST(the_sample_file_loads_with_every_setting_switched_on)
     setenv("KAFKA_PASSWORD", "secret", 1);
     load(text);
     ck_assert_ptr_nonnull(config->kafka);
-    ck_assert_uint_eq(json_array_size(config->indexes), 2);
-    ck_assert_uint_eq(json_array_size(config->tables), 1);
+    ck_assert_uint_eq(json_array_size(config->indexes_json), 2);
+    ck_assert_uint_eq(json_array_size(config->tables_json), 1);
 }
 
 void add_tests(TCase *tests)

@@ -19,6 +19,13 @@ static const struct {
     {KEY, "{\"town\":1.10}", "1", "9", NULL, RECORD_ERROR},
     {KEY, "{\"town\":\"\xff\"}", "1", "9", NULL, RECORD_ERROR},
     {KEY, "{\"town\":\"\\u0000\"}", "1", "9", NULL, RECORD_ERROR},
+    {KEY, "{\"town\":\"\xc0\x80\"}", "1", "9", NULL, RECORD_ERROR},
+    {KEY, "{\"town\":\"\\ud800\"}", "1", "9", NULL, RECORD_ERROR},
+    {KEY, "{\"town\":{}}", "1", "9", NULL, RECORD_ERROR},
+    {KEY, "{\"town\":[\"Bergen\"]}", "1", "9", NULL, RECORD_ERROR},
+    {KEY, "{\"town\":true}", "1", "9", NULL, RECORD_ERROR},
+    {KEY, "\"Bergen\"", "1", "9", NULL, RECORD_ERROR},
+    {KEY, "{}{}", "1", "9", NULL, RECORD_ERROR},
     /* Nothing can be told. */
     {KEY, "{}", NULL, NULL, NULL, RECORD_GARBLED},
     {KEY, "{}", "1", "-9", NULL, RECORD_GARBLED},
@@ -59,10 +66,10 @@ START_TEST(null_differs_from_absent)
     struct record record = decoded(0);
 
     ck_assert_uint_eq(record.identity_count, 1);
-    ck_assert_str_eq(record_field(&record, bytes_of("id"), 0)->text.data, "7");
-    ck_assert_str_eq(record_field(&record, bytes_of("town"), 0)->text.data, "Bergen");
-    ck_assert_ptr_null(record_field(&record, bytes_of("email"), 9)->text.data);
-    ck_assert_ptr_null(record_field(&record, bytes_of("note"), 0));
+    ck_assert_str_eq(record_field(&record, bytes_of("id"), &(size_t){0})->text.data, "7");
+    ck_assert_str_eq(record_field(&record, bytes_of("town"), &(size_t){0})->text.data, "Bergen");
+    ck_assert_ptr_null(record_field(&record, bytes_of("email"), &(size_t){9})->text.data);
+    ck_assert_ptr_null(record_field(&record, bytes_of("note"), &(size_t){0}));
     record_finish(&record);
 }
 END_TEST

@@ -3,7 +3,7 @@
 -- A mistake in the file: exit status 2.
 create or replace function outdex.refuse(line anyelement, cause text, remedy text) returns void language plpgsql as $$
 begin
-    raise using errcode = 'OD001', message = cause, hint = coalesce(remedy, ''), column = coalesce(line::text, '0');
+    raise using errcode = '@SQLSTATE_REFUSED@', message = cause, hint = coalesce(remedy, ''), column = coalesce(line::text, '0');
 end $$;
 
 create or replace function outdex.microseconds(moment timestamptz) returns bigint language sql immutable as $$
@@ -14,17 +14,23 @@ create or replace function outdex.texts(list jsonb) returns text[] language sql 
     select array(select jsonb_array_elements_text(nullif(list, 'null')))
 $$;
 
--- Also labels the part's new routines, so that remove_part() can tell them from those of another part.
+-- Call it once a part's routines have been written. It drops those of an earlier release that were not written again,
+-- and labels the new ones with their part, so that remove_part() can tell them from those of another.
 create or replace function outdex.record_installation(part text, name text, version int, routines text) returns void
 language plpgsql as $$
 declare
-    routine text;
+    statement text;
 begin
     insert into outdex.installation values (part, name, version, routines)
     on conflict on constraint installation_pkey do update set version = excluded.version, routines = excluded.routines;
-    for routine in select oid::regprocedure::text from pg_proc
-                   where pronamespace = 'outdex'::regnamespace and obj_description(oid, 'pg_proc') is null loop
-        execute format('comment on function %s is %L', routine, part);
+    for statement in
+        select format(case when is_current then 'comment on function %s is %L' else 'drop function %s' end,
+                      oid::regprocedure, part)
+        from pg_proc, obj_description(oid, 'pg_proc') label, lateral (select xmin = pg_current_xact_id()::xid) c (is_current)
+        where pronamespace = 'outdex'::regnamespace and prorettype <> 'trigger'::regtype
+          and case when is_current then label is null else label = part end
+    loop
+        execute statement;
     end loop;
 end $$;
 
@@ -47,7 +53,8 @@ begin
     update outdex.installation set schemas = own, search_path = whole where part = role and search_path <> whole;
 end $$;
 
-create or replace function outdex.announce(role text) returns void language sql as $$
+-- Running daemons poll the generation, and load their definitions again when it has changed.
+create or replace function outdex.bump_generation(role text) returns void language sql as $$
     update outdex.installation set generation = generation + 1 where part = role
 $$;
 
@@ -158,9 +165,9 @@ begin
     end if;
 end $$;
 
--- A session looks for a deadlock once it has waited a second. A transaction of ours that may have kept it waiting for
--- most of that must hardly wait itself, or the application's could be the victim.
-create or replace function outdex.shorten_patience() returns void language sql as $$
+-- PostgreSQL looks for a deadlock once a session has waited a second, and cancels that session. If our transaction may
+-- have kept the application waiting for most of that second, it must hardly wait any more itself.
+create or replace function outdex.shorten_lock_timeout() returns void language sql as $$
     select set_config('lock_timeout', '20ms', true) where clock_timestamp() > now() + interval '600 ms'
 $$;
 
@@ -170,7 +177,7 @@ declare
 begin
     foreach statement in array statements loop
         exit when current_setting('outdex.dry_run', true) = 'on';
-        perform outdex.shorten_patience() where statement ~ '^(create or replace|drop) trigger';
+        perform outdex.shorten_lock_timeout() where statement ~ '^(create or replace|drop) trigger';
         execute statement;
     end loop;
     return statements;

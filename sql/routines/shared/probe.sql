@@ -1,13 +1,13 @@
 -- What a piece of the file's SQL reads and gives, learnt from a view that is rolled back at once.
 
--- Returns {columns: [{name, type, modifier, collation}], reads: {relation id: [column]}, views: [id], functions: [id],
--- tree, deparsed}. Raises what PostgreSQL finds wrong with the query.
+-- Returns {columns: [{name, type, modifier, collation}], reads: {relation id: [column]}, views: [id], deparsed} and the
+-- members of outdex.tree_facts(). Raises what PostgreSQL finds wrong with the query.
 create or replace function outdex.probe(role text, query text) returns jsonb language plpgsql as $$
 declare
     creation text := format(E'create view outdex.probe as %s\n', query);
     report jsonb;
 begin
-    perform outdex.shorten_patience();
+    perform outdex.shorten_lock_timeout();
     perform set_config('search_path', (select search_path from outdex.installation where part = role), true);
     execute creation;
     perform pg_catalog.set_config('search_path', 'pg_catalog, pg_temp', true);
@@ -26,7 +26,7 @@ begin
         left join pg_attribute a on a.attrelid = c.oid and a.attnum = used.attribute
         group by c.oid, c.relkind
     ), parsed as (
-        select string_agg(ev_action::text, ' ') as tree from pg_rewrite
+        select string_agg(ev_action::text, ' ' order by ev_class <> to_regclass('outdex.probe')) as tree from pg_rewrite
         where ev_class in (select oid from relation where relkind = 'v')
     )
     select jsonb_build_object(
@@ -36,8 +36,7 @@ begin
         'reads', (select coalesce(jsonb_object_agg(oid, columns), '{}') from relation
                   where relkind in ('r', 'p', 'm', 'f')),
         'views', array(select oid from relation where relkind = 'v' and oid <> to_regclass('outdex.probe')),
-        'functions', array(select distinct id[1] from regexp_matches(tree, ':(?:op)?funcid (\d+)', 'g') id),
-        'tree', tree, 'deparsed', pg_get_viewdef(to_regclass('outdex.probe')))
+        'deparsed', pg_get_viewdef(to_regclass('outdex.probe'))) || outdex.tree_facts(tree)
     into report from parsed;
     raise sqlstate 'OD002';
 exception when sqlstate 'OD002' then
@@ -49,23 +48,14 @@ create or replace function outdex.is_mistake(state text) returns boolean languag
     select left(state, 2) in ('42', '22', '0A', '3F', '54')
 $$;
 
-create or replace function outdex.reads_whole_row(report jsonb) returns boolean language sql immutable as $$
-    select report->>'tree' ~ ':varattno 0 '
-$$;
-
-create or replace function outdex.reads_system_column(report jsonb) returns boolean language sql immutable as $$
-    select report->>'tree' ~ ':varattno -'
-$$;
-
 -- The types of all that the probed SQL handles, and those that they are made of.
 create or replace function outdex.types_handled(report jsonb) returns setof pg_type language sql stable as $$
-    select * from pg_type where oid = any (outdex.types_within(array(
-        select id[1]::oid from regexp_matches(report->>'tree', ':(?:var|result|funcresult|opresult)type (\d+)', 'g') id)))
+    select * from pg_type where oid = any (outdex.types_within(outdex.texts(report->'types')::oid[]))
 $$;
 
--- 'today' is read as a date when it is parsed, and so leaves no trace in the tree.
+-- A literal such as 'today' becomes a fixed date when it is parsed. It is found by its absence from the deparsed text.
 create or replace function outdex.reads_clock(sql text, report jsonb) returns boolean language sql stable as $$
-    select report->>'tree' ~ 'SQLVALUEFUNCTION'
+    select (report->'reads_session_value')::boolean
         or exists (select from regexp_matches(sql, '''(?:now|today|tomorrow|yesterday)''', 'gi') word
                    where strpos(report->>'deparsed', word[1]) = 0)
         or exists (select from pg_proc where oid = any (outdex.texts(report->'functions')::oid[])

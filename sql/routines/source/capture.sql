@@ -1,6 +1,7 @@
 -- Writes and attaches the capture triggers. Nothing here depends on a column, so no migration is ever blocked.
 
-create or replace function outdex.capture_function(name text, hook int, relation regclass, noted text[], compared text[])
+create or replace function outdex.trigger_function(name text, capture_id int, is_watched boolean, relation regclass,
+                                                   noted text[], compared text[])
 returns text language sql stable as $outer$
     select format('create or replace function outdex.%I() returns trigger language plpgsql security definer '
                   'set search_path = pg_catalog, pg_temp %s as %L', name, settings, format($$
@@ -30,8 +31,8 @@ begin
         insert into outdex.outbox (hook, key) values (%1$s, old_key);
     end if;
     return null;
-end $$, hook, unchanged, outdex.key_of(relation, noted, 'old', hook % 100 > 0),
-        outdex.key_of(relation, noted, 'new', hook % 100 > 0)))
+end $$, capture_id, unchanged, outdex.key_of(relation, noted, 'old', is_watched),
+        outdex.key_of(relation, noted, 'new', is_watched)))
     from (select case when bool_or(attgenerated = 'v') is not false then 'old *= new'  -- a virtual column reads as null
                       else format('row(%s)::record *= row(%s)::record', string_agg(format('old.%I', attname), ', '),
                                   string_agg(format('new.%I', attname), ', ')) end
@@ -43,8 +44,9 @@ end $$, hook, unchanged, outdex.key_of(relation, noted, 'old', hook % 100 > 0),
           from outdex.key_parts(relation, noted)) s (settings)
 $outer$;
 
--- The statements that make a table's triggers match `hooks`. Replacing a trigger waits out the open writers, whose
--- changes the old function may have ignored; `functions_only` is for when the new one notes no more than the old.
+-- The statements that give a table the triggers that its layout lists under `hooks`. Replacing a trigger waits until
+-- the open writers have ended, which matters because the old function may have ignored their changes. `functions_only`
+-- skips that wait, and is safe when the new function notes no more than the old.
 create or replace function outdex.capture_statements(id int, block int, hooks jsonb, functions_only boolean)
 returns text[] language sql stable as $$
     with wanted as (
@@ -60,7 +62,7 @@ returns text[] language sql stable as $$
         || array(select format('drop function outdex.%I()', proname) from existing
                  where proname not in (select name from wanted))
         || array(select statement from wanted join pg_class c on c.oid = relation, unnest(array[
-                     outdex.capture_function(name, block + position, relation, noted, compared),
+                     outdex.trigger_function(name, block + position, position > 0, relation, noted, compared),
                      format('select outdex.revoke_others(''function'', oid::regprocedure::text, proacl, proowner) '
                             'from pg_proc where oid = %L::regproc', 'outdex.' || name),
                      -- Without this the owner could not add a partition.

@@ -2,7 +2,7 @@
 
 -- The fingerprint: all that can change a table's records without firing a row trigger. It takes no lock.
 create or replace function outdex.facts(spec jsonb, layout jsonb) returns text[] language plpgsql stable
--- Any other plan would read whole catalogs.
+-- These settings force index lookups. Any other plan would read whole catalogs each second.
 set plan_cache_mode = force_generic_plan set enable_seqscan = off set enable_hashjoin = off set enable_mergejoin = off
 set enable_material = off set join_collapse_limit = 1 as $$
 begin
@@ -26,7 +26,7 @@ begin
         where tgname::text in (select format('outdex_capture_%s_%s', layout->>'id', hook->>'position')
                                from jsonb_array_elements(layout->'hooks') hook)
         union
-        -- While something is missing, any column may be the cure.
+        -- While a column cannot be published, any new column may be the one that was missing, so all count.
         select concat_ws(' ', 'column', attrelid, attnum, atttypid, atttypmod, attcollation, attname,
                          attnotnull and spec->'identity' ? attname)
         from named join pg_attribute on attrelid = id and attnum > 0 and not attisdropped
@@ -79,11 +79,12 @@ $$;
 create or replace function outdex.want_resync(table_id int, missed_changes boolean) returns void language sql as $$
     update outdex.captures set resync_from = 0, resync_cursor = null, resync_done = 0, holding = holding or missed_changes
     where id = table_id;
-    select outdex.announce('source');
+    select outdex.bump_generation('source');
 $$;
 
--- Makes `layout` the table's own, and returns the statements that it ran. A new block of hooks disowns the changes
--- that are in the outbox, which may be in an old form, so it goes with a resync that stands in for them.
+-- Stores a table's new layout, rewrites its triggers, and returns the statements that it ran. With `new_block` the table
+-- gets new capture ids. The relay then ignores its changes that are still in the outbox, whose keys may be in an old
+-- form, and a resync makes up for them.
 create or replace function outdex.adopt_layout(table_id int, spec jsonb, new_layout jsonb, new_block boolean,
                                                functions_only boolean) returns text[] language plpgsql as $$
 declare
@@ -95,7 +96,7 @@ begin
     where id = table_id returning hook into block;
     statements := outdex.run_statements(outdex.capture_statements(table_id, block, new_layout->'hooks', functions_only));
     update outdex.captures set facts = outdex.history() || outdex.facts(spec, layout) where id = table_id;
-    perform case when new_block then outdex.want_resync(table_id, true) else outdex.announce('source') end;
+    perform case when new_block then outdex.want_resync(table_id, true) else outdex.bump_generation('source') end;
     return statements;
 end $$;
 
@@ -116,7 +117,8 @@ begin
                      where fact <> all (present) or fact <> all (known.facts) and not outdex.is_harmless(fact));
     if failed or not changed <@ '{file, history, label, outbox}' or changed <> '{}' and known.layout ? 'problem'
        or outdex.obstacle_to_capture(known.spec) is not null and not known.layout ? 'problem' then
-        perform outdex.adopt_layout(table_id, known.spec, outdex.survey(known.spec), true, false);
+        perform outdex.check_parse_trees('source') where 'history' = any (changed);  -- It may be a newer server.
+        perform outdex.adopt_layout(table_id, known.spec, outdex.inspect_table(known.spec), true, false);
     else
         update outdex.captures set facts = present where id = table_id and facts <> present;
         perform outdex.want_resync(table_id, true) where changed <> '{}';
@@ -134,30 +136,30 @@ end $$;
 create or replace function outdex.define_table(table_name text, new_spec jsonb) returns jsonb language plpgsql as $$
 declare
     known record;
-    surveyed jsonb;
+    inspected jsonb;
     added text[];
     redefined boolean;
 begin
     new_spec := new_spec || jsonb_build_object('columns', array(
         select distinct name collate "C" from unnest(outdex.texts(new_spec->'columns')) name order by 1));
-    surveyed := outdex.survey(new_spec);
+    inspected := outdex.inspect_table(new_spec);
     if not exists (select from outdex.tables where name = table_name) then
         with declared as (insert into outdex.tables (name, spec) values (table_name, new_spec) returning id)
         insert into outdex.captures (id, log) select id, outdex.microseconds(clock_timestamp()) from declared
         returning id into known;
         return jsonb_build_object('change', 'capture',
-                                  'statements', outdex.adopt_layout(known.id, new_spec, surveyed, true, false));
+                                  'statements', outdex.adopt_layout(known.id, new_spec, inspected, true, false));
     end if;
     perform outdex.follow(id, false) from outdex.tables where name = table_name;
     select * into known from outdex.tables join outdex.captures using (id) where name = table_name;
-    if known.spec = new_spec and known.layout - 'id' = surveyed then
+    if known.spec = new_spec and known.layout - 'id' = inspected then
         return null;
     end if;
 
-    added := array(select name from jsonb_object_keys(surveyed->'columns') name where not known.layout->'columns' ? name);
+    added := array(select name from jsonb_object_keys(inspected->'columns') name where not known.layout->'columns' ? name);
     redefined := known.spec - '{columns, derive, watch}'::text[] <> new_spec - '{columns, derive, watch}'::text[]
         or known.layout ? 'problem'
-        or exists (select from jsonb_object_keys(surveyed->'columns') name where name <> all (added)
+        or exists (select from jsonb_object_keys(inspected->'columns') name where name <> all (added)
                    and known.spec->'derive'->name is distinct from new_spec->'derive'->name)
         or exists (select from jsonb_array_elements(known.spec->'watch') with ordinality w (watch, place)
                    where watch is distinct from new_spec->'watch'->(place::int - 1));
@@ -169,12 +171,12 @@ begin
     return jsonb_build_object(
         'change', case when redefined then 'redefine the capture of' when added = '{}' then 'narrow the capture of'
                        else format('also publish %s of', array_to_string(added, ', ')) end,
-        'statements', outdex.adopt_layout(known.id, new_spec, surveyed, redefined, not redefined and added = '{}'
-                          and jsonb_array_length(surveyed->'hooks') = jsonb_array_length(known.layout->'hooks')));
+        'statements', outdex.adopt_layout(known.id, new_spec, inspected, redefined, not redefined and added = '{}'
+                          and jsonb_array_length(inspected->'hooks') = jsonb_array_length(known.layout->'hooks')));
 end $$;
 
 create or replace function outdex.drop_table(table_name text) returns jsonb language sql as $$
-    select outdex.announce('source');
+    select outdex.bump_generation('source');
     with dropped as (delete from outdex.tables where name = table_name returning id)
     select jsonb_build_object('change', 'stop capturing',
                               'statements', outdex.run_statements(outdex.capture_statements(id, 0, '[]', false)))

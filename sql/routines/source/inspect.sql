@@ -4,7 +4,7 @@ create or replace function outdex.relation_of(spec jsonb) returns regclass langu
     select to_regclass(format('%I.%I', spec->>'schema', spec->>'table'))
 $$;
 
--- pg_partition_tree() would wait for locks.
+-- The table and all of its partitions. pg_partition_tree() would do, but it waits for locks.
 create or replace function outdex.family_of(relation oid) returns setof oid language sql stable as $$
     with recursive family (id) as (
         select relation union all select inhrelid from family join pg_inherits on inhparent = id)
@@ -62,7 +62,7 @@ create or replace function outdex.opaque_functions(report jsonb) returns text[] 
 $$;
 
 -- The probe of one `derive`, or {fault}.
-create or replace function outdex.survey_derive(spec jsonb, name text) returns jsonb language plpgsql as $$
+create or replace function outdex.inspect_derive(spec jsonb, name text) returns jsonb language plpgsql as $$
 declare
     relation regclass := outdex.relation_of(spec);
     sql text := spec->'derive'->>name;
@@ -72,14 +72,15 @@ begin
     report := outdex.probe('source', format(E'select (%s\n) as value from %s', sql, relation));
     select string_agg(id::oid::regclass::text, ', ') into unwatched from jsonb_object_keys(report->'reads') id
     where not exists (select from jsonb_array_elements(spec->'watch') watch where outdex.relation_of(watch) = id::oid)
-      and (id::oid <> relation or report->>'tree' ~ format('(:relid %s (:inh \w+ )?:relkind .*){2}', id));
+      and (id::oid <> relation or report->'read_twice' ? id);
     return case
         when unwatched is not null then jsonb_build_object('fault', format(
             'derive %s reads %s, which `watch` omits. Add a query for it under `watch`', name, unwatched))
-        when outdex.reads_clock(sql, report) or outdex.reads_system_column(report) then jsonb_build_object('fault', format(
+        when outdex.reads_clock(sql, report) or (report->'reads_system_column')::boolean
+            then jsonb_build_object('fault', format(
             'derive %s reads the clock or a system column, or is volatile, so it would change unseen. Make it immutable',
             name))
-        when report->>'tree' ~ '^[^<]*<>[^{]*:hasTargetSRFs true' then jsonb_build_object('fault', format(
+        when (report->'returns_set')::boolean then jsonb_build_object('fault', format(
             'derive %s returns a set. Wrap it in array(select ...), and unnest that under `compute`', name))
         else report end;
 exception when others then
@@ -90,7 +91,7 @@ exception when others then
 end $$;
 
 -- The probe of one `watch`, with the columns of `changed` as `noted` and the relay's query; or {fault}.
-create or replace function outdex.survey_watch(spec jsonb, watch jsonb) returns jsonb language plpgsql as $$
+create or replace function outdex.inspect_watch(spec jsonb, watch jsonb) returns jsonb language plpgsql as $$
 declare
     watched regclass := outdex.relation_of(watch);
     report jsonb;
@@ -99,10 +100,10 @@ begin
     if outdex.obstacle_to_capture(watch) is not null then
         return jsonb_build_object('fault', 'watched ' || outdex.obstacle_to_capture(watch));
     end if;
-    perform outdex.shorten_patience();
+    perform outdex.shorten_lock_timeout();
     execute format('lock table %s in access share mode', watched);
     report := outdex.probe('source', format(E'select 1 as one from %s changed, lateral (%s\n) w', watched, watch->>'sql'));
-    noted := outdex.texts(outdex.with_reads('{}', report, outdex.reads_whole_row(report))->watched::oid::text);
+    noted := outdex.texts(outdex.with_reads('{}', report, (report->'reads_whole_row')::boolean)->watched::oid::text);
     -- The comparison fails unless the query gives as many columns as the identity has.
     perform outdex.probe('source', format(E'select 1 as one from %s changed, lateral (%s\n) w where row(w.*) = row(%s)',
         watched, watch->>'sql', array_to_string(array_fill('null'::text, array[jsonb_array_length(spec->'identity')]), ', ')));
@@ -118,10 +119,10 @@ end $$;
 
 -- Returns the layout: {problem} if nothing can be published, and otherwise
 --   columns  name -> type in a store, for those that can be published      faults   name -> why not, for the others
---   hooks    [{position, relation, noted, compared}]                       depends  relation id -> [column]
+--   hooks    one trigger each: [{position, relation, noted, compared}]     depends  relation id -> [column]
 --   types, functions, views: the ids of what else the values depend on     opaque   functions that it cannot see into
--- and the relay's queries. It holds the tables' shapes still until the transaction ends.
-create or replace function outdex.survey(spec jsonb) returns jsonb language plpgsql as $$
+-- and the relay's queries. Its locks keep the tables from being altered until the transaction ends.
+create or replace function outdex.inspect_table(spec jsonb) returns jsonb language plpgsql as $$
 declare
     relation regclass := outdex.relation_of(spec);
     identity text[] := outdex.texts(spec->'identity');
@@ -135,7 +136,7 @@ declare
     name text;
 begin
     if problem is null then
-        perform outdex.shorten_patience();
+        perform outdex.shorten_lock_timeout();
         execute format('lock table %s in access share mode', relation);
         problem := outdex.obstacle_to_identity(spec);
     end if;
@@ -143,14 +144,14 @@ begin
         return jsonb_build_object('problem', problem, 'columns', '{}'::jsonb, 'hooks', '[]'::jsonb);
     end if;
 
-    select coalesce(jsonb_agg(outdex.survey_watch(spec, watch) order by place), '[]') into watches
+    select coalesce(jsonb_agg(outdex.inspect_watch(spec, watch) order by place), '[]') into watches
     from jsonb_array_elements(spec->'watch') with ordinality w (watch, place);
     problem := jsonb_path_query_first(watches, '$[*].fault') #>> '{}';
     reads := jsonb_build_object(relation::oid, identity);
 
     foreach name in array outdex.without_repeats(identity || outdex.texts(spec->'columns')) loop
         if spec->'derive' ? name then
-            report := case when problem is null then outdex.survey_derive(spec, name)
+            report := case when problem is null then outdex.inspect_derive(spec, name)
                            else jsonb_build_object('fault', problem) end;
         elsif name = any (outdex.column_names(relation)) then
             report := outdex.probe('source', format('select %I from %s', name, relation));
@@ -164,9 +165,8 @@ begin
         end if;
         columns := columns || jsonb_build_object(name, (report->'columns'->0) || jsonb_build_object('sql', coalesce(
             '(' || (spec->'derive'->>name) || E'\n)', format('%I.%I', spec->>'table', name))));
-        reads := outdex.with_reads(reads, report, outdex.reads_whole_row(report));
-        used := used || (report - 'tree' || jsonb_build_object('opaque', outdex.opaque_functions(report),
-                                                              'whole_row', outdex.reads_whole_row(report)));
+        reads := outdex.with_reads(reads, report, (report->'reads_whole_row')::boolean);
+        used := used || (report || jsonb_build_object('opaque', outdex.opaque_functions(report)));
     end loop;
     return outdex.lay_out(spec, columns, faults, case when problem is null then watches else '[]' end, reads, used);
 end $$;
@@ -189,7 +189,7 @@ returns jsonb language sql stable as $$
         'collations', (select jsonb_strip_nulls(jsonb_object_agg(key, outdex.collation_name((value->>'collation')::oid)))
                        from jsonb_each(columns)),
         'faults', faults,
-        'reads_any_column', jsonb_path_exists(used, '$[*] ? (@.whole_row == true || exists (@.opaque[*]))'),
+        'reads_any_column', jsonb_path_exists(used, '$[*] ? (@.reads_whole_row == true || exists (@.opaque[*]))'),
         'has_partitions', exists (select from hook join pg_class c on c.oid = relation where relkind = 'p'),
         'watches', jsonb_path_query_array(watches, '$[*].query'),
         'hooks', (select jsonb_agg(jsonb_build_object('position', position, 'relation', relation::oid, 'noted', noted,

@@ -8,7 +8,7 @@ declare
 begin
     -- A read-only transaction has nothing of its own to wait for, so the time is enough.
     if not current_setting('transaction_read_only')::boolean then
-        insert into outdex.outbox (hook) values (0) returning xid into writer;
+        insert into outdex.outbox (hook) values (@TOKEN_CAPTURE_ID@) returning xid into writer;
     end if;
     return format('%s:%s:%s', (select name from outdex.installation where part = 'source'), writer, moment);
 end $$;
@@ -36,10 +36,10 @@ create or replace function outdex.changes(previous pg_snapshot, present pg_snaps
                                           late xid8[], most int)
 returns table (xid xid8, seq bigint, noted_at timestamptz, hook int, key text, place tid) language sql stable as $$
     (select o.* from unnest(late) l (xid), lateral (
-         select *, ctid from outdex.outbox o
+         select xid, seq, noted_at, hook, key, ctid from outdex.outbox o
          where o.xid = l.xid and o.seq > case when l.xid = after_xid then after_seq else 0 end order by o.seq limit most) o)
     union all
-    (select *, ctid from outdex.outbox o
+    (select xid, seq, noted_at, hook, key, ctid from outdex.outbox o
      where (o.xid, o.seq) > (greatest(after_xid, pg_snapshot_xmax(previous)),
                              case when after_xid < pg_snapshot_xmax(previous) then 0 else after_seq end)
        and o.xid < pg_snapshot_xmax(present) and pg_visible_in_snapshot(o.xid, present)
@@ -56,7 +56,7 @@ begin
 end $$;
 
 -- One page of a cycle, which begins here if `present` is null. The first row describes the cycle, and each of the others
--- a hook, with its last change. All but `keys` is text, since the relay takes the result in binary.
+-- one capture id, with its last change. All but `keys` is text, since the relay takes the result in binary.
 create or replace function outdex.poll(previous pg_snapshot, present pg_snapshot, after_xid xid8, after_seq bigint, most int)
 returns table (hook text, keys text[], count text, moment text, everything text, last_xid text, last_seq text,
                snapshot text, generation text) language plpgsql
@@ -72,13 +72,14 @@ begin
     from outdex.installation i where i.part = 'source'
     union all
     select c.hook::text, array_agg(key) filter (where key is not null), count(*)::text,
-           (extract(epoch from case c.hook when 0 then max(noted_at) else min(noted_at) end) * 1000000)::bigint::text,
+           (extract(epoch from case c.hook when @TOKEN_CAPTURE_ID@ then max(noted_at) else min(noted_at) end)
+            * 1000000)::bigint::text,
            (count(key) < count(*))::text, (array_agg(xid))[count(*)]::text, (array_agg(seq))[count(*)]::text, null, null
     from outdex.changes(previous, present, after_xid, after_seq, late, most) c group by c.hook;
 end $$;
 
--- Deletes one page of acknowledged changes, up to a cursor if one is given, but for those of the hook blocks `kept`.
--- Returns the page's last change, or nothing when there is no more.
+-- Deletes one page of acknowledged changes, up to a cursor if one is given, except those of the tables whose first
+-- capture ids are in `kept`. Returns the page's last change, or nothing when there is no more.
 create or replace function outdex.retire(epoch bigint, previous pg_snapshot, present pg_snapshot, after_xid xid8,
                                          after_seq bigint, upto_xid xid8, upto_seq bigint, kept int[], most int)
 returns table (last_xid xid8, last_seq bigint) language plpgsql as $$
@@ -87,7 +88,7 @@ declare
     places tid[];
 begin
     perform outdex.check_lease(epoch);
-    select array_agg(place) filter (where hook - hook % 100 <> all (kept)),
+    select array_agg(place) filter (where hook - hook % @CAPTURE_IDS_PER_TABLE@ <> all (kept)),
            (array_agg(xid))[count(*)], (array_agg(seq))[count(*)] into places, last_xid, last_seq
     from outdex.changes(previous, present, after_xid, after_seq, late, most)
     where upto_xid is null or (xid, seq) <= (upto_xid, upto_seq);
@@ -107,12 +108,13 @@ begin
             perform convert_to(change.key, 'UTF8');
         exception when data_exception then
             delete from outdex.outbox where ctid = change.place;
-            perform outdex.resync_from_scratch(id, false) from outdex.captures where hook = change.hook - change.hook % 100;
+            perform outdex.resync_from_scratch(id, false) from outdex.captures
+            where hook = change.hook - change.hook % @CAPTURE_IDS_PER_TABLE@;
         end;
     end loop;
 end $$;
 
 -- Stops counting at `most`.
 create or replace function outdex.pending(most bigint) returns bigint language sql stable set enable_seqscan = on as $$
-    select count(*) from (select from outdex.outbox where hook <> 0 limit most) counted
+    select count(*) from (select from outdex.outbox where hook <> @TOKEN_CAPTURE_ID@ limit most) counted
 $$;

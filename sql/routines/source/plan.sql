@@ -49,10 +49,10 @@ begin
     for entry, report in
         select d, case when outdex.unquoted(d->>'name') = any (known)
                        then jsonb_build_object('fault', format('derive %s has the name of a column. Rename it', d->>'name'))
-                       else outdex.survey_derive(spec, outdex.unquoted(d->>'name')) end
+                       else outdex.inspect_derive(spec, outdex.unquoted(d->>'name')) end
         from jsonb_array_elements(settings->'derive') d
         union all
-        select w, outdex.survey_watch(spec, spec->'watch'->(n::int - 1))
+        select w, outdex.inspect_watch(spec, spec->'watch'->(n::int - 1))
         from jsonb_array_elements(settings->'watch') with ordinality e (w, n)
     loop
         if report ? 'fault' then
@@ -73,16 +73,16 @@ begin
     execute format('create table outdex.probe_row (like %s)', outdex.relation_of(spec));
     perform outdex.add_probe_column(name, format_type((c->>'type')::oid, (c->>'modifier')::int),
                                     outdex.collation_name((c->>'collation')::oid))
-    from jsonb_object_keys(spec->'derive') name, jsonb_extract_path(outdex.survey_derive(spec, name), 'columns', '0') c;
+    from jsonb_object_keys(spec->'derive') name, jsonb_extract_path(outdex.inspect_derive(spec, name), 'columns', '0') c;
 end $$;
 
 create or replace function outdex.leans_on_enum_order(report jsonb) returns boolean language sql stable as $$
     select exists (select from outdex.types_handled(report) where typtype = 'e') and (
-        report->>'tree' ~ 'ROWCOMPARE'
+        (report->'compares_rows')::boolean
         or exists (select from pg_proc where oid = any (outdex.texts(report->'functions')::oid[])
                    and proname ~ '^(enum|array|record)_(lt|le|gt|ge|cmp|smaller|larger|first|last|range|sort)$')
-        or exists (select from regexp_matches(report->>'tree', ':minmaxtype (\d+)', 'g') id
-                   join pg_type t on t.oid = any (outdex.types_within(array[id[1]::oid])) where typtype = 'e'))
+        or exists (select from pg_type where typtype = 'e'
+                   and oid = any (outdex.types_within(outdex.texts(report->'least_or_greatest_of')::oid[]))))
 $$;
 
 -- Returns the columns that an expression reads, and adds its own, if it has a name, to outdex.probe_row.
@@ -92,8 +92,8 @@ declare
     report jsonb := outdex.probe_expression('source', spec->>'table', sql, setting, line);
     result jsonb := report->'columns'->0;
 begin
-    if report->>'tree' ~ 'SUBLINK|AGGREF|WINDOWFUNC' or outdex.reads_whole_row(report)
-       or outdex.reads_system_column(report) then
+    if (report->'reads_other_rows')::boolean or (report->'reads_whole_row')::boolean
+       or (report->'reads_system_column')::boolean then
         perform outdex.refuse(line, setting || ' has a subquery, an aggregate, a system column or the whole row',
                               'It may read only columns of the row: work the rest out under `derive`');
     elsif outdex.leans_on_enum_order(report) then
@@ -199,7 +199,7 @@ create or replace function outdex.plan_warnings(spec jsonb) returns text[] langu
                       unnest(outdex.tables_scanned_by(query)) scanned)
         || array(select distinct format('outdex cannot see into the function %s: every table that it reads must be '
                                         'under `watch`', name) from jsonb_array_elements_text(layout->'opaque') name)
-    from outdex.survey(spec) layout
+    from outdex.inspect_table(spec) layout
 $$;
 
 create or replace function outdex.path_warnings() returns text[] language sql stable as $$
@@ -209,7 +209,7 @@ create or replace function outdex.path_warnings() returns text[] language sql st
                  where part = 'source' and has_schema_privilege('public', place, 'create'))
 $$;
 
--- {now, tables: name -> spec, indexes: name -> definition, warnings}, for the indexes that this source feeds.
+-- {now, tables: name -> spec, indexes: name -> definition, warnings}, for the indexes that have this source.
 create or replace function outdex.plan_source(indexes jsonb, tables jsonb) returns jsonb language plpgsql as $$
 declare
     source text := (select name from outdex.installation where part = 'source');
@@ -226,6 +226,7 @@ begin
         perform outdex.refuse(0, 'the database has the encoding SQL_ASCII, so its text has no known meaning',
                               'Convert it to a real encoding');
     end if;
+    perform outdex.check_parse_trees('source');
     perform outdex.locate(t->>'name', t->'lines'->'name') from jsonb_array_elements(tables) t where t->'sources' ? source;
     for index in select jsonb_array_elements(indexes) loop
         select t into settings from jsonb_array_elements(tables) t

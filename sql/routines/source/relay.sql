@@ -7,7 +7,7 @@ $$;
 create or replace function outdex.check_lease(held bigint) returns void language plpgsql as $$
 begin
     if not exists (select from outdex.lease where epoch = held) then
-        raise exception 'another relay has taken over' using errcode = 'OD003';
+        raise exception 'another relay has taken over' using errcode = '@SQLSTATE_FENCED@';
     end if;
 end $$;
 
@@ -18,7 +18,8 @@ declare
 begin
     update outdex.lease set epoch = greatest(epoch + 1, outdex.microseconds(clock_timestamp())), pid = own_pid,
                             renewed_at = clock_timestamp()
-    where renewed_at not between clock_timestamp() - interval '8 s' and clock_timestamp() + interval '8 s'
+    where renewed_at not between clock_timestamp() - interval '@LEASE_SECONDS@ s'
+                         and clock_timestamp() + interval '@LEASE_SECONDS@ s'
        or pid is not null and not exists (select from pg_stat_get_activity(pid))
     returning epoch into taken;
     if taken is not null then
@@ -95,8 +96,8 @@ security definer set search_path = pg_catalog, pg_temp as $$
     select outdex.want_resync(table_id, true);
 $$;
 
--- Returns the resync's first version, or null if the relay has yet to learn of a change. With an old layout it would
--- answer a request that it has not met.
+-- Returns the resync's first version. It returns null if the definitions have changed since the relay loaded them: a
+-- resync under the old layout must not pass for the one that the change asked for.
 create or replace function outdex.begin_resync(held bigint, table_id int, known_generation bigint) returns bigint
 language sql security definer set search_path = pg_catalog, pg_temp as $$
     select from outdex.captures where id = table_id for update;

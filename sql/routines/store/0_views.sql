@@ -1,10 +1,13 @@
 -- What the store knows of its indexes. The other routines build on these, so this file comes first.
+--
+-- CREATE OR REPLACE VIEW can only add columns at the end, and users' views may depend on ours. So each view names its
+-- columns, where a `*` would shift them as soon as a migration added one to a table.
 
 create or replace function outdex.table_of(copy outdex.copies) returns text language sql immutable as $$
     select format('%I.%I', copy.definition->>'schema', copy.relation)
 $$;
 
--- One row for each copy, source and lane. A mark vouches for nothing until the sweep that it needs has been run.
+-- One row for each build, source and lane. A mark vouches for nothing until the sweep that it needs has been run.
 create or replace view outdex.marks as
 select f.copy, f.source, lane, m.version, m.newest, m.floor, m.sweep, m.sent, m.problem, m.resync_done, m.resync_total,
        case when m.needs <= f.swept then m.snapshot end as snapshot,
@@ -18,9 +21,11 @@ cross join jsonb_to_record(coalesce(p.marks->f.source, '{}')) m (
     resync_total bigint, snapshot text, "time" bigint, needs bigint, earlier_time bigint, earlier_needs bigint)
 where not f.retired;
 
--- One row for each copy and source: the least over its lanes.
+-- One row for each build and source: the least over its lanes.
 create or replace view outdex.feed_states as
-select f.*, m.* from outdex.feeds f, lateral (
+select f.copy, f.source, f.lanes, f.has_history, f.since, f.swept, f.retired,
+       m.complete_to, m.version, m.sweep, m.floor, m.heard_at, m.problem, m.resync_done, m.resync_total
+from outdex.feeds f, lateral (
     select case when count(complete_to) = count(*) then min(complete_to) end as complete_to,
            min(coalesce(version, 0)) as version, min(coalesce(sweep, 0)) as sweep, max(floor) as floor,
            max(sent) as heard_at, max(problem) filter (where sent > f.since) as problem,
@@ -29,7 +34,9 @@ select f.*, m.* from outdex.feeds f, lateral (
 where not f.retired;
 
 create or replace view outdex.copy_states as
-select c.*, s.*, (select min(message) from outdex.troubles where copy = c.id and met_at > now() - interval '15 s') as trouble
+select c.id, c.index, c.definition, c.live, c.relation, c.keyed, c.built, c.readers, c.created_at,
+       s.complete, s.complete_to, s.problem,
+       (select min(message) from outdex.troubles where copy = c.id and met_at > now() - interval '15 s') as trouble
 from outdex.copies c, lateral (
     select coalesce(bool_and(coalesce(complete_to >= since, false)), false) as complete,
            case when count(complete_to) = count(*) then min(complete_to) end as complete_to,

@@ -1,4 +1,4 @@
--- Making and dropping the copies of an index. Touches the index tables, outdex.copies, outdex.feeds and outdex.progress.
+-- Making and dropping the builds of an index. Touches the index tables, outdex.copies, outdex.feeds and outdex.progress.
 
 create or replace function outdex.key_order(definition jsonb) returns text language sql immutable as $$
     select string_agg(quote_ident(name) || case when descending then ' desc' else '' end, ', ')
@@ -48,22 +48,22 @@ create or replace function outdex.grant_to_runners(target text) returns void lan
         where role in (select rolname from pg_roles) and to_regclass(target) is not null))
 $$;
 
-create or replace function outdex.add_feed(copy outdex.copies, source text, since bigint, has_history boolean)
+create or replace function outdex.add_build_source(copy outdex.copies, source text, since bigint, has_history boolean)
 returns void language sql as $$
     with feed as (
-        insert into outdex.feeds values ((add_feed.copy).id, source, case when copy.definition ? 'topic'
+        insert into outdex.feeds values ((add_build_source.copy).id, source, case when copy.definition ? 'topic'
             then array(select generate_series(0, (copy.definition->>'partitions')::int - 1)::text)
             else array[source] end, has_history and copy.definition ? 'topic', since)
         returning lanes)
     insert into outdex.progress (copy, lane, next_offset)
-    select (add_feed.copy).id, new_lane, case when has_history then 0 else -1 end from feed, unnest(lanes) new_lane
-    where not exists (select from outdex.progress p where p.copy = (add_feed.copy).id and lane = new_lane);
-    select outdex.announce('store');
+    select (add_build_source.copy).id, new_lane, case when has_history then 0 else -1 end from feed, unnest(lanes) new_lane
+    where not exists (select from outdex.progress p where p.copy = (add_build_source.copy).id and lane = new_lane);
+    select outdex.bump_generation('store');
 $$;
 
 -- `sources` is {source: its time}. From a topic, the key's B-tree is built after the load, which is much faster; with
 -- no broker that would hold up the relay. Returns the statements that it ran.
-create or replace function outdex.create_copy(new_definition jsonb, sources jsonb, has_history boolean) returns text[]
+create or replace function outdex.create_build(new_definition jsonb, sources jsonb, has_history boolean) returns text[]
 language plpgsql as $$
 declare
     serving outdex.copies := (select c from outdex.copies c where index = new_definition->>'name' and live);
@@ -79,7 +79,7 @@ begin
     end if;
     statements := outdex.run_statements(outdex.table_statements(fresh));
     perform outdex.grant_to_runners(outdex.table_of(fresh));
-    perform outdex.add_feed(fresh, key, value::bigint, has_history) from jsonb_each_text(sources);
+    perform outdex.add_build_source(fresh, key, value::bigint, has_history) from jsonb_each_text(sources);
     perform outdex.carry_additions(serving, fresh) where not fresh.live and to_regclass(outdex.table_of(fresh)) is not null;
     return statements;
 end $$;
@@ -88,14 +88,14 @@ create or replace function outdex.sources_of(copy_id int) returns jsonb language
     select coalesce(jsonb_object_agg(source, since), '{}') from outdex.feeds where copy = copy_id and not retired
 $$;
 
-create or replace function outdex.forget_copy(copy_id int) returns void language sql as $$
+create or replace function outdex.forget_build(copy_id int) returns void language sql as $$
     delete from outdex.copies where id = copy_id;
     delete from outdex.tombstones where copy = copy_id;
-    select outdex.announce('store');
+    select outdex.bump_generation('store');
 $$;
 
-create or replace function outdex.drop_copy(copy outdex.copies) returns text[] language sql as $$
-    select outdex.forget_copy(copy.id);
+create or replace function outdex.drop_build(copy outdex.copies) returns text[] language sql as $$
+    select outdex.forget_build(copy.id);
     select outdex.run_statements(array[format('drop table if exists %s', outdex.table_of(copy))]);
 $$;
 
@@ -106,7 +106,7 @@ $$;
 create or replace function outdex.drop_index(index_name text) returns jsonb language sql as $$
     select outdex.check_droppable(index_name);
     select jsonb_build_object('change', 'drop', 'statements', array(
-        select unnest(outdex.drop_copy(c)) from outdex.copies c where index = index_name));
+        select unnest(outdex.drop_build(c)) from outdex.copies c where index = index_name));
 $$;
 
 -- Returns {change, statements}, or null if the index is already so, or on its way. Retires no source.
@@ -120,7 +120,7 @@ declare
     added text;
 begin
     if next.definition <> wanted then
-        statements := outdex.drop_copy(next);
+        statements := outdex.drop_build(next);
         next := null;
         change := 'call off the redefinition of';
     end if;
@@ -129,29 +129,29 @@ begin
                       where c.index = wanted->>'name' and c.definition->'table' = wanted->'table'
                         and not exists (select from outdex.feeds where copy = c.id and source = key and not retired) loop
         delete from outdex.feeds where copy = fed and source = added;  -- one that is still being retired
-        perform outdex.add_feed(c, added, (sources->>added)::bigint, false) from outdex.copies c where id = fed;
+        perform outdex.add_build_source(c, added, (sources->>added)::bigint, false) from outdex.copies c where id = fed;
         change := 'add sources to';
     end loop;
 
     if next.id is null and serving.definition is distinct from wanted then
-        statements := statements || outdex.create_copy(wanted, sources, true);
+        statements := statements || outdex.create_build(wanted, sources, true);
         change := case when serving.id is null then 'create' else 'redefine' end;
     end if;
     return case when change is not null then jsonb_build_object('change', change, 'statements', statements) end;
 end $$;
 
--- The steward then sweeps the entries away. Moving the serials fails any batch that would add more.
+-- Maintenance then sweeps the entries away. Moving the serials fails any batch that would add more.
 create or replace function outdex.retire_source(index_name text, source_name text) returns jsonb language sql as $$
     with retired as (
         update outdex.feeds set retired = true
         where source = source_name and not retired and copy in (select id from outdex.copies where index = index_name)
         returning copy)
     update outdex.progress set serial = serial + 1, marks = marks - source_name where copy in (select copy from retired);
-    select outdex.announce('store');
+    select outdex.bump_generation('store');
     select jsonb_build_object('change', format('retire source %s from', source_name), 'statements', '[]'::jsonb);
 $$;
 
--- Returns the id of the copy that is being built: that of a rebuild already under way, if there is one.
+-- Returns the id of the build that is being loaded: that of a rebuild already under way, if there is one.
 create or replace function outdex.start_rebuild(index_name text, from_topic boolean) returns int language plpgsql as $$
 declare
     serving outdex.copies := outdex.live_copy(index_name);
@@ -160,10 +160,10 @@ begin
     perform from outdex.copies where id = serving.id for no key update;
     select * into next from outdex.copies where index = serving.index and not live;
     if next.id is not null and not from_topic and exists (select from outdex.feeds where copy = next.id and has_history) then
-        perform outdex.drop_copy(next);
+        perform outdex.drop_build(next);
     elsif next.id is not null then
         return next.id;
     end if;
-    perform outdex.create_copy(coalesce(next.definition, serving.definition), outdex.sources_of(serving.id), from_topic);
+    perform outdex.create_build(coalesce(next.definition, serving.definition), outdex.sources_of(serving.id), from_topic);
     return (select id from outdex.copies where index = serving.index and not live);
 end $$;

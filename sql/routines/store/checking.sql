@@ -19,9 +19,9 @@ create or replace function outdex.entries_of_list(definition jsonb) returns text
     from jsonb_array_elements(definition->'inputs') with ordinality i (input, place)
 $$;
 
--- The next $2 entries' rows, in the order of the identity's B-tree: the key, the source, whether that feeds the index,
+-- The next $2 entries' rows, in the order of the identity's B-tree: the key, the source, whether that is a source of the index,
 -- and the position to pass as $1 for the page after. Ties keep a row's entries on one page.
-create or replace function outdex.holdings_query(copy outdex.copies, is_first boolean) returns text
+create or replace function outdex.entry_page_query(copy outdex.copies, is_first boolean) returns text
 language sql stable as $$
     select format(
         'select distinct on (%1$s, %2$s) %2$s, t._source, t._source in (%3$s), pg_catalog.to_json(array[%4$s]) '
@@ -45,10 +45,10 @@ $$;
 --   expected  $1 is a list of rows. The place and footprint of each that should have entries in this store
 --   found     $1 is a list of keys, and $2 their source. Each one's place, footprint, newest version, and whether it is
 --             a dead letter
---   erase     deletes those keys' entries that are above version $3, or from a source that does not feed the index
+--   erase     deletes those keys' entries that are above version $3, or from a source that is not a source of the index
 --   identify  those keys as a list of {column: text}
 --   holdings_first, holdings_next
--- None names a copy by its id, so they outlast a rebuild.
+-- None names a build by its id, so they outlast a rebuild.
 create or replace function outdex.checking_statements(index_name text) returns json language plpgsql stable as $$
 declare
     copy outdex.copies := outdex.live_copy(index_name);
@@ -83,6 +83,6 @@ begin
             outdex.table_of(copy), keys, outdex.identity_match(definition), copy_id),
         'identify', format('select pg_catalog.json_agg(pg_catalog.json_object(%L::text[], %s) order by n) from %s',
                            outdex.texts(definition->'identity'), parts, keys),
-        'holdings_first', outdex.holdings_query(copy, true),
-        'holdings_next', outdex.holdings_query(copy, false));
+        'holdings_first', outdex.entry_page_query(copy, true),
+        'holdings_next', outdex.entry_page_query(copy, false));
 end $$;

@@ -1,4 +1,4 @@
--- The steward's work between batches: sweeps, purges, and bringing a built copy into service.
+-- The store's maintenance between batches: sweeps, purges, and bringing a finished build into service.
 
 -- [{kind, copy, index, ...}]. The kinds are resync, sweep and finish.
 create or replace function outdex.chores() returns json language sql stable as $$
@@ -67,23 +67,23 @@ begin
     return null;
 end $$;
 
--- Empties a copy and has it loaded again, this time with the key's B-tree in place. The new id fences all old work.
-create or replace function outdex.reload_copy(old outdex.copies) returns void language plpgsql as $$
+-- Empties a build and has it loaded again, this time with the key's B-tree in place. The new id fences all old work.
+create or replace function outdex.reload_build(old outdex.copies) returns void language plpgsql as $$
 declare
     feeds outdex.feeds[] := array(select f from outdex.feeds f where copy = old.id and not retired
                                  order by has_history desc);
     fresh outdex.copies;
 begin
-    perform outdex.forget_copy(old.id);
+    perform outdex.forget_build(old.id);
     insert into outdex.copies (index, definition, live, relation, keyed)
     values (old.index, old.definition, old.live, old.relation, true) returning * into fresh;
     perform outdex.run_statements(case when to_regclass(outdex.table_of(fresh)) is null then outdex.table_statements(fresh)
                                        else array['truncate ' || outdex.table_of(fresh), outdex.key_statement(fresh)] end);
     perform outdex.grant_to_runners(outdex.table_of(fresh));
-    perform outdex.add_feed(fresh, source, since, has_history) from unnest(feeds);
+    perform outdex.add_build_source(fresh, source, since, has_history) from unnest(feeds);
 end $$;
 
--- Takes a copy one step towards service. Returns what it did, or null if there is nothing to do yet.
+-- Takes a build one step towards service. Returns what it did, or null if there is nothing to do yet.
 create or replace function outdex.finish(copy_id int) returns text language plpgsql security definer
 set search_path = pg_catalog, pg_temp set enable_seqscan = on set maintenance_work_mem = '256MB' as $$
 declare
@@ -96,7 +96,7 @@ begin
     if not found then
         return null;
     elsif to_regclass(outdex.table_of(copy)) is null then
-        perform outdex.reload_copy(copy);
+        perform outdex.reload_build(copy);
         return 'its table is gone; building it again';
     elsif not copy.live and not outdex.has_caught_up((outdex.live_copy(copy.index)).id, copy.id, 3000000) then
         return null;  -- a replay is complete as of each old mark that it passes
@@ -109,7 +109,7 @@ begin
             execute format('analyze %s (%s)', outdex.table_of(copy), (
                 select string_agg(distinct quote_ident(k->>'name'), ', ') from jsonb_array_elements(copy.definition->'key') k));
         exception when program_limit_exceeded or data_exception then
-            perform outdex.reload_copy(copy);
+            perform outdex.reload_build(copy);
             return 'a key does not fit a B-tree; loading again, to park that row';
         end;
         update outdex.copies set keyed = true where id = copy_id;
@@ -118,6 +118,6 @@ begin
         return outdex.swap(copy);
     end if;
     update outdex.copies set built = true where id = copy_id;
-    perform outdex.announce('store');
+    perform outdex.bump_generation('store');
     return 'ready';
 end $$;

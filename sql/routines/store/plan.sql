@@ -53,12 +53,12 @@ language plpgsql as $$
 declare
     report jsonb := outdex.probe_expression('store', alias, sql, setting, line);
     result jsonb := report->'columns'->0;
-    is_set boolean := report->>'tree' ~ ':hasTargetSRFs true';
+    is_set boolean := report->'has_set';
 begin
     -- PostgreSQL's own judgement of an index expression is the best, but it gives none on a set.
     if outdex.reads_clock(sql, report) or (case when is_set
         then exists (select from pg_proc where oid = any (outdex.texts(report->'functions')::oid[]) and provolatile <> 'i')
-             or report->>'tree' ~ 'COERCEVIAIO' and exists (
+             or (report->'casts_through_text')::boolean and exists (
                  select from outdex.types_handled(report) where typcategory in ('D', 'T') or typname = 'money')
         else outdex.objection_to(format(E'alter table outdex.probe_row rename to %1$I; '
                                         'create index on outdex.%1$I (((%2$s\n) is null))', alias, sql)) ~* 'immutable' end)
@@ -101,6 +101,7 @@ declare
     line jsonb;
     objection text;
 begin
+    perform outdex.check_parse_trees('store');
     drop table if exists outdex.probe_row;
     create table outdex.probe_row ();
     for entry in select jsonb_array_elements(definition->'inputs') loop

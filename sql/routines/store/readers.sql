@@ -19,7 +19,7 @@ set search_path = pg_catalog, pg_temp as $$
     order by md5(store || ':' || coalesce(value, '')) collate "C" desc limit 1
 $$;
 
--- Whether a copy's marks cover a token. The time counts too, since transaction ids are reused after a restore.
+-- Whether a build's marks cover a token. The time counts too, since transaction ids are reused after a restore.
 create or replace function outdex.covers(copy_id int, token text) returns boolean language plpgsql stable
 set enable_seqscan = off set jit = off as $$
 declare
@@ -29,7 +29,7 @@ begin
         raise exception 'malformed token "%"', token using errcode = 'invalid_parameter_value',
             hint = 'Pass what outdex.token() returned on the source, unchanged.';
     end if;
-    -- Null if the source does not feed the copy.
+    -- Null if the source is not a source of the copy.
     return (select bool_and(coalesce(snapshot is not null and complete_to >= part[3]::bigint
                 and (part[2] = '' or pg_visible_in_snapshot(nullif(part[2], '')::xid8, snapshot::pg_snapshot)), false))
             from outdex.marks where copy = copy_id and source = part[1]);

@@ -1,4 +1,4 @@
--- Putting a rebuilt copy in the live one's place, with all that users have attached to it.
+-- Putting a new build in the live one's place, with all that users have attached to it.
 
 create or replace function outdex.views_on(target regclass) returns setof pg_class language sql stable as $$
     select * from pg_class where oid in (
@@ -46,7 +46,7 @@ begin
     end if;
 end $$;
 
--- Gives a copy the indexes and check constraints that users have added to the live one, where they still make sense.
+-- Gives a build the indexes and check constraints that users have added to the live one, where they still make sense.
 create or replace function outdex.carry_additions(serving outdex.copies, fresh outdex.copies) returns void
 language plpgsql as $$
 declare
@@ -144,7 +144,7 @@ create or replace function outdex.open_snapshots() returns text[] language sql a
                    and backend_xmin is not null and usesysid is not null and pid <> pg_backend_pid())
 $$;
 
--- Whether the fresh copy has all that the live one has, so that no reader sees time go back. `slack` is in microseconds.
+-- Whether the fresh build has all that the live one has, so that no reader sees time go back. `slack` is in microseconds.
 create or replace function outdex.has_caught_up(serving int, fresh int, slack bigint) returns boolean language sql as $$
     select not exists (
         select from outdex.marks old join outdex.marks new on new.source = old.source and new.copy = fresh
@@ -166,7 +166,7 @@ begin
         return null;
     end if;
 
-    -- This stops the live copy's worker, and no reader.
+    -- This stops the live build's worker, and no reader.
     execute format('lock table %s in exclusive mode', outdex.table_of(serving));
     give_up := clock_timestamp() + interval '2 s';
     while not outdex.has_caught_up(serving.id, fresh.id, 0) loop
@@ -184,7 +184,7 @@ begin
         perform outdex.carry_additions(serving, fresh);  -- those made since the rebuild began
         perform outdex.swap_tables(serving, fresh);
     end if;
-    perform outdex.forget_copy(serving.id);
+    perform outdex.forget_build(serving.id);
     update outdex.copies set live = true, built = true, relation = serving.relation, readers = null where id = fresh.id;
-    return 'swapped the rebuilt copy in';
+    return 'swapped the new build in';
 end $$;

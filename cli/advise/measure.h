@@ -1,13 +1,18 @@
-/* The parts of `outdex advise`: advise_measure.c samples tables, advise_judge.c turns the figures into warnings, and
- * advise_report.c prints them. A proposed key is measured on the sources, and an index on its own tables. */
+/* Samples tables, to measure a key. A proposed key is measured on the sources, and an index on its own tables. */
 #pragma once
 
+#include "common/list.h"
 #include "common/pg/pg.h"
 
-/* One database's part of a table. */
+/* One database's part of a table, as sql/queries/advise_table.sql describes it. */
 struct table_part {
     struct pg *pg;
-    json_t *description; /* from sql/queries/advise_table.sql */
+    json_t *json;
+    const char *table, *spread, *native_index;
+    struct names key, key_sql;
+    bool is_partitioned, has_primary_key;
+    double pages, bytes, seconds, inserted, deleted, updated;
+    const char *count_sql, *sample_sql, *note_sql, *revisit_sql;
 };
 
 struct table_parts {
@@ -28,13 +33,6 @@ struct key_figures {
     int64_t watched, rewritten, rekeyed; /* rows that were read twice, and how many changed in between */
 };
 
-/* Of an index table, by others than outdex. */
-struct usage {
-    int64_t lookups;
-    double seconds;
-    bool is_unknown; /* the key's B-tree and the identity's can stand in for each other */
-};
-
 /* Adds the database's part of a table, if it has one. Names are as a user would write them. An unknown column, or one
  * that cannot be sorted, is a usage error. With `spread_array`, the first array in the key stands for its elements. */
 bool table_parts_add(struct table_parts *parts, struct pg *pg, const char *table, const json_t *key, bool spread_array,
@@ -49,15 +47,3 @@ void key_figures_finish(struct key_figures *figures);
 
 #define AUTO_PARTS __attribute__((cleanup(table_parts_finish)))
 #define AUTO_FIGURES __attribute__((cleanup(key_figures_finish)))
-
-/* Advice is the object that --json prints: figures, `warnings` as [{kind, message, remedy}], and `notes` as texts. */
-json_t *judge_proposal(struct table_parts parts, const struct key_figures *figures);
-/* `index` is as fleet_indexes() gives it. */
-json_t *judge_index(const char *name, const json_t *index, struct table_parts parts, const struct key_figures *figures,
-                    struct usage usage);
-/* Takes over the text. */
-void advice_note(json_t *advice, char *text);
-
-/* Such as "90 seconds" or "3 days". The caller frees it. */
-char *span_of(double seconds);
-void print_advice(const json_t *advice);

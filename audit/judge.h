@@ -1,0 +1,10 @@
+/* Decides whether suspects have drifted or are only on their way, and repairs them. */
+#pragma once
+
+#include "audit/comparison.h"
+
+/* Adds the verdicts on a source's suspects to the findings, repairs them if that was asked for, and forgets them. */
+bool judge_suspects(struct comparison *comparison, struct compared_source *source, struct error *error) MUST_CHECK;
+/* The same for keys whose entries name a source that the index does not have. */
+bool judge_strays(struct comparison *comparison, const char *source, const json_t *keys, struct error *error)
+    MUST_CHECK;

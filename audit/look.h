@@ -1,0 +1,48 @@
+/* Reads what some rows are in a source, what their entries should be, and what they are in the stores. */
+#pragma once
+
+#include "audit/comparison.h"
+
+/* A row's entries in one store: how many there are, and a hash of their text. */
+struct footprint {
+    int64_t entries, hash;
+};
+
+struct row_state {
+    int64_t hash, writer; /* of the values that the index takes in, and their transaction; 0 if the row is gone */
+    bool is_faulty;       /* it cannot be read, or its entries cannot be worked out */
+    bool is_impossible;   /* the key is not even of the identity's type */
+};
+
+struct checked_row {
+    json_t *key;
+    struct row_state state, earlier;
+    struct footprint *expected, *found; /* one for each store */
+    int64_t version;                    /* the newest among the entries found */
+    bool is_parked;
+    enum drift drift;
+    bool is_judged, may_be_in_transit;
+    int rounds_unchanged, times_changed;
+};
+
+struct checked_rows {
+    struct checked_row *items;
+    size_t count;
+};
+
+struct checked_rows checked_rows_of(const struct comparison *comparison, const json_t *keys);
+void checked_rows_finish(struct checked_rows *rows);
+/* A JSON list. The caller frees it. */
+char *checked_keys(struct checked_rows rows);
+
+#define AUTO_ROWS __attribute__((cleanup(checked_rows_finish)))
+
+/* Sets each row's `state` and `expected`. */
+bool look_at_source(struct comparison *comparison, struct compared_source *source, struct checked_rows rows,
+                    struct error *error) MUST_CHECK;
+/* Sets each row's `found`, `version` and `is_parked`. */
+bool look_at_entries(struct comparison *comparison, struct compared_source *source, struct checked_rows rows,
+                     struct error *error) MUST_CHECK;
+bool look_at_version(const struct compared_source *source, int64_t *last_version, struct error *error) MUST_CHECK;
+/* What the two looks show, which may be no more than lag. */
+enum drift apparent_drift(const struct comparison *comparison, const struct checked_row *row, int64_t last_version);

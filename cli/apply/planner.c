@@ -1,0 +1,208 @@
+#include "cli/apply/planner.h"
+
+#include "cli/apply/steps.h"
+#include "cli/apply/topics.h"
+#include "common/embedded.h"
+#include "common/pg/lock_retry.h"
+
+/* The context of one database's transaction, which is run again if it cannot get its locks. */
+struct planning {
+    struct plan *plan;
+    struct plan_database *database;
+    json_t *answer; /* from outdex.plan_source() */
+};
+
+static bool connect_database(struct plan_database *database, struct error *error)
+{
+    database->pg = schema_connect(database->role, database->endpoint, "apply", error);
+
+    AUTO_JSON json_t *installed =
+        database->pg ? schema_inspect(database->pg, database->role, database->endpoint, error) : NULL;
+    database->is_installed = member_integer(installed, "version") == SCHEMA_VERSION &&
+                             text_equal(member_text(installed, "routines"), embedded_routines_digest);
+    return installed != NULL;
+}
+
+/* Refuses two sources, or two stores, that are one database. Before the first `apply` a database has no stored name,
+ * so it is told by its server and its own name. */
+static bool check_distinct(const struct plan *plan, struct error *error)
+{
+    AUTO_JSON json_t *seen = json_object();
+
+    each (database, plan->databases) {
+        AUTO_RESULT PGresult *result =
+            pg_query(database->pg, error,
+                     "select concat_ws(' ', $1::text, system_identifier, pg_postmaster_start_time(), "
+                     "current_database()) from pg_control_system()",
+                     role_name(database->role));
+
+        if (!result)
+            return false;
+        const char *identity = pg_value(result).data;
+        if (member_text(seen, identity)) {
+            error_record(error, ERROR_USAGE, "%ss %s and %s are the same database", role_name(database->role),
+                         member_text(seen, identity), database->endpoint->name);
+            error->line = database->endpoint->line;
+            return error_remedy(error, "Give each its own connection string");
+        }
+        json_object_set_new(seen, identity, json_string(database->endpoint->name));
+    }
+    return true;
+}
+
+static bool read_applied(struct plan_database *database, const char *query, struct error *error)
+{
+    if (!schema_install(database->pg, database->role, database->endpoint, NULL, error))
+        return false;
+    json_decref(database->applied_json);
+    database->applied_json = pg_json(database->pg, error, query);
+    return database->applied_json != NULL;
+}
+
+static bool ask_source(struct pg *pg, void *context, struct error *error)
+{
+    struct planning *planning = context;
+    AUTO_FREE char *indexes = json_text(planning->plan->config->indexes_json);
+    AUTO_FREE char *tables = json_text(planning->plan->config->tables_json);
+
+    if (!read_applied(planning->database, "select json_object_agg(name, spec) from outdex.tables", error))
+        return false;
+    planning->answer = pg_json(pg, error, "select outdex.plan_source($1, $2)", indexes, tables);
+    return planning->answer != NULL;
+}
+
+/* Records that the source supplies the index. All of an index's sources must define it alike. */
+static bool merge_index(struct plan *plan, const char *source, const struct index_config *written, json_t *definition,
+                        struct error *error)
+{
+    struct plan_index *index = plan_indexes_find(plan->indexes, written->name);
+
+    if (!index) {
+        index = list_add(plan->indexes, (struct plan_index){text_copy(written->name),
+                                                            .definition = index_definition_decode(definition)});
+    } else if (!json_equal(definition, index->definition.json)) {
+        error_record(error, ERROR_USAGE,
+                     "index %s: its table's name, identity, or a column's type or collation differs "
+                     "between sources %s and %s",
+                     index->name, index->sources.items[0], source);
+        error->line = written->line;
+        return error_remedy(error, "Migrate every shard alike, and apply again");
+    }
+    list_add(index->sources, source);
+    return true;
+}
+
+static void decode_tables(struct plan_tables *tables, const json_t *definitions)
+{
+    each_member (name, definition, definitions)
+        list_add(*tables, (struct plan_table){text_copy(name), table_definition_decode(definition)});
+}
+
+static bool plan_source(struct plan *plan, struct plan_database *source, struct error *error)
+{
+    struct planning planning = {plan, source, NULL};
+    bool succeeded = transact_retrying_locks(source->pg, false, ask_source, &planning, error);
+    AUTO_JSON json_t *answer = planning.answer;
+
+    if (!succeeded)
+        return error_wrap(error, "source %s", source->endpoint->name);
+    source->now = member_integer(answer, "now");
+    decode_tables(&source->applied_tables, source->applied_json);
+    decode_tables(&source->wanted_tables, json_object_get(answer, "tables"));
+    each_item (warning, json_object_get(answer, "warnings"))
+        plan_warn(plan, json_incref(warning));
+    each (written, plan->config->indexes) {
+        json_t *definition = json_object_get(json_object_get(answer, "indexes"), written->name);
+
+        if (definition && !merge_index(plan, source->endpoint->name, written, definition, error))
+            return false;
+    }
+    return true;
+}
+
+static bool check_own_table(const struct plan_database *store, const struct plan_index *index, int line,
+                            struct error *error)
+{
+    each (other, store->wanted_indexes)
+        if (other != index && text_equal(other->definition.schema, index->definition.schema) &&
+            text_equal(other->definition.relation, index->definition.relation)) {
+            error_record(error, ERROR_USAGE, "indexes %s and %s name the same table", other->name, index->name);
+            error->line = line;
+            return error_remedy(error, "Give one another name");
+        }
+    return true;
+}
+
+/* Has the store complete the definition that the sources began. */
+static bool plan_index_in_store(const struct plan *plan, struct plan_database *store,
+                                const struct index_config *written, struct error *error)
+{
+    const struct plan_index *begun = plan_indexes_find(plan->indexes, written->name);
+
+    if (!begun) {
+        error_record(error, ERROR_USAGE, "no source feeds index %s", written->name);
+        return error_remedy(error, "List one under its table's `sources`");
+    }
+    AUTO_JSON json_t *draft = json_copy(begun->definition.json);
+    json_object_set_new(draft, "name", json_string(written->name));
+    json_object_set_new(draft, "stores", names_encode(written->stores));
+    if (written->hash_partitions)
+        json_object_set_new(draft, "hash_partitions", json_integer(written->hash_partitions));
+
+    AUTO_FREE char *draft_text = json_text(draft);
+    AUTO_FREE char *written_text = json_text(written->json);
+    AUTO_JSON json_t *definition =
+        pg_json(store->pg, error, "select outdex.plan_store($1, $2)", draft_text, written_text);
+    if (!definition)
+        return error_wrap(error, "index %s", written->name);
+
+    struct plan_index *index =
+        list_add(store->wanted_indexes,
+                 (struct plan_index){text_copy(written->name), .definition = index_definition_decode(definition)});
+    each_name (source, begun->sources)
+        list_add(index->sources, source);
+    return check_own_table(store, index, written->line, error);
+}
+
+static bool ask_store(struct pg *pg, void *context, struct error *error)
+{
+    const struct plan *plan = ((struct planning *)context)->plan;
+    struct plan_database *store = ((struct planning *)context)->database;
+
+    /* An earlier try may have filled these in part. */
+    plan_indexes_finish(&store->applied_indexes);
+    plan_indexes_finish(&store->wanted_indexes);
+    if (!read_applied(store, embedded_text("sql/queries/applied_indexes.sql"), error))
+        return false;
+    each_member (name, index, store->applied_json)
+        list_add(store->applied_indexes,
+                 (struct plan_index){text_copy(name), index_definition_decode(json_object_get(index, "definition")),
+                                     names_decode(json_object_get(index, "sources"))});
+    each (written, plan->config->indexes)
+        if (names_have(written->stores, store->endpoint->name) && !plan_index_in_store(plan, store, written, error))
+            return false;
+    each (index, store->applied_indexes)
+        if (plan->prune && !plan_indexes_find(store->wanted_indexes, index->name) &&
+            !pg_run(pg, error, "select outdex.check_droppable($1)", index->name))
+            return false;
+    return true;
+}
+
+bool planner_run(struct plan *plan, struct error *error)
+{
+    each (database, plan->databases)
+        if (!connect_database(database, error))
+            return false;
+    if (!check_distinct(plan, error))
+        return false;
+    each (database, plan->databases)
+        if (database->role == ROLE_SOURCE && !plan_source(plan, database, error))
+            return false;
+    if (plan->config->kafka && !topics_plan(plan, error))
+        return false;
+    each (database, plan->databases)
+        if (database->role == ROLE_STORE &&
+            !transact_retrying_locks(database->pg, false, ask_store, &(struct planning){plan, database, NULL}, error))
+            return error_wrap(error, "store %s", database->endpoint->name);
+    return steps_plan(plan, error);
+}

@@ -1,0 +1,9 @@
+/* Lengths of time, as the file and the command line write them. */
+#pragma once
+
+#include "common/error.h"
+
+#include <stdint.h>
+
+/* Reads "500ms", "30s", "5m", "2h", "1d", or a bare number of seconds. */
+bool duration_parse(const char *text, int64_t *milliseconds, struct error *error) MUST_CHECK;

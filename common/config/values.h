@@ -1,0 +1,8 @@
+/* Readers of single values. None repeats a value in its error, since a misplaced one may be a password. */
+#pragma once
+
+#include "common/config/setting.h"
+
+setting_reader read_text, read_name, read_integer, read_duration, read_listen_address;
+
+bool check_kafka_safe_name(const char *name, int line, struct error *error) MUST_CHECK;

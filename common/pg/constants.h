@@ -1,0 +1,28 @@
+/* The values that C and SQL must agree on. An SQL file writes @NAME@, and the build puts the value in its place. */
+#pragma once
+
+/* Raised by outdex.refuse() for a mistake in the file. The error's column field holds the line. */
+#define SQLSTATE_REFUSED "OD001"
+/* Raised when a lease, or a lane's progress, has passed to another process. */
+#define SQLSTATE_FENCED "OD003"
+
+/* A relay's lease is free once it has not been renewed for this long. */
+#define LEASE_SECONDS 8
+
+/* Each change in the outbox has a capture id, in the column `hook`. A table's own changes have a multiple of this
+ * number, and those of its watched tables have the numbers that follow. The sequence outdex.hook_block steps by it. */
+#define CAPTURE_IDS_PER_TABLE 100
+/* The capture id of the row that outdex.token() writes. It asks the relay for a mark at once. */
+#define TOKEN_CAPTURE_ID 0
+
+/* The flags of one change in a batch that is applied to an index table. */
+
+/* The row exists, so the record is no delete. */
+#define CHANGE_EXISTS 1
+/* A newer record of the row may have been applied already, so its entries and its tombstone must be looked for. */
+#define CHANGE_IS_LATE 2
+/* No mark covers the record yet. If it gives no entry, only a tombstone will remember its version. */
+#define CHANGE_IS_UNMARKED 4
+/* The row is known to have no entries yet. This goes only with CHANGE_EXISTS, and never with CHANGE_IS_LATE. */
+#define CHANGE_IS_NEW 8
+#define CHANGE_ALL_FLAGS 15

@@ -1,0 +1,119 @@
+#include "common/record/fields.h"
+
+#include <yajl/yajl_parse.h>
+
+struct parsing {
+    struct field *next;
+    char *room;
+    bool allows_null, is_in_object;
+};
+
+size_t fields_at_most(struct bytes json)
+{
+    const size_t shortest = sizeof "\"\":\"\"," - 1;
+    size_t colons = 0;
+
+    for (size_t i = 0; i < json.length; i++)
+        colons += json.data[i] == ':';
+    /* The one more is for a name that malformed JSON gives with no colon after it. */
+    return 1 + (colons < json.length / shortest ? colons : json.length / shortest);
+}
+
+static int keep_text(struct parsing *parsing, const unsigned char *text, size_t length, struct bytes *kept)
+{
+    *kept = (struct bytes){memcpy(parsing->room, text, length), length};
+    parsing->room[length] = '\0';
+    parsing->room += length + 1;
+    return true;
+}
+
+static int on_object(void *context)
+{
+    struct parsing *parsing = context;
+    bool is_nested = parsing->is_in_object;
+
+    parsing->is_in_object = true;
+    return !is_nested;
+}
+
+static int on_name(void *context, const unsigned char *text, size_t length)
+{
+    struct parsing *parsing = context;
+
+    *parsing->next = (struct field){0};
+    return keep_text(parsing, text, length, &parsing->next++->name);
+}
+
+static int on_string(void *context, const unsigned char *text, size_t length)
+{
+    struct parsing *parsing = context;
+
+    return parsing->is_in_object && keep_text(parsing, text, length, &parsing->next[-1].text);
+}
+
+static int on_null(void *context)
+{
+    const struct parsing *parsing = context;
+
+    return parsing->is_in_object && parsing->allows_null;
+}
+
+static int refuse_array(void *context)
+{
+    (void)context;
+    return false;
+}
+
+static int refuse_boolean(void *context, int value)
+{
+    (void)value;
+    return refuse_array(context);
+}
+
+static int refuse_number(void *context, const char *text, size_t length)
+{
+    (void)text;
+    (void)length;
+    return refuse_array(context);
+}
+
+/* YAJL lets through some text that PostgreSQL refuses: NUL, half a surrogate pair, overlong UTF-8, and a form feed
+ * between tokens. jansson is strict, so it judges the text that might hold those. */
+static bool is_valid_text(struct bytes json)
+{
+    bool is_ascii = true, needs_strict_parse = memmem(json.data, json.length, "\\u", 2) != NULL;
+
+    for (size_t i = 0; i < json.length; i++) {
+        is_ascii &= (unsigned char)json.data[i] < 0x80;
+        needs_strict_parse |= (unsigned char)json.data[i] < ' ';
+    }
+    if (is_ascii && !needs_strict_parse)
+        return true;
+    AUTO_JSON json_t *accepted =
+        needs_strict_parse ? json_loadb(json.data, json.length, 0, NULL) : json_stringn(json.data, json.length);
+    return accepted != NULL;
+}
+
+bool fields_parse(struct bytes json, bool allows_null, struct field *fields, size_t *count, char **room)
+{
+    static const yajl_callbacks callbacks = {.yajl_start_map = on_object,
+                                             .yajl_map_key = on_name,
+                                             .yajl_string = on_string,
+                                             .yajl_null = on_null,
+                                             .yajl_start_array = refuse_array,
+                                             .yajl_boolean = refuse_boolean,
+                                             .yajl_number = refuse_number};
+    struct parsing parsing = {fields + *count, *room, .allows_null = allows_null};
+
+    if (!json.data || !is_valid_text(json))
+        return false;
+    yajl_handle parser = yajl_alloc(&callbacks, NULL, &parsing);
+    bool is_parsed = yajl_parse(parser, (const unsigned char *)json.data, json.length) == yajl_status_ok &&
+                     yajl_complete_parse(parser) == yajl_status_ok;
+    yajl_free(parser);
+    if (is_parsed) {
+        *count = (size_t)(parsing.next - fields);
+        *room = parsing.room;
+    }
+    return is_parsed;
+}

@@ -1,0 +1,49 @@
+/* A high-water mark: a message in which a relay says how far one table of its source has been published. Every message
+ * of that source with a lower version came before it. Compaction keeps only the last mark, so each says all that a
+ * reader needs. Times are the source's, in microseconds since 1970. */
+#pragma once
+
+#include "common/buffer.h"
+#include "common/list.h"
+
+/* One that cannot be published has a `fault`, which says why, in place of a type. */
+struct published_column {
+    const char *name, *type, *collation, *fault;
+};
+
+struct published_columns {
+    struct published_column *items;
+    size_t count;
+};
+
+struct mark {
+    int64_t sent;
+    /* Unless the snapshot is NULL, the mark covers it: all transactions that it sees, and all that had committed by
+     * this time, came before the mark. */
+    const char *snapshot;
+    int64_t time;
+
+    int64_t sweep; /* the first version of the last complete resync. Rows that are older no longer exist */
+    int64_t log;   /* changes when the next stage has lost records */
+    bool is_resyncing;
+    int64_t resync_done, resync_total;
+    int64_t oldest_change; /* in this delivery, or 0 */
+
+    struct names identity;
+    struct published_columns columns;
+    struct names pending; /* the columns that older records still lack */
+    const char *problem;  /* why the table cannot be published at all, or NULL */
+};
+
+/* Reads the members `columns`, `collations` and `faults`, which a mark shares with a table's layout in its source. */
+struct published_columns published_columns_decode(const json_t *json);
+/* Gives a column with nothing in it if there is none of that name. */
+struct published_column published_column(struct published_columns columns, const char *name);
+
+/* Returns NULL if the JSON is no well-formed mark. The mark borrows its texts from there. */
+struct mark *mark_decode(json_t *json);
+void mark_destroy(struct mark *mark);
+
+/* The key and the value of a mark's message. The caller frees them. */
+char *mark_key(const char *source);
+char *mark_encode(const struct mark *mark);

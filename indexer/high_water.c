@@ -1,0 +1,133 @@
+#include "indexer/high_water.h"
+
+#include "common/clock.h"
+
+/* The stored name of each number. One that is 0 is left out, and so is NULL in SQL. */
+static const struct stored_number {
+    const char *name;
+    size_t offset;
+} stored_numbers[] = {
+    {"floor", offsetof(struct high_water, floor)},
+    {"log", offsetof(struct high_water, log)},
+    {"time", offsetof(struct high_water, time)},
+    {"needs", offsetof(struct high_water, needed_sweep)},
+    {"earlier_time", offsetof(struct high_water, earlier_time)},
+    {"earlier_needs", offsetof(struct high_water, earlier_needed_sweep)},
+    {"sweep", offsetof(struct high_water, sweep)},
+    {"sent", offsetof(struct high_water, sent)},
+    {"resync_done", offsetof(struct high_water, resync_done)},
+    {"resync_total", offsetof(struct high_water, resync_total)},
+};
+
+static int64_t *number_in(const struct high_water *high_water, const struct stored_number *number)
+{
+    return (int64_t *)((char *)high_water + number->offset);
+}
+
+struct high_water high_water_decode(const char *source, bool has_history, const json_t *json)
+{
+    struct high_water high_water = {.source = text_copy(source),
+                                    .has_history = has_history,
+                                    .version = member_integer(json, "version"),
+                                    .newest = member_integer(json, "newest"),
+                                    .is_lost = member_flag(json, "lost"),
+                                    .snapshot = text_copy(member_text(json, "snapshot")),
+                                    .problem = text_copy(member_text(json, "problem")),
+                                    .is_mismatched = member_flag(json, "mismatched")};
+
+    for (size_t i = 0; i < COUNT_OF(stored_numbers); i++)
+        *number_in(&high_water, &stored_numbers[i]) = member_integer(json, stored_numbers[i].name);
+    return high_water;
+}
+
+json_t *high_water_encode(const struct high_water *high_water)
+{
+    json_t *json = json_pack("{sb sb ss* ss*}", "lost", high_water->is_lost, "mismatched", high_water->is_mismatched,
+                             "snapshot", high_water->snapshot, "problem", high_water->problem);
+
+    member_set_integer(json, "version", high_water->version);
+    member_set_integer(json, "newest", high_water->newest);
+    for (size_t i = 0; i < COUNT_OF(stored_numbers); i++)
+        if (*number_in(high_water, &stored_numbers[i]))
+            member_set_integer(json, stored_numbers[i].name, *number_in(high_water, &stored_numbers[i]));
+    return json;
+}
+
+void high_water_finish(struct high_water *high_water)
+{
+    free(high_water->source);
+    free(high_water->snapshot);
+    free(high_water->problem);
+}
+
+/* Why the source's records no longer fit the index, or NULL. The caller frees it. */
+static char *mismatch_of(const struct index_definition *definition, const struct mark *mark)
+{
+    if (!names_equal(mark->identity, definition->identity))
+        return text_copy("the table's identity has changed. Run `outdex apply`");
+    each (input, definition->inputs) {
+        struct published_column column = published_column(mark->columns, input->name);
+
+        if (column.fault)
+            return text_copy(column.fault);
+        if (!column.type)
+            return text_format("column \"%s\" is not published. Run `outdex apply`", input->name);
+        if (!text_equal(column.type, input->type))
+            return text_format("column \"%s\" has changed from %s to %s. Run `outdex apply` to rebuild the index",
+                               input->name, input->type, column.type);
+        if (!text_equal(column.collation, input->source_collation))
+            return text_format("column \"%s\" has another collation. Run `outdex apply` to rebuild the index",
+                               input->name);
+    }
+    return NULL;
+}
+
+static bool awaits_columns(const struct index_definition *definition, const struct mark *mark)
+{
+    each (input, definition->inputs)
+        if (names_have(mark->pending, input->name))
+            return true;
+    return false;
+}
+
+static void take_coverage(struct high_water *high_water, const struct mark *mark, struct mark_effects *effects)
+{
+    effects->needs_maintenance |= mark->sweep > high_water->sweep;
+    high_water->sweep = greatest(high_water->sweep, mark->sweep);
+    if (!mark->snapshot)
+        return;
+    if (high_water->needed_sweep != high_water->sweep) {
+        high_water->earlier_time = high_water->time;
+        high_water->earlier_needed_sweep = high_water->needed_sweep;
+    }
+    high_water->needed_sweep = high_water->sweep;
+    text_replace(&high_water->snapshot, mark->snapshot);
+    high_water->time = mark->time;
+    effects->has_covered = true;
+}
+
+void high_water_advance(struct high_water *high_water, const struct index_definition *definition, int64_t version,
+                        const struct mark *mark, struct mark_effects *effects)
+{
+    AUTO_FREE char *mismatch = mismatch_of(definition, mark);
+    bool has_missed_records =
+        high_water->is_lost || (high_water->log ? high_water->log != mark->log : !high_water->has_history);
+
+    /* Under a mismatch, records are being skipped, so they count as missed too. */
+    if (has_missed_records || mismatch)
+        high_water->floor = version;
+    effects->needs_maintenance |= has_missed_records;
+    high_water->version = version;
+    high_water->log = mark->log;
+    high_water->is_lost = false;
+    high_water->unmarked = 0;
+    high_water->sent = mark->sent;
+    high_water->resync_done = mark->resync_done;
+    high_water->resync_total = mark->resync_total;
+    high_water->is_mismatched = mismatch != NULL;
+    text_replace(&high_water->problem, mark->problem ? mark->problem : mismatch);
+
+    /* A sweep deletes all that is older than a resync, so it is safe only if the build took in all of that resync. */
+    if (!mismatch && !awaits_columns(definition, mark) && mark->sweep > high_water->floor)
+        take_coverage(high_water, mark, effects);
+}

@@ -1,0 +1,50 @@
+/* How far one build has got with one source in one lane, and how a mark moves that on. It touches no database. The
+ * views in sql/routines/store/0_views.sql read what is stored here. */
+#pragma once
+
+#include "common/record/definition.h"
+#include "common/record/mark.h"
+
+/* Zero stands for "none yet" in every number. */
+struct high_water {
+    char *source;
+    bool has_history; /* the build reads this source's records from their beginning */
+
+    int64_t version; /* of the last mark. Records at or below it are repeats */
+    int64_t newest;  /* the highest version of any record applied */
+
+    /* The lane has missed nothing since `floor`, so only a resync that began later can make the build complete. */
+    int64_t floor;
+    int64_t log;
+    bool is_lost; /* records were missed, so the next mark becomes the floor */
+
+    /* The last snapshot that a mark covered. It counts only once the store has deleted the entries below
+     * `needed_sweep`. Until then the earlier time stands, under the same condition. */
+    char *snapshot;
+    int64_t time, needed_sweep, earlier_time, earlier_needed_sweep;
+    int64_t sweep;
+
+    /* These repeat the last mark. */
+    int64_t sent, resync_done, resync_total;
+    char *problem;
+    bool is_mismatched; /* the source's columns are no longer those that the build was made for */
+
+    /* These are not stored. */
+    int64_t unmarked;     /* records since the last mark */
+    int64_t max_identity; /* see new_rows.h */
+};
+
+/* What a mark has changed. */
+struct mark_effects {
+    bool has_covered;       /* a reader may now rely on more than before */
+    bool needs_maintenance; /* a sweep or a resync is due */
+};
+
+/* `json` is NULL if nothing has been stored yet. */
+struct high_water high_water_decode(const char *source, bool has_history, const json_t *json);
+json_t *high_water_encode(const struct high_water *high_water);
+void high_water_finish(struct high_water *high_water);
+
+/* Takes a mark that is newer than the last one, and adds to `effects`. */
+void high_water_advance(struct high_water *high_water, const struct index_definition *definition, int64_t version,
+                        const struct mark *mark, struct mark_effects *effects);

@@ -1,0 +1,58 @@
+#include "monitor/health_json.h"
+
+#include <math.h>
+
+json_t *health_json_seconds(double seconds)
+{
+    return isnan(seconds) ? json_null() : json_real(seconds);
+}
+
+json_t *health_json_count(int64_t count)
+{
+    return count < 0 ? json_null() : json_integer(count);
+}
+
+static json_t *encode_tristate(enum tristate value)
+{
+    return value == TRISTATE_UNKNOWN ? json_null() : json_boolean(value == TRISTATE_YES);
+}
+
+static json_t *encode_index(const struct index_health *index)
+{
+    json_t *sources = json_object(), *causes = json_object(), *progress = NULL;
+
+    each (lag, index->lags)
+        json_object_set_new(sources, lag->source, json_pack("{so}", "lag_seconds", health_json_seconds(lag->seconds)));
+    each (cause, index->dead_letters_by_sqlstate)
+        json_object_set_new(causes, cause->sqlstate, json_integer(cause->count));
+    if (index->rows_total)
+        progress = json_pack("{sI sI}", "done", (json_int_t)index->rows_done, "total", (json_int_t)index->rows_total);
+    return json_pack("{ss? so ss? ss? so so sb so? so so}", "state", index_state_names[index->state], "lag_seconds",
+                     health_json_seconds(index->lag_seconds), "topic", index->topic, "table", index->table, "sources",
+                     sources, "stores", names_encode(index->stores), "rebuilding", index->is_rebuilding, "progress",
+                     progress, "dead_letters", health_json_count(index->dead_letters), "dead_letters_by_sqlstate",
+                     causes);
+}
+
+json_t *health_json(const struct health_report *report, bool with_details)
+{
+    json_t *problems = json_array(), *indexes = json_object(), *sources = json_object(), *stores = json_object();
+
+    each (problem, report->problems)
+        json_array_append_new(problems,
+                              json_pack("{ss ss ss ss* ss}", "kind", problem_kind_names[problem->kind],
+                                        problem->subject, problem->name, "message", problem->message, "detail",
+                                        with_details ? problem->detail : NULL, "remedy", problem->remedy));
+    each (index, report->indexes)
+        json_object_set_new(indexes, index->name, encode_index(index));
+    each (source, report->sources)
+        json_object_set_new(sources, source->name,
+                            json_pack("{so so so sb}", "reachable", encode_tristate(source->reachable), "relayed",
+                                      encode_tristate(source->relayed), "pending", health_json_count(source->pending),
+                                      "pending_is_estimate", source->pending_is_estimate));
+    each (store, report->stores)
+        json_object_set_new(stores, store->name, json_pack("{so}", "reachable", encode_tristate(store->reachable)));
+    return json_pack("{so so so so so sf sI}", "healthy", encode_tristate(report->healthy), "problems", problems,
+                     "indexes", indexes, "sources", sources, "stores", stores, "max_lag_seconds",
+                     (double)report->config->max_lag_ms / 1000, "max_outbox", (json_int_t)report->config->max_outbox);
+}

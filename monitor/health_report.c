@@ -1,0 +1,78 @@
+#include "monitor/health_report.h"
+
+#include <math.h>
+#include <stdarg.h>
+
+const char *const problem_kind_names[PROBLEM_KINDS] = {
+    [PROBLEM_UNREACHABLE] = "unreachable",   [PROBLEM_NOT_APPLIED] = "not_applied",
+    [PROBLEM_NO_RELAY] = "no_relay",         [PROBLEM_OUTBOX] = "outbox",
+    [PROBLEM_INVALID] = "invalid",           [PROBLEM_TROUBLE] = "trouble",
+    [PROBLEM_STALLED] = "stalled",           [PROBLEM_LAG] = "lag",
+    [PROBLEM_DEAD_LETTERS] = "dead_letters",
+};
+
+void health_report_finish(struct health_report *report)
+{
+    each (problem, report->problems) {
+        free(problem->message);
+        free(problem->detail);
+    }
+    each (index, report->indexes) {
+        free(index->lags.items);
+        free(index->dead_letters_by_sqlstate.items);
+    }
+    free(report->problems.items);
+    free(report->indexes.items);
+    free(report->sources.items);
+    free(report->stores.items);
+}
+
+const struct index_health *health_report_find_index(const struct health_report *report, const char *name)
+{
+    each (index, report->indexes)
+        if (text_equal(index->name, name))
+            return index;
+    return NULL;
+}
+
+struct index_health *health_report_add_index(struct health_report *report, const char *name, struct names stores)
+{
+    return list_add(report->indexes,
+                    (struct index_health){name, .stores = stores, .lag_seconds = NAN, .dead_letters = -1});
+}
+
+/* libpq writes some messages in the locale's encoding. If the text is not UTF-8, only its ASCII is kept. */
+static char *as_utf8(const char *text)
+{
+    AUTO_JSON json_t *valid = json_string(text);
+    char *result = text_copy(text);
+
+    for (char *at = result; !valid && at && *at; at++)
+        if (*at & 0x80)
+            *at = '?';
+    return result;
+}
+
+void health_report_add_problem(struct health_report *report, struct problem problem, const char *detail,
+                               const char *format, ...)
+{
+    va_list arguments;
+
+    va_start(arguments, format);
+    AUTO_JSON json_t *predicate = json_vsprintf(format, arguments);
+    va_end(arguments);
+
+    problem.message = text_format("%s %s %s", problem.subject, problem.name, json_string_value(predicate));
+    problem.detail = as_utf8(detail);
+    list_add(report->problems, problem);
+    report->healthy = TRISTATE_NO;
+}
+
+char *health_duration_text(double seconds)
+{
+    if (seconds < 120)
+        return text_format("%.*f s", seconds < 10, seconds);
+    if (seconds < 2 * 3600)
+        return text_format("%.0f min", seconds / 60);
+    return text_format("%.1f h", seconds / 3600);
+}

@@ -1,0 +1,80 @@
+/* The one report behind `outdex status`, the gauges and the status page. docs/monitoring.md gives its JSON form.
+ * It borrows from the config and from the readings that it was made of, so it must not outlive them. */
+#pragma once
+
+#include "monitor/reading.h"
+
+enum problem_kind {
+    PROBLEM_UNREACHABLE,
+    PROBLEM_NOT_APPLIED,
+    PROBLEM_NO_RELAY,
+    PROBLEM_OUTBOX,
+    PROBLEM_INVALID,
+    PROBLEM_TROUBLE,
+    PROBLEM_STALLED,
+    PROBLEM_LAG,
+    PROBLEM_DEAD_LETTERS,
+    PROBLEM_KINDS,
+};
+
+extern const char *const problem_kind_names[PROBLEM_KINDS];
+
+struct problem {
+    enum problem_kind kind;
+    const char *subject, *name; /* what it concerns, such as "index" and "by_town" */
+    const char *remedy;
+    char *message;
+    char *detail; /* a server's own words, or NULL */
+};
+
+struct source_health {
+    const char *name;
+    enum tristate reachable, relayed;
+    int64_t pending; /* negative if it is not known */
+    bool pending_is_estimate;
+};
+
+struct store_health {
+    const char *name;
+    enum tristate reachable;
+};
+
+struct source_lag {
+    const char *source;
+    double seconds; /* NAN if it is not known */
+};
+
+/* An index over all of its stores. */
+struct index_health {
+    const char *name, *table, *topic; /* the last two may be NULL */
+    struct names stores;
+    enum index_state state;
+    bool is_rebuilding;
+    int64_t rows_done, rows_total; /* both 0 unless a build or resync is reading rows */
+    double lag_seconds;            /* the greatest of `lags`, or NAN if any is not known */
+    LIST_OF(struct source_lag) lags;
+    int64_t dead_letters; /* negative if they are not known */
+    LIST_OF(struct dead_letter_count) dead_letters_by_sqlstate;
+};
+
+struct health_report {
+    const struct config *config;
+    enum tristate healthy; /* unknown while there is no problem, but some database has not been asked yet */
+    LIST_OF(struct problem) problems;
+    LIST_OF(struct index_health) indexes;
+    LIST_OF(struct source_health) sources;
+    LIST_OF(struct store_health) stores;
+};
+
+void health_report_finish(struct health_report *report);
+
+/* NULL if the report has none of that name. */
+const struct index_health *health_report_find_index(const struct health_report *report, const char *name);
+/* Adds an index of which nothing is known yet. */
+struct index_health *health_report_add_index(struct health_report *report, const char *name, struct names stores);
+/* Sets the problem's message and detail, and adds it. The format goes on from the subject: "is 2 min behind". */
+void health_report_add_problem(struct health_report *report, struct problem problem, const char *detail,
+                               const char *format, ...) PRINTF_LIKE(4, 5);
+
+/* Such as "0.4 s", "12 min" or "3.5 h". The caller frees it. */
+char *health_duration_text(double seconds);

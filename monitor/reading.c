@@ -1,0 +1,102 @@
+#include "monitor/reading.h"
+
+const char *const index_state_names[INDEX_STATES] = {
+    [INDEX_BUILDING] = "building", [INDEX_READY] = "ready", [INDEX_INVALID] = "invalid"};
+
+struct readings readings_of(const struct config *config)
+{
+    struct readings readings = {0};
+
+    for (size_t i = 0; i < config->source_count; i++)
+        list_add(readings, (struct reading){ROLE_SOURCE, &config->sources[i], .source.pending = -1});
+    for (size_t i = 0; i < config->store_count; i++)
+        list_add(readings, (struct reading){ROLE_STORE, .endpoint = &config->stores[i]});
+    return readings;
+}
+
+void readings_finish(struct readings *readings)
+{
+    each (reading, *readings)
+        reading_finish(reading);
+    free(readings->items);
+}
+
+const struct reading *readings_find(struct readings readings, enum role role, const char *name)
+{
+    each (reading, readings)
+        if (reading->role == role && text_equal(reading->endpoint->name, name))
+            return reading;
+    return NULL;
+}
+
+static struct source_reading decode_source(const json_t *status, const json_t *counts)
+{
+    const json_t *relayed = json_object_get(status, "relayed"), *pending = json_object_get(counts, "pending");
+    struct source_reading source = {.now = member_integer(status, "now"),
+                                    .has_tables = json_array_size(json_object_get(status, "tables")) > 0,
+                                    .pending = json_is_integer(pending) ? json_integer_value(pending) : -1,
+                                    .pending_is_estimate = member_flag(counts, "is_estimate")};
+
+    if (json_is_boolean(relayed))
+        source.relayed = json_is_true(relayed) ? TRISTATE_YES : TRISTATE_NO;
+    return source;
+}
+
+static struct index_reading decode_index(const char *name, const json_t *json)
+{
+    const json_t *build = json_object_get(json, "build");
+    struct index_reading index = {.name = name,
+                                  .table = member_text(json, "table"),
+                                  .topic = member_text(json, "topic"),
+                                  .invalid_because = member_text(json, "problem"),
+                                  .recent_error = member_text(json, "trouble"),
+                                  .is_rebuilding = member_flag(json, "rebuilding"),
+                                  .definition = index_definition_decode(json_object_get(json, "definition")),
+                                  .rows_done = member_integer(build, "done"),
+                                  .rows_total = member_integer(build, "total"),
+                                  .stalled_seconds = json_number_value(json_object_get(build, "still_seconds"))};
+
+    for (enum index_state state = INDEX_BUILDING; state < INDEX_STATES; state++)
+        if (text_equal(member_text(json, "state"), index_state_names[state]))
+            index.state = state;
+    each_member (source, time, json_object_get(json, "complete_to"))
+        list_add(index.complete_to, (struct complete_to){source, json_integer_value(time)});
+    return index;
+}
+
+void reading_decode(struct reading *reading, json_t *status, json_t *counts)
+{
+    reading->status = json_incref(status);
+    reading->counts = json_incref(counts);
+    if (reading->role == ROLE_SOURCE) {
+        reading->source = decode_source(status, counts);
+        return;
+    }
+    each_member (name, index, status)
+        list_add(reading->store.indexes, decode_index(name, index));
+    each_member (index, causes, counts)
+        each_member (sqlstate, count, causes)
+            list_add(reading->store.dead_letters,
+                     (struct dead_letter_count){index, sqlstate, json_integer_value(count)});
+}
+
+void reading_finish(struct reading *reading)
+{
+    each (index, reading->store.indexes) {
+        index_definition_finish(&index->definition);
+        free(index->complete_to.items);
+    }
+    free(reading->store.indexes.items);
+    free(reading->store.dead_letters.items);
+    json_decref(reading->status);
+    json_decref(reading->counts);
+}
+
+const struct index_reading *reading_find_index(const struct reading *store, const char *name)
+{
+    if (store)
+        each (index, store->store.indexes)
+            if (text_equal(index->name, name))
+                return index;
+    return NULL;
+}

@@ -1,0 +1,92 @@
+/* What a source or a store said when it was last probed, decoded from the JSON of sql/queries/health_*.sql. */
+#pragma once
+
+#include "common/pg/schema.h"
+
+enum tristate {
+    TRISTATE_UNKNOWN,
+    TRISTATE_NO,
+    TRISTATE_YES,
+};
+
+enum index_state {
+    INDEX_UNKNOWN,
+    INDEX_BUILDING,
+    INDEX_READY,
+    INDEX_INVALID,
+    INDEX_STATES,
+};
+
+/* The unknown state's name is NULL. */
+extern const char *const index_state_names[INDEX_STATES];
+
+struct source_reading {
+    int64_t now; /* its clock, in microseconds */
+    enum tristate relayed;
+    bool has_tables;
+    int64_t pending; /* the changes in its outbox; negative if they are not counted */
+    bool pending_is_estimate;
+};
+
+/* The source's time up to which the live build is complete. It is 0 until that source's part is built. */
+struct complete_to {
+    const char *source;
+    int64_t time;
+};
+
+/* An index in one store. The definition and the progress are those of the next build, if there is one. */
+struct index_reading {
+    const char *name, *table, *topic;
+    enum index_state state;
+    const char *invalid_because; /* NULL unless it is invalid */
+    const char *recent_error;    /* one that held up a worker in the last seconds, or NULL */
+    bool is_rebuilding;
+    struct index_definition definition;
+    LIST_OF(struct complete_to) complete_to;
+    int64_t rows_done, rows_total; /* of a build or resync */
+    double stalled_seconds;        /* since an unfinished build last moved */
+};
+
+struct dead_letter_count {
+    const char *index, *sqlstate;
+    int64_t count;
+};
+
+struct store_reading {
+    LIST_OF(struct index_reading) indexes;
+    LIST_OF(struct dead_letter_count) dead_letters;
+};
+
+/* Only the part for its role is filled in. Texts are borrowed from the two JSON values. */
+struct reading {
+    enum role role;
+    const struct endpoint *endpoint;
+    json_t *status;       /* the last that was read, even if it is old; NULL if none ever was */
+    json_t *counts;       /* NULL unless they are current */
+    int64_t read_at;      /* of the status, on clock_ms */
+    struct error failure; /* of the latest attempt; its kind is 0 if that succeeded */
+    struct source_reading source;
+    struct store_reading store;
+};
+
+struct readings {
+    struct reading *items;
+    size_t count;
+};
+
+/* Gives an empty reading for each of the file's sources, and then for each of its stores. */
+struct readings readings_of(const struct config *config);
+void readings_finish(struct readings *readings);
+/* NULL if the file has no such database. */
+const struct reading *readings_find(struct readings readings, enum role role, const char *name);
+
+/* Fills an empty reading, which takes a reference to both values. Either may be NULL. */
+void reading_decode(struct reading *reading, json_t *status, json_t *counts);
+void reading_finish(struct reading *reading);
+/* NULL if `store` is NULL, or did not have the index when it last answered. */
+const struct index_reading *reading_find_index(const struct reading *store, const char *name);
+
+static inline bool reading_is_current(const struct reading *reading)
+{
+    return reading->status && !reading->failure.kind;
+}

@@ -1,0 +1,6 @@
+/* Capture by triggers: they write to outdex.outbox in the application's transaction, and this polls that table. */
+#pragma once
+
+#include "outbox/capture/capture.h"
+
+struct capture *trigger_capture_create(const struct config *config, const char *source);

@@ -1,0 +1,124 @@
+#include "outbox/lease.h"
+
+#include "common/clock.h"
+#include "common/metrics.h"
+#include "common/pg/constants.h"
+#include "common/pg/schema.h"
+#include "common/retry.h"
+#include "common/task.h"
+
+#include <stdatomic.h>
+
+enum {
+    TICK_MS = 250,
+    RENEWAL_MS = LEASE_SECONDS * 1000 / 4,
+    RESIGNATION_MS = 1500, /* how long the other processes have to take the lease */
+};
+
+struct lease {
+    const struct endpoint *source;
+    lease_upkeep *upkeep;
+    void *context;
+    char *subject;
+    struct task *task;
+    struct pg *pg;
+    int64_t renewed_at;
+
+    /* These two are shared with the relay's thread. */
+    _Atomic int64_t epoch;
+    atomic_bool is_resigning;
+};
+
+static void set_epoch(struct lease *lease, int64_t epoch)
+{
+    lease->epoch = epoch;
+    lease->renewed_at = clock_ms();
+    metrics_set(METRIC_LEADER, epoch != 0, lease->source->name, NULL);
+}
+
+bool lease_hold(struct lease *lease, struct error *error)
+{
+    int64_t epoch = lease->epoch;
+
+    if (epoch && clock_ms() - lease->renewed_at < RENEWAL_MS)
+        return true;
+    bool has_answered =
+        epoch ? pg_number(lease->pg, &epoch, error, "select $1::bigint where outdex.renew_lease($1)", PG_INTEGER(epoch))
+              : pg_number(lease->pg, &epoch, error,
+                          "select outdex.take_lease(case when $1 then pg_catalog.pg_backend_pid() end)",
+                          PG_BOOLEAN(!pg_is_pooled(lease->pg)));
+    set_epoch(lease, epoch);
+    return has_answered;
+}
+
+static bool release(struct lease *lease, struct error *error)
+{
+    int64_t epoch = lease->epoch;
+
+    set_epoch(lease, 0);
+    if (!pg_run(lease->pg, error, "select outdex.release_lease($1)", PG_INTEGER(epoch)))
+        return false;
+    task_sleep(RESIGNATION_MS);
+    return true;
+}
+
+static bool tick(struct lease *lease, struct error *error)
+{
+    if (!lease->pg) {
+        /* `outdex wait`, of any release, looks for this application name to tell that a relay is running. */
+        lease->pg = schema_open(ROLE_SOURCE, lease->source, "keeper", error);
+        if (!lease->pg || !pg_reuse_plans(lease->pg, error))
+            return false;
+    }
+    if (atomic_exchange(&lease->is_resigning, false) && !release(lease, error))
+        return false;
+    return lease_hold(lease, error) && (!lease->epoch || lease->upkeep(lease->context, lease, lease->pg, error));
+}
+
+static void run(void *argument)
+{
+    struct lease *lease = argument;
+    struct retry retry = {0};
+    struct error error;
+    int64_t pause = 0;
+
+    while (task_sleep(pause)) {
+        if (tick(lease, &error)) {
+            retry_succeeded(&retry, lease->subject);
+            pause = TICK_MS;
+            continue;
+        }
+        pause = retry_failed(&retry, lease->subject, &error);
+        set_epoch(lease, 0);
+        pg_close(lease->pg); /* A lease is free as soon as its holder's connection is gone. */
+        lease->pg = NULL;
+    }
+}
+
+struct lease *lease_start(const struct endpoint *source, lease_upkeep *upkeep, void *context)
+{
+    struct lease *lease = allocate(1, sizeof *lease);
+
+    *lease = (struct lease){source, upkeep, context, .subject = text_format("source %s", source->name)};
+    set_epoch(lease, 0);
+    lease->task = task_start(lease->subject, run, lease);
+    return lease;
+}
+
+void lease_stop(struct lease *lease)
+{
+    task_join(lease->task);
+    pg_close(lease->pg);
+    free(lease->subject);
+    free(lease);
+}
+
+int64_t lease_epoch(const struct lease *lease)
+{
+    return lease->epoch;
+}
+
+void lease_resign(struct lease *lease)
+{
+    lease->is_resigning = true;
+}

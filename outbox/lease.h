@@ -1,0 +1,23 @@
+/* A source's lease, which decides the one process that relays it. A thread with a connection of its own takes and
+ * renews it, so that a relay which is waiting for the next stage does not lose it. */
+#pragma once
+
+#include "common/config/config.h"
+#include "common/pg/pg.h"
+
+struct lease;
+
+/* Other work that must not wait for the next stage. The thread calls it a few times a second while it holds the lease,
+ * and gives the lease up if it fails. */
+typedef bool lease_upkeep(void *context, struct lease *lease, struct pg *pg, struct error *error);
+
+struct lease *lease_start(const struct endpoint *source, lease_upkeep *upkeep, void *context);
+/* Call it after stop_request(). */
+void lease_stop(struct lease *lease);
+
+/* The epoch rises with each change of leader. It is 0 while this process does not lead. */
+int64_t lease_epoch(const struct lease *lease);
+/* Lets another process have a turn, since it may reach what this one cannot. */
+void lease_resign(struct lease *lease);
+/* Renews the lease if that is due. Upkeep that takes long must call it now and then. */
+bool lease_hold(struct lease *lease, struct error *error) MUST_CHECK;

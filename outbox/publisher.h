@@ -1,0 +1,33 @@
+/* Collects records in a batch, closes it with marks, gives it versions and hands it to the sink. */
+#pragma once
+
+#include "outbox/tables.h"
+
+/* A snapshot of the source. All that had committed by this time, on the source's clock, is visible in it. */
+struct moment {
+    char *snapshot;
+    int64_t time;
+};
+
+struct publisher {
+    const char *source;
+    struct pg *pg;
+    int64_t epoch;
+    struct tables *tables;
+    struct sink *sink;
+
+    struct batch batch;
+    int64_t last_version;
+    struct moment previous, present; /* of the last complete cycle, and of this one; a time of 0 is none */
+};
+
+/* Which tables get a mark, and how soon the batch must be durable. */
+enum marks {
+    MARKS_IN_PASSING, /* the tables that have records in the batch */
+    MARKS_AS_NEEDED,  /* the same, when another batch follows at once */
+    MARKS_FOR_ALL,
+    MARKS_COVERING, /* all tables, and each mark covers the cycle's snapshot if it truthfully can */
+};
+
+bool publisher_deliver(struct publisher *publisher, enum marks marks, struct error *error) MUST_CHECK;
+void publisher_finish(struct publisher *publisher);
