@@ -2,16 +2,19 @@ check = dependency('check', required: false, disabler: true)
 
 # Each name has a file test_NAME.c that defines add_tests().
 unit_tests = [
+    'admit',
     'config',
     'config_mistakes',
     'duration',
+    'high_water',
+    'offsets',
     'wire',
 ]
 
-unit_support = static_library('unit_support', 'main.c', 'config_text.c', dependencies: [common, check],
+unit_support = static_library('unit_support', 'main.c', 'config_text.c', 'stream.c', dependencies: [common, check],
                               build_by_default: false)
 foreach name : unit_tests
     test(name, executable('test_' + name, 'test_@0@.c'.format(name), link_with: unit_support,
-                          dependencies: [common, check]),
+                          dependencies: [consumer, indexer, common, check]),
          workdir: meson.project_source_root(), timeout: 300)
 endforeach
