@@ -8,6 +8,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
 
+from support.deployment import BINARY
 from support.kafka import Broker
 from support.postgres import ADMIN, Database, Postgres
 
@@ -76,7 +77,7 @@ class Rig(contextlib.ExitStack):
 
     @contextlib.contextmanager
     def pipeline(self, side: str, shards: list[str], indexes: list[Index], start: bool = True,
-                 tuning: Tuning = Tuning()) -> Iterator[Pipeline]:
+                 tuning: Tuning = Tuning(), binary: pathlib.Path = BINARY) -> Iterator[Pipeline]:
         """New databases and topics for one run. `shards` has the SQL that sets up each source."""
         self.warm_up(side, tuning)
         with contextlib.ExitStack() as stack:
@@ -85,7 +86,7 @@ class Rig(contextlib.ExitStack):
             if side == DEBEZIUM:
                 pipeline: Pipeline = Debezium(setup, self.kafka, self.connect(tuning.collector), tuning)
             else:
-                pipeline = Outdex(setup, self.directory(), self.kafka if side == OUTDEX else None)
+                pipeline = Outdex(setup, self.directory(), self.kafka if side == OUTDEX else None, binary)
             if side != DIRECT:
                 stack.callback(self.delete_topics, set(self.kafka.topics()))
             stack.callback(pipeline.close)

@@ -7,7 +7,7 @@ root=$(realpath "$(dirname "$0")/../..")
 source "$root/deploy/lib/packages.sh"
 
 [[ -n ${PG_BIN:-} ]] || compgen -G '/usr/lib/postgresql/*/bin/initdb' >/dev/null || debian_install postgresql
-debian_install python3 python3-psycopg2 python3-confluent-kafka python3-yaml time
+debian_install python3 python3-psycopg2 python3-confluent-kafka python3-pytest python3-yaml time
 
 if [[ -z ${OUTDEX:-} && " $* " != *" --help "* && " $* " != *" --report "* ]]; then
     install_build_packages

@@ -1,7 +1,5 @@
 """The first load of an index, beside a live application."""
 
-import time
-
 import pytest
 
 from support.databases import awaits_lock
@@ -12,16 +10,14 @@ from support.waiting import until
 
 @pytest.mark.sanitize
 def test_a_slow_backfill_lets_changes_through_and_resumes_after_a_kill(site):
-    rate = 400
     source = site.add_source(customers(30000))
-    site.apply(BY_TOWN, backfill_rate=rate)
-    began = time.monotonic()
+    site.apply(BY_TOWN, backfill_rate=50)  # It would take ten minutes, which is longer than all the waits below.
     daemon = site.start()
     await_entry(site, "by_town", "id = 2")
     source.run("delete from customers where id in (2, 29000); update customers set town = 'Late' where id = 30000")
     await_entry(site, "by_town", "town = 'Late'")
-    await_entry(site, "by_town", "id = 1000")
-    assert entry_count(site, "by_town") <= rate * (time.monotonic() - began + 2)
+    await_entry(site, "by_town", "id = 150")
+    assert entry_count(site, "by_town") < 20000
     assert index_field(site, "by_town", "state") == "building"
     site.command("wait", "--timeout", "100ms", expect=1)
 

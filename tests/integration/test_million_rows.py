@@ -1,7 +1,5 @@
 """Cases that show only at scale. Run them with -m slow."""
 
-import time
-
 import pytest
 
 from support.indexes import assert_indexes, await_entry
@@ -46,24 +44,28 @@ def test_polling_does_not_slow_down_under_a_held_snapshot(direct):
     direct.wait()
     source.run("alter table outdex.outbox set (autovacuum_enabled = off)")
 
-    def pages_read():
-        time.sleep(3)  # a backend reports its counts about once a second
-        return source.value("select sum(heap_blks_hit + heap_blks_read + coalesce(idx_blks_hit + idx_blks_read, 0)) "
-                            "from pg_statio_all_tables where schemaname = 'outdex'", role=ADMIN)
+    def counters():
+        """The outbox's pages read, index scans and rows deleted. A backend reports them some time after its work."""
+        return source.run("select heap_blks_hit + heap_blks_read + idx_blks_hit + idx_blks_read, idx_scan, n_tup_del "
+                          "from pg_statio_all_tables join pg_stat_all_tables using (relid) "
+                          "where relid = 'outdex.outbox'::regclass", role=ADMIN)[0]
 
-    def pages_for_some_writes():
-        before = pages_read()
+    def pages_for_each_scan():
+        pages, scans, deleted = counters()
         for step in range(50):
             token = source.value(f"update customers set town = '{step}' where id = 1; select outdex.token()")
             assert direct.store.value("select outdex.wait('by_town', %s, '60s')", token)
-        return pages_read() - before
+        until(lambda: counters()[2] >= deleted + 100)
+        pages_after, scans_after, _ = counters()
+        return (pages_after - pages) / (scans_after - scans)
 
     with source.session() as dump:
         dump.run("begin isolation level repeatable read; select count(*) from customers")
-        at_first = pages_for_some_writes()
+        at_first = pages_for_each_scan()
         source.run("insert into customers (id) select generate_series(1001, 501000)")
         source.run("delete from customers where id > 1000")
         direct.wait(seconds=600)
-        until(lambda: source.value("select not exists (select from outdex.outbox)"), 600)
-        assert pages_for_some_writes() < 2 * at_first
+        until(lambda: counters()[2] >= 1000100, 600)
+        pages_for_each_scan()  # This one may still count some of the backlog's reads.
+        assert pages_for_each_scan() < at_first + 10  # The B-tree is deeper. Crossing the dead rows takes thousands.
     assert_indexes(direct, {"by_town": "select town, email, id from customers"})

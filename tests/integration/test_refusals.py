@@ -170,3 +170,15 @@ def test_a_role_that_may_not_create_a_schema(untouched, postgres):
 def test_a_command_before_the_first_apply(untouched, command):
     untouched.write_file(GOOD)
     assert "outdex apply" in untouched.command(*command, expect=2).stderr
+
+
+@pytest.mark.parametrize("role", ["source", "store"])
+def test_a_server_whose_parse_trees_differ_is_refused(direct, role):
+    direct.add_source("create table t (id int primary key, town text)")
+    direct.apply({"by_town": {"table": "t", "key": "town"}})
+    # As if a new version of PostgreSQL had renamed one kind of node.
+    (direct.store if role == "store" else direct.sources["main"]).run("""
+        alter function outdex.tree_facts rename to real_facts;
+        create function outdex.tree_facts(tree text) returns jsonb
+        return outdex.real_facts(replace(tree, 'AGGREF', 'AGGREGATE'))""")
+    assert "cannot read the parse trees" in direct.command("apply", expect=2).stderr

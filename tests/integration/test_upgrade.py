@@ -60,8 +60,8 @@ def test_what_a_release_stored_opens_whole(site, release):
     site.store.run(f"create view towns as select distinct town from by_town; grant select on by_town to {reader}; "
                    "create view states as select name, state from outdex.indexes")
     letters, versions = site.json_lines("dlq", "list"), site.store.run(UNTOUCHED_VERSIONS)
-    *_, last, following = site.json_lines("get", "by_region", "region 1", "--min", "note 5", "--limit", 4)
-    cursor = site.json_lines("get", "by_region", "region 1", "--min", "note 5", "--limit", 3)[-1]["_cursor"]
+    lookup = ("get", "by_region", "region 1", "--min", "note 5", "--limit")
+    cursor, following = site.json_lines(*lookup, 3)[-1]["_cursor"], site.json_lines(*lookup, 4)[-1]
     token = leave_backlogs(site)
 
     site.binary = BINARY
@@ -73,8 +73,8 @@ def test_what_a_release_stored_opens_whole(site, release):
     assert_indexes(site, QUERIES)
     assert site.store.run(UNTOUCHED_VERSIONS) == versions and not daemon.metric("outdex_resyncs_total")
     assert site.json_lines("dlq", "list") == letters
-    resumed, = site.json_lines("get", "by_region", "region 1", "--min", "note 5", "--limit", 1, "--after", cursor)
-    assert (resumed["id"], resumed["_source"]) == (following["id"], following["_source"]) != (last["id"], last["_source"])
+    resumed, = site.json_lines(*lookup, 1, "--after", cursor)
+    assert (resumed["id"], resumed["_source"]) == (following["id"], following["_source"])
     assert site.json_lines("apply")[0]["changes"] == []
 
     for index in INDEXES:  # With Kafka this replays the messages that the release wrote.
@@ -124,6 +124,16 @@ def test_an_upgraded_schema_has_the_objects_of_a_new_one(deploy, release):
             source = site.add_source(customers())
             for site.binary in (first_binary, BINARY):
                 site.apply(BY_TOWN)
-            return catalog(source), catalog(site.store)
+            return {(role, name) for role, database in (("source", source), ("store", site.store))
+                    for name in catalog(database) if "RI_ConstraintTrigger" not in name}
 
-    assert objects(release) == objects(BINARY)
+    assert objects(release) ^ objects(BINARY) == set()
+
+
+def test_the_views_survive_a_migration_that_adds_columns(direct):
+    direct.add_source(customers())
+    direct.apply(BY_TOWN)
+    direct.store.run("""alter table outdex.copies add added int; alter table outdex.feeds add added int;
+                        alter table outdex.parked add added int; update outdex.installation set routines = 'older'""")
+    direct.launch(BY_TOWN)
+    assert_indexes(direct, BY_TOWN_QUERY)

@@ -15,6 +15,7 @@ def sections(results: Results) -> dict[str, str]:
         "lookups": comparison(results, figures.LOOKUPS),
         "shapes": grid(results, "shapes", "Shape", figures.SHAPE_COLUMNS),
         "peer": grid(results, "peer", "Settings", figures.PEER_COLUMNS),
+        "release": grid(results, "release", "Binary", {"inserts": "Inserts, rows/s", "moves": "Key moves, rows/s"}),
         "conditions": conditions(results),
     }
 

@@ -6,4 +6,4 @@ DEFAULT = {scenario.__name__: scenario for scenario in (
     backlogs.drain, latency.latency, application.capture, maintenance.rebuild, backlogs.scale, application.idle,
     backlogs.backfill, application.hot, backlogs.array, backlogs.five, backlogs.tables, application.pgbench,
     lookups.lookup, lookups.shapes)}
-ALL = DEFAULT | {"peer": peer.peer}
+ALL = DEFAULT | {"peer": peer.peer, "release": backlogs.release}

@@ -1,6 +1,10 @@
 """How fast a backlog is worked off, in rows a second."""
 
 import functools
+import pathlib
+
+from support.deployment import BINARY
+from support.releases import RELEASES, released_binary
 
 from .. import meters
 from ..rig import DEBEZIUM, DIRECT, OUTDEX, Measures, Rig, Samples
@@ -15,9 +19,16 @@ def drain(rig: Rig) -> Samples:
     return rig.alternate({"limit": lambda: bare_insert(rig)} | rig.each_side(drain_once, OUTDEX, DEBEZIUM, DIRECT))
 
 
-def drain_once(rig: Rig, side: str) -> Measures:
+def release(rig: Rig) -> Samples:
+    """the same backlogs, against the last release"""
+    binaries = {"today": BINARY, "released": released_binary(list(RELEASES)[-1])}
+    return rig.alternate({f"{side}, {name}": functools.partial(drain_once, rig, side, binary)
+                          for side in (OUTDEX, DIRECT) if side in rig.sides for name, binary in binaries.items()})
+
+
+def drain_once(rig: Rig, side: str, binary: pathlib.Path = BINARY) -> Measures:
     customers = Customers(rig.rows)
-    with rig.pipeline(side, [customers.schema], [customers.by_town]) as pipeline:
+    with rig.pipeline(side, [customers.schema], [customers.by_town], binary=binary) as pipeline:
         inserts = pipeline.drain(customers.insert, customers.rows)
         pipeline.vacuum()
         moves = pipeline.drain(customers.move(1), customers.rows)
