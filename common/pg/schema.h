@@ -6,7 +6,7 @@
 #include "common/pg/connect.h"
 
 enum {
-    SCHEMA_VERSION = 1
+    SCHEMA_VERSION = 2
 };
 
 enum role {
