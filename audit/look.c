@@ -113,7 +113,7 @@ static bool note_faulty_row(void *context, size_t place, struct error *error)
     AUTO_FREE char *keys = checked_keys(row);
     AUTO_JSON json_t *absent = rows_query(source->pg, error, source->absent_sql, keys);
 
-    if (!absent && !error_may_be_rows_fault(error, true))
+    if (!absent && !error_may_be_rows_fault(error))
         return error_wrap(error, "source %s", source->name);
     row.items->state =
         (struct row_state){.is_faulty = absent && json_array_size(absent) == 0, .is_impossible = !absent};
@@ -173,7 +173,7 @@ bool look_at_source(struct comparison *comparison, struct compared_source *sourc
 {
     struct looking looking = {comparison, source, rows.items};
 
-    return look_at_all(&(struct bisection){read_rows, note_faulty_row, &looking, true}, rows.count, error);
+    return look_at_all(&(struct bisection){read_rows, note_faulty_row, .context = &looking}, rows.count, error);
 }
 
 bool look_at_entries(struct comparison *comparison, struct compared_source *source, struct checked_rows rows,
@@ -181,7 +181,7 @@ bool look_at_entries(struct comparison *comparison, struct compared_source *sour
 {
     struct looking looking = {comparison, source, rows.items};
 
-    return look_at_all(&(struct bisection){read_entries, forget_entries, &looking, true}, rows.count, error);
+    return look_at_all(&(struct bisection){read_entries, forget_entries, .context = &looking}, rows.count, error);
 }
 
 bool look_at_version(const struct compared_source *source, int64_t *last_version, struct error *error)

@@ -118,7 +118,7 @@ static bool compare_holdings(struct comparison *comparison, const json_t *page, 
     each (source, comparison->sources) {
         struct held_keys held = {source, json_object_get(known, source->name)};
 
-        if (!bisect(&(struct bisection){suspect_absent, suspect_refused, &held, true}, 0,
+        if (!bisect(&(struct bisection){suspect_absent, suspect_refused, .context = &held}, 0,
                     &(size_t){json_array_size(held.keys)}, error))
             return false;
     }

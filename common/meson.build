@@ -23,6 +23,7 @@ common_sources = files(
     'pg/array.c',
     'pg/await.c',
     'pg/bisect.c',
+    'pg/cancel.c',
     'pg/connect.c',
     'pg/databases.c',
     'pg/lock_retry.c',

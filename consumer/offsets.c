@@ -29,10 +29,21 @@ static enum continuity advance(const struct origin *base, bool is_built, struct 
     return is_broken ? CONTINUITY_BROKEN : CONTINUITY_UNBROKEN;
 }
 
+/* While a mark is too young to be compacted, so is all after it, and nothing can have replaced the messages that its
+ * link names. Half the time leaves room for clocks that differ. A build in service reads new marks within moments, so
+ * it judges those whatever the topic's settings. */
+static bool keeps_links(const struct origin *base, bool is_built)
+{
+    const struct kafka_origin *origin = (const struct kafka_origin *)base;
+    int64_t safe_ms = greatest(origin->topic->min_compaction_lag_ms, is_built ? SHORTEST_COMPACTION_LAG_MS : 0);
+
+    return origin->received_ms - origin->published_ms < safe_ms / 2;
+}
+
 struct kafka_origin kafka_origin_of(const struct topic_description *topic, int64_t offset, int64_t published_ms,
                                     int64_t received_ms)
 {
-    return (struct kafka_origin){{advance, offset}, topic, published_ms, received_ms};
+    return (struct kafka_origin){{advance, keeps_links, offset}, topic, published_ms, received_ms};
 }
 
 bool kafka_origin_may_be_compacted(const struct kafka_origin *origin)

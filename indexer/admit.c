@@ -49,16 +49,25 @@ static void admit_row(struct admitting *admitting, struct high_water *high_water
         result->changes.items[*place - 1] = change;
 }
 
-static void admit_mark(struct admitting *admitting, struct high_water *high_water, const struct record *record)
+static void admit_mark(struct admitting *admitting, struct lane *lane, struct high_water *high_water,
+                       const struct arrival *arrival)
 {
+    const struct build *build = admitting->build;
+    const struct record *record = &arrival->record;
     struct admission *result = &admitting->result;
     int64_t oldest = record->mark->oldest_change;
 
-    if (oldest > 0 && high_water->unmarked && admitting->build->is_built) {
+    if (oldest > 0 && high_water->unmarked && build->is_built) {
         result->oldest_change = result->timed_records ? least(result->oldest_change, oldest) : oldest;
         result->timed_records += high_water->unmarked;
     }
-    high_water_advance(high_water, &admitting->build->definition, record->version, record->mark, &result->marks);
+    /* A build that starts in the middle of a stream cannot hold its first link, and asks for a resync anyway. */
+    if ((high_water->version || high_water->has_history) && !high_water_holds_link(high_water, record->mark->link) &&
+        arrival->origin && arrival->origin->keeps_links(arrival->origin, build->is_built)) {
+        high_water->is_lost = true;
+        lane->loss = "has lost records";
+    }
+    high_water_advance(high_water, &build->definition, build->types, record->version, record->mark, &result->marks);
 }
 
 /* Returns false if the build has read past the arrival before. */
@@ -83,10 +92,12 @@ static void admit(struct admitting *admitting, const struct arrival *arrival)
 
     struct high_water *high_water = lane_source(lane, record->source);
     bool is_news = high_water && record->version > high_water->version;
+    if (is_news && record->kind != RECORD_MARK)
+        high_water->records++;
     if (record->kind == RECORD_GARBLED || (record->undecodable && !(is_news && has_columns(admitting->build, record))))
         list_add(admitting->result.changes, (struct change){.arrival = arrival});
     else if (is_news && record->kind == RECORD_MARK)
-        admit_mark(admitting, high_water, record);
+        admit_mark(admitting, lane, high_water, arrival);
     else if (is_news)
         admit_row(admitting, high_water, arrival);
     else if (record->kind != RECORD_MARK)

@@ -25,6 +25,8 @@ enum continuity {
 struct origin {
     /* Moves a build's position past the record, and tells how the record follows on from that position. */
     enum continuity (*advance)(const struct origin *origin, bool is_built, struct position *position);
+    /* False if records before this one may rightly be gone, so that a mark's link proves nothing. */
+    bool (*keeps_links)(const struct origin *origin, bool is_built);
     int64_t address; /* kept with a dead letter, so that a person can find the message */
 };
 

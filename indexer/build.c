@@ -14,17 +14,35 @@ struct build build_decode(json_t *json)
         .is_built = member_flag(json, "built"),
         .has_stored_error = member_flag(json, "troubled"),
         .batch_sql = member_text(json, "statement"),
+        .evaluation_sql = member_text(json, "evaluation"),
         .max_identity_sql = member_text(json, "max_identity_query"),
         .inputs = allocate(definition.inputs.count, sizeof *build.inputs),
         .lanes = lanes_decode(json_object_get(json, "lanes"), json_object_get(json, "feeds"), is_replayable)};
 
     for (size_t i = 0; i < definition.inputs.count; i++)
         build.inputs[i].name = bytes_of(definition.inputs.items[i].name);
+    build_take_types(&build, json_object_get(json, "types"));
     return build;
+}
+
+void build_take_types(struct build *build, json_t *json)
+{
+    if (build->types_json && !json_equal(json, build->types_json))
+        each (lane, build->lanes) {
+            lane_note_loss(lane, "holds values of a type that has changed in the store");
+            each (high_water, lane->sources)
+                high_water->is_mismatched = true;
+        }
+    free(build->types.items);
+    json_decref(build->types_json);
+    build->types_json = json_incref(json);
+    build->types = described_types_decode(json);
 }
 
 void build_finish(struct build *build)
 {
+    free(build->types.items);
+    json_decref(build->types_json);
     lanes_finish(&build->lanes);
     free(build->inputs);
     index_definition_finish(&build->definition);

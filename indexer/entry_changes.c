@@ -26,29 +26,27 @@ static void add_change(const struct build *build, struct buffer *arrays, const s
     }
 }
 
-bool entry_changes_apply(const struct build *build, struct pg *pg, const struct change *changes, size_t count,
-                         int64_t *applied, struct error *error)
+static bool run(const struct build *build, const char *sql, struct pg *pg, const struct change *changes, size_t count,
+                int deadline_seconds, int64_t *number, struct error *error)
 {
     size_t width = FIRST_INPUT + build->definition.inputs.count;
     AUTO_FREE struct buffer *arrays = allocate(width, sizeof *arrays);
-    AUTO_FREE const char **values = allocate(width, sizeof *values);
-    AUTO_FREE int *lengths = allocate(width, sizeof *lengths);
-    AUTO_FREE int *formats = allocate(width, sizeof *formats);
 
     for (size_t i = 0; i < width; i++)
         pg_array_start(&arrays[i], i == VERSIONS || i == FLAGS ? PG_ELEMENT_BIGINT : PG_ELEMENT_TEXT);
     for (size_t i = 0; i < count; i++)
         add_change(build, arrays, &changes[i]);
-    for (size_t i = 0; i < width; i++) {
-        values[i] = arrays[i].data;
-        lengths[i] = (int)arrays[i].length;
-        formats[i] = 1;
-    }
-    struct pg_statement statement = {build->batch_sql, (int)width, values,
-                                     lengths,          formats,    .deadline_seconds = PG_BATCH_SECONDS};
-    bool succeeded = pg_execute_number(pg, &statement, applied, error);
+    return pg_run_arrays(pg, sql, arrays, width, deadline_seconds, number, error);
+}
 
-    for (size_t i = 0; i < width; i++)
-        buffer_finish(&arrays[i]);
-    return succeeded;
+bool entry_changes_apply(const struct build *build, struct pg *pg, const struct change *changes, size_t count,
+                         int deadline_seconds, int64_t *applied, struct error *error)
+{
+    return run(build, build->batch_sql, pg, changes, count, deadline_seconds, applied, error);
+}
+
+bool entry_changes_evaluate(const struct build *build, struct pg *pg, const struct change *changes, size_t count,
+                            struct error *error)
+{
+    return run(build, build->evaluation_sql, pg, changes, count, PG_BATCH_SECONDS, &(int64_t){0}, error);
 }

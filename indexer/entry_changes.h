@@ -12,4 +12,7 @@
 /* Replaces the entries of the rows, each of which comes once. `applied` gets how many of the changes were newer than
  * what the build had. */
 bool entry_changes_apply(const struct build *build, struct pg *pg, const struct change *changes, size_t count,
-                         int64_t *applied, struct error *error) MUST_CHECK;
+                         int deadline_seconds, int64_t *applied, struct error *error) MUST_CHECK;
+/* Works out the entries that would come, and writes nothing. */
+bool entry_changes_evaluate(const struct build *build, struct pg *pg, const struct change *changes, size_t count,
+                            struct error *error) MUST_CHECK;

@@ -10,6 +10,9 @@ static const struct stored_number {
     {"floor", offsetof(struct high_water, floor)},
     {"log", offsetof(struct high_water, log)},
     {"time", offsetof(struct high_water, time)},
+    {"as_of", offsetof(struct high_water, as_of)},
+    {"earlier_as_of", offsetof(struct high_water, earlier_as_of)},
+    {"records", offsetof(struct high_water, records)},
     {"needs", offsetof(struct high_water, needed_sweep)},
     {"earlier_time", offsetof(struct high_water, earlier_time)},
     {"earlier_needs", offsetof(struct high_water, earlier_needed_sweep)},
@@ -37,6 +40,9 @@ struct high_water high_water_decode(const char *source, bool has_history, const 
 
     for (size_t i = 0; i < COUNT_OF(stored_numbers); i++)
         *number_in(&high_water, &stored_numbers[i]) = member_integer(json, stored_numbers[i].name);
+    /* Workers of schema version 1 count no records. One has been here if it has moved `newest` on by itself. */
+    if (member_integer(json, "counted_to") != high_water.newest)
+        high_water.records = RECORDS_UNKNOWN;
     return high_water;
 }
 
@@ -47,6 +53,7 @@ json_t *high_water_encode(const struct high_water *high_water)
 
     member_set_integer(json, "version", high_water->version);
     member_set_integer(json, "newest", high_water->newest);
+    member_set_integer(json, "counted_to", high_water->newest);
     for (size_t i = 0; i < COUNT_OF(stored_numbers); i++)
         if (*number_in(high_water, &stored_numbers[i]))
             member_set_integer(json, stored_numbers[i].name, *number_in(high_water, &stored_numbers[i]));
@@ -61,7 +68,8 @@ void high_water_finish(struct high_water *high_water)
 }
 
 /* Why the source's records no longer fit the index, or NULL. The caller frees it. */
-static char *mismatch_of(const struct index_definition *definition, const struct mark *mark)
+static char *mismatch_of(const struct index_definition *definition, struct described_types store_types,
+                         const struct mark *mark)
 {
     if (!names_equal(mark->identity, definition->identity))
         return text_copy("the table's identity has changed. Run `outdex apply`");
@@ -79,6 +87,13 @@ static char *mismatch_of(const struct index_definition *definition, const struct
             return text_format("column \"%s\" has another collation. Run `outdex apply` to rebuild the index",
                                input->name);
     }
+    each (ours, store_types)
+        each (theirs, mark->types)
+            if (text_equal(ours->name, theirs->name) && theirs->description &&
+                !text_equal(ours->description, theirs->description))
+                return text_format("type %s is %s in the source, but %s in the store. Make the two alike, and the "
+                                   "index goes on by itself",
+                                   ours->name, theirs->description, ours->description);
     return NULL;
 }
 
@@ -98,18 +113,26 @@ static void take_coverage(struct high_water *high_water, const struct mark *mark
         return;
     if (high_water->needed_sweep != high_water->sweep) {
         high_water->earlier_time = high_water->time;
+        high_water->earlier_as_of = high_water->as_of;
         high_water->earlier_needed_sweep = high_water->needed_sweep;
     }
     high_water->needed_sweep = high_water->sweep;
     text_replace(&high_water->snapshot, mark->snapshot);
     high_water->time = mark->time;
+    high_water->as_of = mark->as_of;
     effects->has_covered = true;
 }
 
-void high_water_advance(struct high_water *high_water, const struct index_definition *definition, int64_t version,
-                        const struct mark *mark, struct mark_effects *effects)
+bool high_water_holds_link(const struct high_water *high_water, struct mark_link link)
 {
-    AUTO_FREE char *mismatch = mismatch_of(definition, mark);
+    return high_water->version >= link.previous && high_water->records >= link.records;
+}
+
+void high_water_advance(struct high_water *high_water, const struct index_definition *definition,
+                        struct described_types store_types, int64_t version, const struct mark *mark,
+                        struct mark_effects *effects)
+{
+    AUTO_FREE char *mismatch = mismatch_of(definition, store_types, mark);
     bool has_missed_records =
         high_water->is_lost || (high_water->log ? high_water->log != mark->log : !high_water->has_history);
 
@@ -120,7 +143,7 @@ void high_water_advance(struct high_water *high_water, const struct index_defini
     high_water->version = version;
     high_water->log = mark->log;
     high_water->is_lost = false;
-    high_water->unmarked = 0;
+    high_water->records = high_water->unmarked = 0;
     high_water->sent = mark->sent;
     high_water->resync_done = mark->resync_done;
     high_water->resync_total = mark->resync_total;

@@ -5,12 +5,15 @@
 #include "common/record/definition.h"
 #include "common/record/mark.h"
 
+#define RECORDS_UNKNOWN (INT64_MAX / 2)
+
 /* Zero stands for "none yet" in every number. */
 struct high_water {
     char *source;
     bool has_history; /* the build reads this source's records from their beginning */
 
     int64_t version; /* of the last mark. Records at or below it are repeats */
+    int64_t records; /* how many have come since that mark, or RECORDS_UNKNOWN */
     int64_t newest;  /* the highest version of any record applied */
 
     /* The lane has missed nothing since `floor`, so only a resync that began later can make the build complete. */
@@ -21,7 +24,8 @@ struct high_water {
     /* The last snapshot that a mark covered. It counts only once the store has deleted the entries below
      * `needed_sweep`. Until then the earlier time stands, under the same condition. */
     char *snapshot;
-    int64_t time, needed_sweep, earlier_time, earlier_needed_sweep;
+    int64_t time, as_of, needed_sweep;
+    int64_t earlier_time, earlier_as_of, earlier_needed_sweep;
     int64_t sweep;
 
     /* These repeat the last mark. */
@@ -45,6 +49,9 @@ struct high_water high_water_decode(const char *source, bool has_history, const 
 json_t *high_water_encode(const struct high_water *high_water);
 void high_water_finish(struct high_water *high_water);
 
+/* Whether all has come that a mark's link asks for. */
+bool high_water_holds_link(const struct high_water *high_water, struct mark_link link);
 /* Takes a mark that is newer than the last one, and adds to `effects`. */
-void high_water_advance(struct high_water *high_water, const struct index_definition *definition, int64_t version,
-                        const struct mark *mark, struct mark_effects *effects);
+void high_water_advance(struct high_water *high_water, const struct index_definition *definition,
+                        struct described_types store_types, int64_t version, const struct mark *mark,
+                        struct mark_effects *effects);

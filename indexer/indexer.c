@@ -3,6 +3,7 @@
 #include "common/clock.h"
 #include "common/log.h"
 #include "common/metrics.h"
+#include "common/pg/bisect.h"
 #include "common/pg/schema.h"
 #include "common/retry.h"
 #include "indexer/write.h"
@@ -198,12 +199,31 @@ static void report_batch(struct indexer *indexer, struct target *target)
     }
 }
 
+/* Nothing tells us when a type is altered in the store, so the few builds that have such types ask before each batch.
+ */
+static bool refresh_types(struct indexer *indexer, struct error *error)
+{
+    each (target, indexer->targets) {
+        if (!is_active(target) || !target->build.types.count)
+            continue;
+        AUTO_JSON json_t *types =
+            pg_json(indexer->pg, error, "select outdex.input_types($1)", PG_INTEGER(target->build.id));
+        if (!types)
+            return false;
+        build_take_types(&target->build, types);
+    }
+    return true;
+}
+
 bool indexer_apply(struct indexer *indexer, const struct arrival *arrivals, size_t count, struct error *error)
 {
     /* If the store crashes, a replayable stream is simply read again. So the commit has to be durable only if it has a
      * mark that a reader may rely on. */
     bool is_durable = indexer->scope == INDEXER_DIRECT;
 
+    indexer->failed = NULL;
+    if (!refresh_types(indexer, error))
+        return false;
     each (target, indexer->targets)
         if (is_active(target)) {
             free(target->admission.changes.items);
@@ -211,8 +231,7 @@ bool indexer_apply(struct indexer *indexer, const struct arrival *arrivals, size
             is_durable |= target->admission.marks.has_covered;
         }
     if (!write_all(indexer, false, error) &&
-        !(indexer->failed && write_may_be_records_fault(&indexer->failed->build, error) &&
-          write_all(indexer, true, error))) {
+        !(indexer->failed && error_may_be_rows_fault(error) && write_all(indexer, true, error))) {
         error->transient |= error_is(error, "42P01"); /* The table may just have been swapped or dropped. */
         return false;
     }

@@ -1,100 +1,96 @@
 #include "indexer/write.h"
 
 #include "common/pg/bisect.h"
+#include "indexer/dead_letters.h"
 #include "indexer/entry_changes.h"
 #include "indexer/new_rows.h"
 
-struct writing {
-    struct build *build;
-    struct pg *pg;
-    const struct change *changes;
-    struct write_counts *counts;
+enum {
+    /* While a slow record is being looked for, several records get this long, and only one alone gets the full time. */
+    SEARCH_SECONDS = 10
 };
 
-static bool runs_user_sql(const struct build *build)
-{
-    return build->definition.compute.count || build->definition.where;
-}
+struct writing {
+    const struct build *build;
+    struct pg *pg;
+    const struct change *changes;
+    int64_t applied;
+    struct dead_letters *letters;
+};
 
-bool write_may_be_records_fault(const struct build *build, const struct error *error)
-{
-    return error_may_be_rows_fault(error, runs_user_sql(build));
-}
-
-/* A savepoint lets the transaction go on if the changes are refused. */
-static bool try_changes(const struct writing *writing, const struct change *changes, size_t count, int64_t *applied,
-                        struct error *error)
+/* Every attempt starts at the savepoint, so that the transaction can go on if it fails. */
+static bool end_attempt(struct pg *pg, bool succeeded, struct error *error)
 {
     struct error lost;
 
-    if (!pg_script(writing->pg, "savepoint attempt", error))
-        return false;
-    if (entry_changes_apply(writing->build, writing->pg, changes, count, applied, error))
-        return pg_script(writing->pg, "release attempt", error);
-    if (!pg_is_lost(writing->pg) && !pg_script(writing->pg, "rollback to attempt; release attempt", &lost))
+    if (pg_script(pg, succeeded ? "release attempt; savepoint attempt" : "rollback to attempt", &lost))
+        return succeeded;
+    if (succeeded || *error->sqlstate)
         *error = lost;
     return false;
 }
 
-static bool store_dead_letter(const struct writing *writing, const struct change *change, const char *sqlstate,
-                              const char *cause, struct error *error)
-{
-    enum {
-        KEY = 6,
-        VALUE,
-        COUNT = 10
-    };
-    const struct arrival *arrival = change->arrival;
-    const struct record *record = &arrival->record;
-    AUTO_FREE char *identity =
-        change->high_water ? text_format("%.*s", (int)record->key.length, record->key.data) : NULL;
-    struct pg_statement *statement =
-        PG_STATEMENT("select outdex.park($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)", PG_INTEGER(writing->build->id),
-                     identity ? record->source : "", identity, PG_INTEGER(record->version), sqlstate, cause,
-                     record->key.data, record->value.data, arrival->origin ? PG_INTEGER(arrival->lane) : NULL,
-                     arrival->origin ? PG_INTEGER(arrival->origin->address) : NULL);
-
-    statement->lengths = (const int[COUNT]){[KEY] = (int)record->key.length, [VALUE] = (int)record->value.length};
-    statement->formats = (const int[COUNT]){[KEY] = 1, [VALUE] = 1};
-    writing->counts->parked++;
-    snprintf(writing->counts->parked_sqlstate, sizeof writing->counts->parked_sqlstate, "%s", sqlstate);
-    return pg_execute_only(writing->pg, statement, error);
-}
-
-/* The row's old entries are deleted, since absent is better than wrong. If even that is refused for a bad value, the
- * identity is not of its type, and so the row has none. */
-static bool park(const struct writing *writing, struct change change, const char *sqlstate, const char *cause,
-                 struct error *error)
-{
-    int64_t is_news = true;
-
-    change.flags &= ~(CHANGE_EXISTS | CHANGE_IS_NEW);
-    if (change.high_water && !try_changes(writing, &change, 1, &is_news, error)) {
-        if (!error_may_be_rows_fault(error, false))
-            return false;
-        is_news = true;
-    }
-    return !is_news || store_dead_letter(writing, &change, sqlstate, cause, error);
-}
-
 static bool write_some(void *context, size_t first, size_t *count, struct error *error)
 {
-    const struct writing *writing = context;
+    struct writing *writing = context;
     int64_t applied = 0;
+    bool succeeded = entry_changes_apply(writing->build, writing->pg, writing->changes + first, *count,
+                                         *count == 1 ? PG_BATCH_SECONDS : SEARCH_SECONDS, &applied, error);
 
-    if (!try_changes(writing, writing->changes + first, *count, &applied, error))
-        return false;
-    writing->counts->applied += applied;
-    writing->counts->superseded += (int64_t)*count - applied;
+    writing->applied += applied;
+    return end_attempt(writing->pg, succeeded, error);
+}
+
+static bool evaluate_some(void *context, size_t first, size_t *count, struct error *error)
+{
+    const struct writing *writing = context;
+
+    return entry_changes_evaluate(writing->build, writing->pg, writing->changes + first, *count, error) ||
+           end_attempt(writing->pg, false, error);
+}
+
+/* With no list to add to, the change counts as applied. */
+static bool note_refusal(void *context, size_t row, struct error *error)
+{
+    struct writing *writing = context;
+
+    if (writing->letters)
+        dead_letters_add(writing->letters, &writing->changes[row], error->sqlstate, error->message);
+    else
+        writing->applied++;
     return true;
 }
 
-static bool park_refused(void *context, size_t row, struct error *error)
+static bool write_or_refuse(struct writing *writing, size_t count, struct error *error)
 {
-    const struct writing *writing = context;
-    struct error cause = *error;
+    return bisect(&(struct bisection){write_some, note_refusal, writing, .evaluate = evaluate_some}, 0, &count, error);
+}
 
-    return park(writing, writing->changes[row], cause.sqlstate, cause.message, error);
+/* A parked row's old entries are deleted, since absent is better than wrong. If even that is refused, the identity is
+ * not of its type, and so the row has none. A late record is parked only if it proves to be the row's newest. */
+static bool delete_old_entries(const struct build *build, struct pg *pg, struct dead_letters *letters,
+                               struct error *error)
+{
+    AUTO_FREE struct change *deletes = allocate(letters->count, sizeof *deletes);
+    size_t count = 0;
+
+    for (size_t i = 0; i < letters->count;) {
+        struct change delete = *letters->items[i].change;
+        struct writing alone = {build, pg, &delete, .applied = 0};
+
+        delete.flags &= ~(CHANGE_EXISTS | CHANGE_IS_NEW);
+        if (delete.flags & CHANGE_IS_LATE && !write_or_refuse(&alone, 1, error))
+            return false;
+        if (delete.flags & CHANGE_IS_LATE && !alone.applied) {
+            free(letters->items[i].cause);
+            letters->items[i] = letters->items[--letters->count];
+            continue;
+        }
+        if (delete.high_water && !(delete.flags & CHANGE_IS_LATE))
+            deletes[count++] = delete;
+        i++;
+    }
+    return write_or_refuse(&(struct writing){build, pg, .changes = deletes}, count, error);
 }
 
 /* Moves the changes that can only be parked to the end, and returns how many others there are. */
@@ -116,23 +112,29 @@ static size_t set_errors_apart(struct admission *admission)
 bool write_changes(struct build *build, struct pg *pg, struct admission *admission, bool finds_faults,
                    struct write_counts *counts, struct error *error)
 {
+    __attribute__((cleanup(dead_letters_finish))) struct dead_letters letters = {0};
     struct change *changes = admission->changes.items;
-    struct writing writing = {build, pg, changes, counts};
+    struct writing writing = {build, pg, changes, .letters = &letters};
     size_t writable = set_errors_apart(admission);
+    bool needs_savepoint = finds_faults || writable < admission->changes.count;
 
-    *counts = (struct write_counts){0};
     if (!flag_new_rows(build, pg, changes, writable, error))
         return false;
-    if (finds_faults) {
-        if (!bisect(&(struct bisection){write_some, park_refused, &writing, runs_user_sql(build)}, 0, &writable, error))
-            return false;
-    } else if (writable) {
-        if (!entry_changes_apply(build, pg, changes, writable, &counts->applied, error))
-            return false;
-        counts->superseded = (int64_t)writable - counts->applied;
-    }
+    if (!finds_faults && writable &&
+        !entry_changes_apply(build, pg, changes, writable, PG_BATCH_SECONDS, &writing.applied, error))
+        return false;
+    if ((needs_savepoint && !pg_script(pg, "savepoint attempt", error)) ||
+        (finds_faults && !write_or_refuse(&writing, writable, error)))
+        return false;
+    *counts =
+        (struct write_counts){writing.applied, .superseded = (int64_t)(writable - letters.count) - writing.applied};
     for (size_t i = writable; i < admission->changes.count; i++)
-        if (!park(&writing, changes[i], changes[i].arrival->record.sqlstate, changes[i].arrival->record.error, error))
-            return false;
+        dead_letters_add(&letters, &changes[i], changes[i].arrival->record.sqlstate, changes[i].arrival->record.error);
+    if (letters.count &&
+        (!delete_old_entries(build, pg, &letters, error) || !dead_letters_store(letters, build, pg, error)))
+        return false;
+    counts->parked = (int64_t)letters.count;
+    if (letters.count)
+        memcpy(counts->parked_sqlstate, letters.items->sqlstate, sizeof counts->parked_sqlstate);
     return true;
 }

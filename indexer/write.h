@@ -6,11 +6,9 @@
 
 struct write_counts {
     int64_t applied, superseded, parked;
-    char parked_sqlstate[6]; /* of the last that was parked */
+    char parked_sqlstate[6]; /* of one that was parked */
 };
 
 /* Call it inside a transaction. Savepoints cost time, so the records at fault are looked for only if `finds_faults`. */
 bool write_changes(struct build *build, struct pg *pg, struct admission *admission, bool finds_faults,
                    struct write_counts *counts, struct error *error) MUST_CHECK;
-/* Whether a failed write is worth repeating with `finds_faults`. */
-bool write_may_be_records_fault(const struct build *build, const struct error *error);

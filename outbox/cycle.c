@@ -30,14 +30,12 @@ static bool publish_changes(struct publisher *publisher, const struct changed_ke
                            buffer_bytes(&changed->keys), error);
 }
 
-/* A partition's rows must not be published before the fingerprint knows of it. If it were dropped first, nothing would
- * show that they have to be taken back. */
-static bool may_have_new_partitions(const struct tables *tables, const struct change_page *page)
+static bool needs_fresh_fingerprint(const struct tables *tables, const struct change_page *page)
 {
     each (changed, page->tables) {
         const struct table *table = tables_find(tables, changed->capture_id);
 
-        if (table && table->layout.has_partitions)
+        if (table && table_needs_fresh_fingerprint(table))
             return true;
     }
     return false;
@@ -49,10 +47,11 @@ static bool publish_page(struct publisher *publisher, const struct change_page *
 
     text_replace(&publisher->present.snapshot, page->snapshot);
     publisher->present.time = page->time;
+    publisher->version_floor = greatest(publisher->version_floor, page->newest_token);
     tables->wants_covering_mark |= page->newest_token != 0;
     if (page->generation != tables->generation && !tables_load(tables, error))
         return false;
-    if (may_have_new_partitions(tables, page) && !tables_check(tables, error))
+    if (needs_fresh_fingerprint(tables, page) && !tables_check(tables, error))
         return false;
     each (changed, page->tables)
         if (!publish_changes(publisher, changed, error))
@@ -80,9 +79,7 @@ static enum marks marks_due(const struct cycles *cycles, bool has_more)
 {
     if (has_more)
         return clock_ms() - cycles->acknowledged_at >= COVERING_MARK_MS ? MARKS_FOR_ALL : MARKS_AS_NEEDED;
-    if (cycles->publisher->tables->wants_covering_mark || clock_ms() - cycles->covered_at >= COVERING_MARK_MS)
-        return MARKS_COVERING;
-    return MARKS_IN_PASSING;
+    return cycles->publisher->tables->wants_covering_mark ? MARKS_COVERING : MARKS_IN_PASSING;
 }
 
 static void note_covered(struct cycles *cycles, int64_t newest_token)
@@ -122,6 +119,13 @@ bool cycle_run(struct cycles *cycles, int64_t *changes, struct error *error)
     struct publisher *publisher = cycles->publisher;
     int64_t newest_token = 0;
 
+    /* A token from a read-only transaction is covered only by a snapshot that follows a later version. */
+    if (publisher->tables->count && clock_ms() - cycles->covered_at >= COVERING_MARK_MS) {
+        if (!publisher_tick(publisher, error))
+            return false;
+        publisher->tables->wants_covering_mark = true;
+    }
+    publisher->present.as_of = publisher->last_version;
     each (table, *publisher->tables)
         table->has_spilled = false;
     for (bool has_more = true; has_more;) {
@@ -137,5 +141,6 @@ bool cycle_run(struct cycles *cycles, int64_t *changes, struct error *error)
     }
     text_replace(&publisher->previous.snapshot, publisher->present.snapshot);
     publisher->previous.time = publisher->present.time;
+    publisher->previous.as_of = publisher->present.as_of;
     return true;
 }

@@ -14,10 +14,14 @@ enum {
     ABORT_MS = 1000,
 };
 
+struct partition_writer {
+    struct mark_link link; /* of the next mark */
+    int64_t end_offset;    /* when it was last seen */
+};
+
 struct topic_writer {
     rd_kafka_topic_t *topic;
-    bool *touched;      /* by partition, in this batch */
-    int64_t end_offset; /* of partition 0, when last seen */
+    struct partition_writer *partitions;
 };
 
 struct kafka_sink {
@@ -37,12 +41,12 @@ struct kafka_sink {
 static void on_delivery(rd_kafka_t *handle, const rd_kafka_message_t *message, void *opaque)
 {
     struct kafka_sink *self = kafka_owner(opaque);
-    struct topic_writer *writer = message->_private;
+    struct partition_writer *writer = message->_private;
 
     (void)handle;
     if (message->err) {
         self->failure = self->failure ? self->failure : rd_kafka_err2str(message->err);
-    } else if (message->partition == 0 && message->offset >= 0) {
+    } else if (message->offset >= 0) {
         if (message->offset < writer->end_offset)
             self->failure = "a topic's offsets went back, so it has lost records";
         writer->end_offset = message->offset + 1;
@@ -126,7 +130,7 @@ static bool start_producer(struct kafka_sink *self, struct error *error)
     if (!self->producer)
         return false;
     for (size_t i = 0; i < self->count; i++) {
-        self->writers[i].touched = allocate((size_t)self->streams[i].partitions, sizeof(bool));
+        self->writers[i].partitions = allocate((size_t)self->streams[i].partitions, sizeof(struct partition_writer));
         self->writers[i].topic = kafka_open_topic(self->producer, self->streams[i].topic, error);
         if (!self->writers[i].topic)
             return false;
@@ -141,19 +145,26 @@ static bool find_last_versions(struct kafka_sink *self, struct kafka_client *com
                                struct kafka_client *uncommitted, size_t which, struct error *error)
 {
     struct stream *stream = &self->streams[which];
-    struct tail tail = {.topic = stream->topic, .source = self->source, .is_thorough = stream->expected_version > 0};
-    rd_kafka_resp_err_t code = rd_kafka_query_watermark_offsets(kafka_handle(self->producer), stream->topic, 0,
-                                                                &tail.low, &tail.high, KAFKA_TIMEOUT_MS);
 
-    if (code)
-        return kafka_failed(self->producer, stream->topic, rd_kafka_err2str(code), error);
-    if (!kafka_tail_version(committed, &tail, &stream->lowest_version, error))
-        return false;
-    tail.is_thorough = false;
-    if (!kafka_tail_version(uncommitted, &tail, &stream->highest_version, error))
-        return false;
-    stream->highest_version = greatest(stream->highest_version, stream->lowest_version);
-    self->writers[which].end_offset = tail.high;
+    stream->lowest_version = INT64_MAX;
+    for (int32_t partition = 0; partition < stream->partitions; partition++) {
+        struct tail tail = {stream->topic, self->source, partition, .is_thorough = stream->expected_version > 0};
+        int64_t version = 0;
+        rd_kafka_resp_err_t code = rd_kafka_query_watermark_offsets(kafka_handle(self->producer), stream->topic,
+                                                                    partition, &tail.low, &tail.high, KAFKA_TIMEOUT_MS);
+
+        if (code)
+            return kafka_failed(self->producer, stream->topic, rd_kafka_err2str(code), error);
+        if (!kafka_tail_version(committed, &tail, &version, error))
+            return false;
+        self->writers[which].partitions[partition].end_offset = tail.high;
+        stream->lowest_version = least(stream->lowest_version, version);
+        stream->highest_version = greatest(stream->highest_version, version);
+        tail.is_thorough = false;
+        if (partition == 0 && !kafka_tail_version(uncommitted, &tail, &version, error)) /* It gets every mark. */
+            return false;
+        stream->highest_version = greatest(stream->highest_version, version);
+    }
     return true;
 }
 
@@ -176,16 +187,29 @@ static bool attach(struct sink *sink, struct stream *streams, size_t count, stru
 
 static void produce(struct kafka_sink *self, const struct batch *batch, const struct outgoing *item, int32_t partition)
 {
-    struct topic_writer *writer = &self->writers[item->stream];
+    struct partition_writer *writer = &self->writers[item->stream].partitions[partition];
     struct bytes key = batch_key(batch, item), value = batch_value(batch, item);
-    rd_kafka_headers_t *headers = kafka_message_headers(item->kind, batch->first_version + (item - batch->items));
-    /* Nothing is copied: the batch outlives the flush, or the producer. */
+    int64_t version = batch->first_version + (item - batch->items);
+    rd_kafka_headers_t *headers = kafka_message_headers(item->kind, version);
+    AUTO_BUFFER struct buffer mark = {0};
+
+    if (item->kind == RECORD_MARK) {
+        /* Our first mark follows the last that is known to have been acknowledged. Later changes are sent again. */
+        if (!writer->link.previous)
+            writer->link.previous = self->streams[item->stream].expected_version;
+        mark_write_linked(&mark, value, writer->link);
+        value = buffer_bytes(&mark);
+        writer->link = (struct mark_link){.previous = version};
+    } else {
+        writer->link.records++;
+    }
+    /* Only a mark is copied: the batch outlives the flush, or the producer. */
     rd_kafka_resp_err_t code =
-        rd_kafka_producev(kafka_handle(self->producer), RD_KAFKA_V_RKT(writer->topic), RD_KAFKA_V_PARTITION(partition),
+        rd_kafka_producev(kafka_handle(self->producer), RD_KAFKA_V_RKT(self->writers[item->stream].topic),
+                          RD_KAFKA_V_PARTITION(partition), RD_KAFKA_V_MSGFLAGS(mark.data ? RD_KAFKA_MSG_F_COPY : 0),
                           RD_KAFKA_V_KEY(key.data, key.length), RD_KAFKA_V_VALUE((void *)value.data, value.length),
                           RD_KAFKA_V_HEADERS(headers), RD_KAFKA_V_OPAQUE(writer), RD_KAFKA_V_END);
 
-    writer->touched[partition] = item->kind != RECORD_MARK;
     if (code) {
         rd_kafka_headers_destroy(headers);
         self->failure = rd_kafka_err2str(code);
@@ -203,7 +227,7 @@ static void route(struct kafka_sink *self, const struct batch *batch, const stru
                 rd_kafka_msg_partitioner_murmur2(NULL, key.data, key.length, partitions, NULL, NULL));
     else
         for (int32_t partition = 0; partition < partitions; partition++)
-            if (item->everywhere || partition == 0 || self->writers[item->stream].touched[partition])
+            if (item->everywhere || partition == 0 || self->writers[item->stream].partitions[partition].link.records)
                 produce(self, batch, item, partition);
 }
 
@@ -270,7 +294,7 @@ static void detach(struct sink *sink)
     for (size_t i = 0; i < self->count; i++) {
         if (self->writers[i].topic)
             rd_kafka_topic_destroy(self->writers[i].topic);
-        free(self->writers[i].touched);
+        free(self->writers[i].partitions);
     }
     kafka_client_destroy(self->producer);
     free(self->writers);

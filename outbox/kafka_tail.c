@@ -45,11 +45,11 @@ static bool search(struct kafka_client *client, rd_kafka_topic_t *topic, const s
                    int64_t to, int64_t *version, struct error *error)
 {
     AUTO_FREE char *key = mark_key(tail->source);
-    rd_kafka_resp_err_t code = rd_kafka_consume_start(topic, 0, from) ? rd_kafka_last_error() : 0;
+    rd_kafka_resp_err_t code = rd_kafka_consume_start(topic, tail->partition, from) ? rd_kafka_last_error() : 0;
     int64_t heard_at = clock_ms();
 
     while (from < to && !code) {
-        rd_kafka_message_t *message = rd_kafka_consume(topic, 0, 100);
+        rd_kafka_message_t *message = rd_kafka_consume(topic, tail->partition, 100);
 
         task_pulse();
         if (!message) {
@@ -65,7 +65,7 @@ static bool search(struct kafka_client *client, rd_kafka_topic_t *topic, const s
             code = message->err;
         rd_kafka_message_destroy(message);
     }
-    rd_kafka_consume_stop(topic, 0);
+    rd_kafka_consume_stop(topic, tail->partition);
     return !code || kafka_failed(client, tail->topic, rd_kafka_err2str(code), error);
 }
 

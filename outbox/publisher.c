@@ -1,5 +1,6 @@
 #include "outbox/publisher.h"
 
+#include "common/clock.h"
 #include "common/metrics.h"
 
 /* The moment up to which all of a table's changes are in this batch or an earlier one. It has no snapshot if there is
@@ -16,6 +17,7 @@ static struct mark mark_of(const struct publisher *publisher, const struct table
     return (struct mark){.sent = publisher->present.time,
                          .snapshot = covered.snapshot,
                          .time = covered.time,
+                         .as_of = covered.as_of,
                          .sweep = table->sweep,
                          .log = table->log,
                          .is_resyncing = table->resync.first_version != RESYNC_NONE,
@@ -24,6 +26,7 @@ static struct mark mark_of(const struct publisher *publisher, const struct table
                          .oldest_change = table->batch.oldest_change,
                          .identity = table->definition.identity,
                          .columns = table->layout.columns,
+                         .types = table->layout.types,
                          .pending = table->resync.pending,
                          .problem = table->is_paused && table->failure ? table->failure : table->layout.problem};
 }
@@ -33,7 +36,7 @@ static void add_marks(struct publisher *publisher, enum marks marks)
     AUTO_FREE char *key = mark_key(publisher->source);
 
     each (table, *publisher->tables) {
-        bool everywhere = marks >= MARKS_FOR_ALL || table->batch.needs_mark;
+        bool everywhere = marks >= MARKS_FOR_ALL || table->batch.needs_mark || table->batch.needs_first_mark;
 
         if (!everywhere && !table->batch.records)
             continue;
@@ -47,6 +50,27 @@ static void add_marks(struct publisher *publisher, enum marks marks)
     }
 }
 
+/* Versions follow the source's clock, and so do tokens. If that clock is set back, versions go on at half the pace of
+ * real time, so that they soon pass any token that was taken just before. */
+static bool reserve_versions(struct publisher *publisher, size_t count, int64_t *first, struct error *error)
+{
+    int64_t now = clock_read_us(CLOCK_MONOTONIC),
+            elapsed = publisher->reserved_at_us ? now - publisher->reserved_at_us : 0;
+
+    if (!pg_number(publisher->pg, first, error, "select outdex.reserve_versions($1, $2, $3)",
+                   PG_INTEGER(publisher->epoch), PG_INTEGER(count),
+                   PG_INTEGER(greatest(publisher->last_version + elapsed / 2, publisher->version_floor))))
+        return false;
+    publisher->last_version = *first + (int64_t)count - 1;
+    publisher->reserved_at_us = clock_read_us(CLOCK_MONOTONIC);
+    return true;
+}
+
+bool publisher_tick(struct publisher *publisher, struct error *error)
+{
+    return reserve_versions(publisher, 1, &(int64_t){0}, error);
+}
+
 bool publisher_deliver(struct publisher *publisher, enum marks marks, struct error *error)
 {
     struct batch *batch = &publisher->batch;
@@ -55,11 +79,8 @@ bool publisher_deliver(struct publisher *publisher, enum marks marks, struct err
     add_marks(publisher, marks);
     if (batch->count == 0)
         return true;
-    if (!pg_number(publisher->pg, &batch->first_version, error, "select outdex.reserve_versions($1, $2, $3)",
-                   PG_INTEGER(publisher->epoch), PG_INTEGER(batch->count), PG_INTEGER(publisher->last_version)))
-        return false;
-    publisher->last_version = batch->first_version + (int64_t)batch->count - 1;
-    if (!publisher->sink->deliver(publisher->sink, batch, error))
+    if (!reserve_versions(publisher, batch->count, &batch->first_version, error) ||
+        !publisher->sink->deliver(publisher->sink, batch, error))
         return false;
     batch_truncate(batch, 0);
     each (table, *publisher->tables) {
@@ -67,7 +88,7 @@ bool publisher_deliver(struct publisher *publisher, enum marks marks, struct err
             metrics_add(METRIC_PUBLISHED, table->batch.records, publisher->source,
                         publisher->tables->streams[table->stream].table);
         table->batch.records = 0;
-        table->batch.needs_mark = false;
+        table->batch.needs_mark = table->batch.needs_first_mark = false;
     }
     return true;
 }

@@ -7,6 +7,7 @@
 struct moment {
     char *snapshot;
     int64_t time;
+    int64_t as_of; /* a version that was given out before it was taken */
 };
 
 struct publisher {
@@ -17,7 +18,8 @@ struct publisher {
     struct sink *sink;
 
     struct batch batch;
-    int64_t last_version;
+    int64_t last_version, reserved_at_us;
+    int64_t version_floor;           /* the next versions must be above this too */
     struct moment previous, present; /* of the last complete cycle, and of this one; a time of 0 is none */
 };
 
@@ -30,4 +32,6 @@ enum marks {
 };
 
 bool publisher_deliver(struct publisher *publisher, enum marks marks, struct error *error) MUST_CHECK;
+/* Takes a version that no message uses, which brings the source's last version up to the present. */
+bool publisher_tick(struct publisher *publisher, struct error *error) MUST_CHECK;
 void publisher_finish(struct publisher *publisher);

@@ -7,6 +7,9 @@
 
 enum {
     FIRST_WATCH_SLICE = 16,
+    OTHER_ROWS_TRIED = 4,
+    /* A read gets this long at first. Kafka ends a transaction that stays open for twice as long. */
+    FIRST_DEADLINE_SECONDS = 5,
     QUICK_READ_MS = 100,
     SLOW_READ_MS = 1000, /* a read holds up migrations for as long as it lasts */
 };
@@ -22,6 +25,7 @@ struct reading {
     struct table *table;
     struct bytes keys;
     size_t taken;
+    bool has_delivery_failed;
 };
 
 static void add_error(struct reading *reading, struct bytes key, const char *sqlstate, const char *message)
@@ -68,21 +72,67 @@ static PGresult *query_keys(struct reading *reading, struct pg_statement *statem
     return pg_execute(reading->publisher->pg, &whole, error);
 }
 
+static bool read_keys(struct reading *reading, struct bytes keys, int deadline_seconds, struct error *error)
+{
+    struct reading some = {reading->publisher, reading->table, .keys = keys};
+    size_t before = reading->publisher->batch.count;
+    struct pg_statement *statement = PG_STATEMENT(reading->table->layout.read_sql, "1",
+                                                  PG_INTEGER(pg_array_count(keys)), PG_INTEGER(WIRE_MOST_BYTES));
+
+    statement->on_row = take_row;
+    statement->context = &some;
+    statement->deadline_seconds = deadline_seconds;
+    AUTO_RESULT PGresult *result = query_keys(&some, statement, error);
+    if (!result)
+        batch_truncate(&reading->publisher->batch, before);
+    reading->taken = result ? some.taken : 0;
+    return result != NULL;
+}
+
 static bool read_rows(void *context, size_t first, size_t *count, struct error *error)
 {
     struct reading *reading = context;
-    size_t before = reading->publisher->batch.count;
-    struct pg_statement *statement = PG_STATEMENT(reading->table->layout.read_sql, PG_INTEGER(first + 1),
-                                                  PG_INTEGER(first + *count), PG_INTEGER(WIRE_MOST_BYTES));
+    AUTO_BUFFER struct buffer keys = {0};
 
-    statement->on_row = take_row;
-    statement->context = reading;
-    reading->taken = 0;
-    AUTO_RESULT PGresult *result = query_keys(reading, statement, error);
-    if (!result)
-        batch_truncate(&reading->publisher->batch, before);
+    pg_array_slice(&keys, reading->keys, first, *count);
+    bool succeeded = read_keys(reading, buffer_bytes(&keys), FIRST_DEADLINE_SECONDS, error);
+    if (!succeeded && error->timed_out) {
+        /* More slow reads will follow, so what has been read is delivered and committed first. */
+        reading->has_delivery_failed = !publisher_deliver(reading->publisher, MARKS_FOR_ALL, error);
+        if (reading->has_delivery_failed)
+            *error->sqlstate = '\0';
+        else if (*count == 1)
+            succeeded = read_keys(reading, buffer_bytes(&keys), PG_BATCH_SECONDS, error);
+    }
+    reading->table->batch.records += (int64_t)reading->taken;
     *count = reading->taken;
-    return result != NULL;
+    return succeeded;
+}
+
+/* Tries the table's first few rows. What it reads is dropped again. */
+static bool other_rows_pass(void *context, size_t row)
+{
+    struct reading *reading = context;
+    struct pg_statement *scan = PG_STATEMENT(reading->table->layout.first_page_sql, NULL, PG_INTEGER(OTHER_ROWS_TRIED));
+    AUTO_BUFFER struct buffer suspect = {0}, other = {0};
+    size_t before = reading->publisher->batch.count;
+    struct error ignored;
+
+    scan->binary_result = true;
+    AUTO_RESULT PGresult *page = pg_execute(reading->publisher->pg, scan, &ignored);
+    bool has_any_failed = !page;
+    pg_array_slice(&suspect, reading->keys, row, 1);
+    for (size_t i = 0; i < pg_array_count(pg_value(page)); i++) {
+        pg_array_slice(&other, pg_value(page), i, 1);
+        if (bytes_equal(buffer_bytes(&other), buffer_bytes(&suspect)))
+            continue;
+        if (read_keys(reading, buffer_bytes(&other), FIRST_DEADLINE_SECONDS, &ignored)) {
+            batch_truncate(&reading->publisher->batch, before);
+            return true;
+        }
+        has_any_failed = true;
+    }
+    return !has_any_failed;
 }
 
 /* An error record takes the row's place, and the indexer parks it. */
@@ -90,15 +140,16 @@ static bool reject_row(void *context, size_t row, struct error *error)
 {
     struct reading *reading = context;
     struct error cause = *error;
+    AUTO_BUFFER struct buffer one = {0};
 
-    if (!read_rows(reading, row, &(size_t){0}, error)) /* If reading no row fails too, this one is not to blame. */
+    pg_array_slice(&one, reading->keys, row, 1);
+    AUTO_RESULT PGresult *key = query_keys(&(struct reading){reading->publisher, .keys = buffer_bytes(&one)},
+                                           PG_STATEMENT(reading->table->layout.key_sql, "1", "1"), error);
+    if (!key)
         return false;
-    AUTO_RESULT PGresult *key = query_keys(
-        reading, PG_STATEMENT(reading->table->layout.key_sql, PG_INTEGER(row + 1), PG_INTEGER(row + 1)), error);
-
-    if (key)
-        add_error(reading, pg_value(key), cause.sqlstate, cause.message);
-    return key != NULL;
+    add_error(reading, pg_value(key), cause.sqlstate, cause.message);
+    reading->table->batch.records++;
+    return true;
 }
 
 /* Reads grow while they are quick, and shrink when they are slow. */
@@ -112,23 +163,22 @@ static void adjust_size(size_t *size, size_t count, int64_t began)
 
 bool publish_rows(struct publisher *publisher, struct table *table, struct bytes keys, struct error *error)
 {
-    struct reading reading = {publisher, table, keys, 0};
-    struct bisection bisection = {read_rows, reject_row, &reading, .runs_user_sql = true};
+    struct reading reading = {publisher, table, .keys = keys};
+    struct bisection bisection = {read_rows, reject_row, &reading, .others_pass = other_rows_pass};
 
     for (size_t done = 0, total = pg_array_count(keys); done < total;) {
         size_t wanted = total - done < table->read_size ? total - done : table->read_size, taken = wanted;
         bool is_full = publisher->batch.count >= BATCH_RECORDS || publisher->batch.bytes.length >= BATCH_BYTES;
 
-        if (is_full && !publisher_deliver(publisher, MARKS_AS_NEEDED, error))
+        if ((is_full || table->batch.needs_first_mark) && !publisher_deliver(publisher, MARKS_AS_NEEDED, error))
             return false;
         int64_t began = clock_ms();
         if (!bisect(&bisection, done, &taken, error))
-            return table_pause(publisher->tables, table, error);
+            return !reading.has_delivery_failed && table_pause(publisher->tables, table, error);
         if (taken < wanted)
             table->read_size = taken + 1;
         else
             adjust_size(&table->read_size, wanted, began);
-        table->batch.records += (int64_t)taken;
         done += taken;
     }
     return true;
@@ -158,9 +208,19 @@ static PGresult *expand(struct reading *reading, const char *query, struct error
     return spill(reading, query, error);
 }
 
-static bool answer_failed_watch(struct publisher *publisher, struct table *table, struct error *error)
+/* If the query works for no changes, one of these is at fault. Nothing else can tell which rows it touched, so all are
+ * published again. */
+static bool answer_failed_watch(struct publisher *publisher, struct table *table, const char *query,
+                                struct error *error)
 {
-    if (!error_may_be_rows_fault(error, true))
+    AUTO_BUFFER struct buffer none = {0};
+
+    pg_array_start(&none, PG_ELEMENT_TEXT);
+    AUTO_RESULT PGresult *control =
+        error_may_be_rows_fault(error)
+            ? expand(&(struct reading){publisher, table, .keys = buffer_bytes(&none)}, query, error)
+            : NULL;
+    if (!control)
         return table_pause(publisher->tables, table, error);
     log_warning(table->subject, "a watch query failed with SQLSTATE %s; resyncing instead", error->sqlstate);
     return pg_run(publisher->pg, error, "select outdex.resync_from_scratch($1, false)", PG_INTEGER(table->id)) &&
@@ -179,9 +239,9 @@ bool publish_watched(struct publisher *publisher, struct table *table, size_t wa
 
         pg_array_slice(&some, keys, done, slice);
         AUTO_RESULT PGresult *touched =
-            expand(&(struct reading){publisher, table, buffer_bytes(&some), 0}, query, error);
+            expand(&(struct reading){publisher, table, .keys = buffer_bytes(&some)}, query, error);
         if (!touched)
-            return answer_failed_watch(publisher, table, error);
+            return answer_failed_watch(publisher, table, query, error);
         done += slice;
         adjust_size(&slice, slice, began);
         if (PQntuples(touched) && !publish_rows(publisher, table, pg_value(touched), error))

@@ -70,6 +70,18 @@ static bool detect_lost_records(const struct tables *tables, struct error *error
     return true;
 }
 
+/* Every lane gets a mark before any record, so that all records are counted in the link of a later mark. */
+static bool send_first_marks(struct publisher *publisher, struct error *error)
+{
+    if (!tables_load(publisher->tables, error) ||
+        !pg_number(publisher->pg, &publisher->present.time, error, "select outdex.microseconds(pg_catalog.now())"))
+        return false;
+    /* A table's log is the clock's time at its first `apply`, and its first build waits for a version above that. */
+    each (table, *publisher->tables)
+        publisher->version_floor = greatest(publisher->version_floor, table->log);
+    return publisher_deliver(publisher, MARKS_FOR_ALL, error);
+}
+
 /* Losses are looked for before any version is taken, since new versions would hide their signs. */
 static bool begin_leadership(struct relay *relay, struct leadership *leadership, struct error *error)
 {
@@ -81,7 +93,8 @@ static bool begin_leadership(struct relay *relay, struct leadership *leadership,
     if (!pg || !pg_reuse_plans(pg, error) ||
         !pg_run(pg, error, "select outdex.check_lease($1)", PG_INTEGER(publisher->epoch)) ||
         !tables_load(tables, error) || !relay->sink->attach(relay->sink, tables->streams, tables->count, error) ||
-        !detect_lost_history(publisher, error) || !detect_lost_records(tables, error))
+        !detect_lost_history(publisher, error) || !detect_lost_records(tables, error) ||
+        !send_first_marks(publisher, error))
         return false;
     if (relay->logged_epoch != publisher->epoch)
         log_info(relay->subject, "this process now relays it");

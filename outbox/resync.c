@@ -108,7 +108,12 @@ bool resync_step(struct publisher *publisher, struct resync_pace *pace, bool *ha
 {
     int64_t rate = pace->rows_per_second, began = clock_ms();
     int64_t allowed = rows_allowed(pace, began), budget = allowed;
+    bool needs_check = false;
 
+    each (table, *publisher->tables)
+        needs_check |= budget && table->resync.first_version != RESYNC_NONE && table->layout.types.count;
+    if (needs_check && !tables_check(publisher->tables, error))
+        return false;
     /* The tables take turns to go first, so that a small one does not wait for a large one. */
     for (size_t i = 0; i < publisher->tables->count && budget > 0; i++) {
         struct table *table = &publisher->tables->items[pace->turn++ % publisher->tables->count];

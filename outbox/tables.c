@@ -13,6 +13,7 @@ static void forget_state(struct table *table)
 {
     table_definition_finish(&table->definition);
     free(table->layout.columns.items);
+    free(table->layout.types.items);
     names_finish(&table->layout.watch_sql);
     names_finish(&table->resync.pending);
     free(table->resync.cursor);
@@ -35,10 +36,14 @@ static void take_state(struct table *table, json_t *json)
 {
     const json_t *first_version = json_object_get(json, "resync_from");
 
+    /* After a change, readers must have a mark with the new types before they have any row. */
+    table->batch.needs_first_mark |=
+        table->json && !json_equal(json_object_get(table->json, "types"), json_object_get(json, "types"));
     forget_state(table);
     table->json = json_incref(json);
     table->definition = table_definition_decode(json_object_get(json, "spec"));
     table->layout = layout_decode(json_object_get(json, "layout"));
+    table->layout.types = described_types_decode(json_object_get(json, "types"));
     table->capture_id = member_integer(json, "hook");
     table->log = member_integer(json, "log");
     table->sweep = member_integer(json, "sweep");
@@ -121,6 +126,11 @@ struct table *tables_find(const struct tables *tables, int64_t capture_id)
         if (table->capture_id == capture_id - capture_id % CAPTURE_IDS_PER_TABLE)
             return table;
     return NULL;
+}
+
+bool table_needs_fresh_fingerprint(const struct table *table)
+{
+    return table->layout.has_partitions || table->layout.types.count;
 }
 
 bool table_is_readable(const struct table *table)

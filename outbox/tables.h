@@ -10,6 +10,7 @@
 struct table_layout {
     const char *problem; /* why nothing can be published, or NULL */
     struct published_columns columns;
+    struct described_types types;
     const char *read_sql, *key_sql, *first_page_sql, *next_page_sql; /* see outdex.relay_queries() */
     struct names watch_sql;
     bool has_partitions;
@@ -33,6 +34,7 @@ struct resync_state {
 struct table_batch {
     int64_t records;
     int64_t oldest_change; /* the source's time; 0 if the records are a resync's */
+    bool needs_first_mark; /* before any more of its records */
     bool needs_mark;       /* in every partition */
 };
 
@@ -82,4 +84,8 @@ bool table_follow(struct tables *tables, struct table *table, bool has_lost_keys
 bool table_pause(struct tables *tables, struct table *table, struct error *error) MUST_CHECK;
 /* Resumes the paused tables that can be read again. `any` says whether there were such. */
 bool tables_resume(struct tables *tables, bool *any, struct error *error) MUST_CHECK;
+/* Whether the fingerprints must be compared before each page of its rows, and not only once a second. A new partition
+ * must be known before its rows are published, or nothing would take them back if it were dropped. And a mark must
+ * tell of a changed type before any value does, or the workers would park those rows. */
+bool table_needs_fresh_fingerprint(const struct table *table);
 bool table_is_readable(const struct table *table);

@@ -44,7 +44,7 @@ struct plan_database {
     const struct endpoint *endpoint;
     struct pg *pg;
     bool is_installed;    /* its schema is at this binary's version */
-    int64_t now;          /* a source's clock when it was asked, in microseconds */
+    int64_t now;          /* a version that the source had not given out when it was asked */
     json_t *applied_json; /* owns the names of the applied indexes' sources */
     struct plan_tables wanted_tables, applied_tables;
     struct plan_indexes wanted_indexes, applied_indexes;

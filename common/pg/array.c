@@ -79,3 +79,23 @@ void pg_array_slice(struct buffer *array, struct bytes texts, size_t first, size
             pg_array_add(array, text);
     }
 }
+
+bool pg_run_arrays(struct pg *pg, const char *sql, struct buffer *arrays, size_t count, int deadline_seconds,
+                   int64_t *number, struct error *error)
+{
+    AUTO_FREE const char **values = allocate(count, sizeof *values);
+    AUTO_FREE int *lengths = allocate(count, sizeof *lengths);
+    AUTO_FREE int *formats = allocate(count, sizeof *formats);
+
+    for (size_t i = 0; i < count; i++) {
+        values[i] = arrays[i].data;
+        lengths[i] = (int)arrays[i].length;
+        formats[i] = 1;
+    }
+    struct pg_statement statement = {sql, (int)count, values, lengths, formats, .deadline_seconds = deadline_seconds};
+    bool succeeded = pg_execute_number(pg, &statement, number, error);
+
+    for (size_t i = 0; i < count; i++)
+        buffer_finish(&arrays[i]);
+    return succeeded;
+}

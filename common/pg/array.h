@@ -1,7 +1,7 @@
 /* One-dimensional arrays in PostgreSQL's binary form: a batch travels as one parameter for each column, unescaped. */
 #pragma once
 
-#include "common/buffer.h"
+#include "common/pg/pg.h"
 
 /* The values are PostgreSQL's type ids. */
 enum pg_element {
@@ -20,3 +20,7 @@ size_t pg_array_count(struct bytes array);
 /* These start an array with texts of another, which has no NULL: each once, or some. The order stays. */
 void pg_array_distinct(struct buffer *array, struct bytes texts);
 void pg_array_slice(struct buffer *array, struct bytes texts, size_t first, size_t count);
+
+/* Runs a statement whose parameters are these arrays, and frees them. `number` gets its first value. */
+bool pg_run_arrays(struct pg *pg, const char *sql, struct buffer *arrays, size_t count, int deadline_seconds,
+                   int64_t *number, struct error *error) MUST_CHECK;

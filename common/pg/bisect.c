@@ -1,22 +1,53 @@
 #include "common/pg/bisect.h"
 
-bool error_may_be_rows_fault(const struct error *error, bool runs_user_sql)
-{
-    /* Some types, such as ltree, report a bad value as a syntax error or as an internal error. */
-    static const struct {
-        const char *sqlstate;
-        bool needs_user_sql;
-    } faults[] = {{"21", true}, {"22", false}, {"23", false}, {"2F", true},    {"38", true},
-                  {"39", true}, {"54", false}, {"P0", true},  {"42601", true}, {"XX000", true}};
+#include "common/pg/pg.h"
 
-    for (size_t i = 0; i < COUNT_OF(faults); i++)
-        if (error_is(error, faults[i].sqlstate))
-            return runs_user_sql || !faults[i].needs_user_sql;
-    return false;
+enum {
+    /* Each attempt that runs out of time costs its whole deadline, so the span then shrinks faster. */
+    SHRINK_AFTER_TIMEOUT = 16
+};
+
+bool error_may_be_rows_fault(const struct error *error)
+{
+    return *error->sqlstate && !pg_gave_way(error);
+}
+
+/* These are the classes of a bad value, a broken constraint and an exceeded limit. */
+static bool is_refusal_of_value(const struct error *error)
+{
+    return error_is(error, "22") || error_is(error, "23") || error_is(error, "54");
+}
+
+/* Tries the row alone, no row, and the row again. A fault that was passing cannot give fail, pass, fail. */
+static bool is_rows_fault(const struct bisection *bisection, size_t row, struct error *error)
+{
+    __typeof__(bisection->attempt) evaluate = bisection->evaluate ? bisection->evaluate : bisection->attempt;
+    struct error repeated;
+
+    if (is_refusal_of_value(error))
+        return true;
+    if (bisection->evaluate) {
+        if (evaluate(bisection->context, row, &(size_t){1}, &repeated))
+            return false; /* Only writing it fails, and for no reason that lies in the row. */
+        *error = repeated;
+    }
+    if (!error_may_be_rows_fault(error) || !evaluate(bisection->context, row, &(size_t){0}, error))
+        return false;
+    /* An error that SQL raises about a value needs no more proof. Any other, such as a missing privilege inside a
+     * function, might meet every row and still spare the empty statement. */
+    bool is_about_value =
+        error_is(error, "0A") || error_is(error, "P0") || error_is(error, "21") || is_refusal_of_value(error);
+    if (!is_about_value && bisection->others_pass && !bisection->others_pass(bisection->context, row))
+        return false;
+    if (is_about_value || error->timed_out)
+        return true;
+    return !evaluate(bisection->context, row, &(size_t){1}, &repeated) && error_is(&repeated, error->sqlstate);
 }
 
 bool bisect(const struct bisection *bisection, size_t first, size_t *count, struct error *error)
 {
+    bool is_world_sound = false;
+
     for (size_t done = 0, span = *count; done < *count;) {
         size_t wanted = span < *count - done ? span : *count - done, taken = wanted;
 
@@ -27,11 +58,17 @@ bool bisect(const struct bisection *bisection, size_t first, size_t *count, stru
                 *count = done;
             continue;
         }
-        if (!error_may_be_rows_fault(error, bisection->runs_user_sql))
+        /* If the same statement fails with no rows, halving is pointless. */
+        if (!error_may_be_rows_fault(error) ||
+            (!is_world_sound && !bisection->attempt(bisection->context, first, &(size_t){0}, error)))
             return false;
-        if (wanted == 1 && !bisection->reject(bisection->context, first + done++, error))
+        is_world_sound = true;
+        span = 1 + (wanted - 1) / (error->timed_out ? SHRINK_AFTER_TIMEOUT : 2);
+        if (wanted > 1)
+            continue;
+        if (!is_rows_fault(bisection, first + done, error) ||
+            !bisection->reject(bisection->context, first + done++, error))
             return false;
-        span = (wanted + 1) / 2;
     }
     return true;
 }

@@ -2,6 +2,7 @@
 
 #include "common/clock.h"
 #include "common/json.h"
+#include "common/pg/cancel.h"
 #include "common/pg/constants.h"
 #include "common/pg/state.h"
 #include "common/task.h"
@@ -9,7 +10,8 @@
 #include <poll.h>
 
 enum {
-    MOST_PREPARED = 2000
+    MOST_PREPARED = 2000,
+    CANCEL_MS = 2000, /* for a cancelled statement to end */
 };
 
 void pg_close(struct pg *pg)
@@ -65,7 +67,14 @@ static bool statement_failed(struct pg *pg, const PGresult *result, struct error
     return error_remedy(error, "%s", field_or_empty(result, PG_DIAG_MESSAGE_HINT));
 }
 
-static bool await_reply(struct pg *pg, int64_t deadline, struct error *error)
+/* At its deadline a statement is cancelled. Merely hanging up would leave it running, with its locks, behind a pooler.
+ */
+struct deadline {
+    int64_t at;
+    bool has_cancelled;
+};
+
+static bool await_reply(struct pg *pg, struct deadline *deadline, struct error *error)
 {
     for (;;) {
         int unsent = PQflush(pg->connection);
@@ -74,9 +83,13 @@ static bool await_reply(struct pg *pg, int64_t deadline, struct error *error)
             return pg_connection_failed(pg, error);
         if (!unsent && !PQisBusy(pg->connection))
             return true;
-        if (!task_await(PQsocket(pg->connection), unsent ? POLLIN | POLLOUT : POLLIN, deadline)) {
-            pg->abandoned = true;
-            return error_set(error, ERROR_SERVER, "the server did not answer in time");
+        if (!task_await(PQsocket(pg->connection), unsent ? POLLIN | POLLOUT : POLLIN, deadline->at)) {
+            if (deadline->has_cancelled || (stop_requested() && !pg->pooled)) {
+                pg->abandoned = true;
+                return error_set(error, ERROR_SERVER, "the server did not answer in time");
+            }
+            pg_send_cancel(pg->connection);
+            *deadline = (struct deadline){clock_ms() + CANCEL_MS, true};
         }
         if (!PQconsumeInput(pg->connection))
             return pg_connection_failed(pg, error);
@@ -87,15 +100,15 @@ static bool await_reply(struct pg *pg, int64_t deadline, struct error *error)
 static PGresult *collect(struct pg *pg, const struct pg_statement *statement, struct error *error)
 {
     int seconds = statement->deadline_seconds ? statement->deadline_seconds : pg->deadline_seconds;
-    int64_t deadline = clock_ms() + (int64_t)seconds * 1000;
+    struct deadline deadline = {.at = clock_ms() + (int64_t)seconds * 1000};
     PGresult *last = NULL;
     bool succeeded = true;
     struct error later;
 
-    while (await_reply(pg, deadline, succeeded ? error : &later)) {
+    while (await_reply(pg, &deadline, succeeded ? error : &later)) {
         PGresult *result = PQgetResult(pg->connection);
 
-        if (!result && succeeded)
+        if (!result && succeeded && !deadline.has_cancelled)
             return last;
         if (!result)
             break;
@@ -107,6 +120,13 @@ static PGresult *collect(struct pg *pg, const struct pg_statement *statement, st
         last = result;
     }
     PQclear(last);
+    if (deadline.has_cancelled) {
+        /* Unless this statement took the cancellation, it may still be on its way, and would end a later one. */
+        pg->abandoned |= succeeded || !error_is(error, "57014");
+        error_record(error, ERROR_SERVER, "the server did not answer in time (%d s)", seconds);
+        error->timed_out = !pg->abandoned;
+        snprintf(error->sqlstate, sizeof error->sqlstate, "%s", error->timed_out ? "57014" : "");
+    }
     return NULL;
 }
 

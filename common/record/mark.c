@@ -1,5 +1,6 @@
 #include "common/record/mark.h"
 
+#include <inttypes.h>
 #include <pthread.h>
 #include <regex.h>
 
@@ -22,6 +23,15 @@ struct published_column published_column(struct published_columns columns, const
         if (text_equal(column->name, name))
             return *column;
     return (struct published_column){0};
+}
+
+struct described_types described_types_decode(const json_t *json)
+{
+    struct described_types types = {0};
+
+    each_member (name, description, json)
+        list_add(types, (struct described_type){name, json_string_value(description)});
+    return types;
 }
 
 static regex_t snapshot_form;
@@ -50,7 +60,8 @@ _Static_assert(sizeof(json_int_t) == sizeof(int64_t), "json_unpack() writes stra
 
 struct mark *mark_decode(json_t *json)
 {
-    struct mark mark = {.is_resyncing = json_object_get(json, "resync_total") != NULL,
+    struct mark mark = {.link = {member_integer(json, "previous"), member_integer(json, "records")},
+                        .is_resyncing = json_object_get(json, "resync_total") != NULL,
                         .oldest_change = member_integer(json, "oldest_change")};
     json_t *columns = NULL;
 
@@ -59,6 +70,8 @@ struct mark *mark_decode(json_t *json)
                     &mark.problem, "resync_done", &mark.resync_done, "resync_total", &mark.resync_total) != 0 ||
         !is_time(mark.sent) || (mark.snapshot && !(is_snapshot(mark.snapshot) && is_time(mark.time))))
         return NULL;
+    mark.as_of = json_object_get(json, "as_of") ? member_integer(json, "as_of") : mark.time;
+    mark.types = described_types_decode(json_object_get(json, "types"));
     mark.identity = names_decode(json_object_get(json, "identity"));
     mark.pending = names_decode(json_object_get(json, "pending"));
     mark.columns = published_columns_decode(json);
@@ -72,6 +85,7 @@ void mark_destroy(struct mark *mark)
     names_finish(&mark->identity);
     names_finish(&mark->pending);
     free(mark->columns.items);
+    free(mark->types.items);
     free(mark);
 }
 
@@ -104,6 +118,8 @@ char *mark_encode(const struct mark *mark)
         set_in_group(json, "collations", column->name, column->collation);
         set_in_group(json, "faults", column->name, column->fault);
     }
+    each (type, mark->types)
+        set_in_group(json, "types", type->name, type->description);
     if (mark->oldest_change)
         member_set_integer(json, "oldest_change", mark->oldest_change);
     if (mark->is_resyncing) {
@@ -113,6 +129,13 @@ char *mark_encode(const struct mark *mark)
     if (mark->snapshot) {
         member_set_text(json, "snapshot", mark->snapshot);
         member_set_integer(json, "time", mark->time);
+        member_set_integer(json, "as_of", mark->as_of);
     }
     return json_text(json);
+}
+
+void mark_write_linked(struct buffer *out, struct bytes encoded, struct mark_link link)
+{
+    buffer_append(out, encoded.data, encoded.length - 1); /* All but the closing brace. */
+    buffer_printf(out, ",\"previous\":%" PRId64 ",\"records\":%" PRId64 "}", link.previous, link.records);
 }

@@ -16,12 +16,30 @@ struct published_columns {
     size_t count;
 };
 
+/* A type that is not built in, as outdex.describe_types() gives it. */
+struct described_type {
+    const char *name, *description;
+};
+
+struct described_types {
+    struct described_type *items;
+    size_t count;
+};
+
+/* What must have come before a mark in its lane. A reader that has less has lost records. Zero asks for nothing. */
+struct mark_link {
+    int64_t previous; /* the version of the source's last mark there, or a lower one */
+    int64_t records;  /* how many records of the source came since that mark */
+};
+
 struct mark {
+    struct mark_link link;
     int64_t sent;
     /* Unless the snapshot is NULL, the mark covers it: all transactions that it sees, and all that had committed by
      * this time, came before the mark. */
     const char *snapshot;
     int64_t time;
+    int64_t as_of; /* a version that was given out before the snapshot was taken. Unlike the time, it never goes back */
 
     int64_t sweep; /* the first version of the last complete resync. Rows that are older no longer exist */
     int64_t log;   /* changes when the next stage has lost records */
@@ -31,6 +49,7 @@ struct mark {
 
     struct names identity;
     struct published_columns columns;
+    struct described_types types;
     struct names pending; /* the columns that older records still lack */
     const char *problem;  /* why the table cannot be published at all, or NULL */
 };
@@ -40,6 +59,8 @@ struct published_columns published_columns_decode(const json_t *json);
 /* Gives a column with nothing in it if there is none of that name. */
 struct published_column published_column(struct published_columns columns, const char *name);
 
+struct described_types described_types_decode(const json_t *json);
+
 /* Returns NULL if the JSON is no well-formed mark. The mark borrows its texts from there. */
 struct mark *mark_decode(json_t *json);
 void mark_destroy(struct mark *mark);
@@ -47,3 +68,5 @@ void mark_destroy(struct mark *mark);
 /* The key and the value of a mark's message. The caller frees them. */
 char *mark_key(const char *source);
 char *mark_encode(const struct mark *mark);
+/* Writes an encoded mark with a link added, since the link differs from lane to lane and the rest does not. */
+void mark_write_linked(struct buffer *out, struct bytes encoded, struct mark_link link);

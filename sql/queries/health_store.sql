@@ -4,13 +4,13 @@ select coalesce(json_object_agg(i.name, json_build_object(
     'state', i.state, 'problem', i.problem, 'rebuilding', i.rebuilding, 'table', i.source_table, 'topic', i.topic,
     'definition', newest.definition - 'inputs',
     'trouble', (select min(trouble) from outdex.copy_states where index = i.name),
-    'complete_to', (select json_object_agg(source, case when live.built and complete_to >= since then complete_to end
+    'complete_to', (select json_object_agg(source, case when live.built and is_complete then complete_to end
                                            order by source)
                     from outdex.feed_states where copy = live.id),
     'build', (select json_build_object(
                   'done', coalesce(sum(resync_done), 0), 'total', coalesce(sum(resync_total), 0),
                   -- A build that has all its records stands still while its B-tree is made, which is no stall.
-                  'still_seconds', case when not bool_and(coalesce(complete_to >= since, false)) then (
+                  'still_seconds', case when not bool_and(is_complete) then (
                       select extract(epoch from now() - max(saved_at))::float8 from outdex.progress
                       where copy = newest.id) end)
               from outdex.feed_states where copy = newest.id)) order by i.name), '{}')

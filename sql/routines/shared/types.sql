@@ -50,6 +50,21 @@ create or replace function outdex.types_within(types oid[]) returns oid[] langua
     select array(select type from part order by 1)
 $$;
 
+-- {name: description} for the composite, range and enum types within the named types. A value's text means the same in
+-- two databases only if these agree: with its fields in another order, a composite value would be read wrongly.
+create or replace function outdex.describe_types(names text[]) returns jsonb language sql stable as $$
+    select coalesce(jsonb_object_agg(format_type(t.oid, null), case typtype
+        when 'c' then format('(%s)', (
+            select string_agg(format('%I %s', attname, outdex.portable_type(atttypid, atttypmod)), ', ' order by attnum)
+            from pg_attribute where attrelid = typrelid and attnum > 0 and not attisdropped))
+        when 'e' then format('enum (%s)', (
+            select string_agg(quote_literal(enumlabel), ', ' order by enumlabel) from pg_enum where enumtypid = t.oid))
+        else (select 'range of ' || outdex.portable_type(rngsubtype, -1) from pg_range where rngtypid = t.oid) end), '{}')
+    from pg_type t
+    where t.oid = any (outdex.types_within(array(select to_regtype(name)::oid from unnest(names) name)))
+      and typtype in ('c', 'e', 'r') and typnamespace <> 'pg_catalog'::regnamespace
+$$;
+
 -- What a collation or a database sorts by, in words that compare across servers and versions.
 create or replace function outdex.locale_of(entry jsonb) returns text language sql immutable as $$
     select regexp_replace(lower(replace(replace(

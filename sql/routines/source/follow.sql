@@ -44,6 +44,9 @@ begin
         select concat_ws(' ', 'field', attrelid, attnum, atttypid) from jsonb_array_elements_text(layout->'types') type
         join pg_type t on t.oid = type::oid join pg_attribute on attrelid = typrelid and attnum > 0
         union
+        select concat_ws(' ', 'name', attrelid, attnum, attname) from jsonb_array_elements_text(layout->'types') type
+        join pg_type t on t.oid = type::oid join pg_attribute on attrelid = typrelid and attnum > 0
+        union
         select concat_ws(' ', 'function', p.oid, md5(concat(prosrc, prosqlbody)))
         from jsonb_array_elements_text(layout->'functions') id join pg_proc p on p.oid = id::oid
         union
@@ -69,7 +72,7 @@ $$;
 
 -- A new enum label changes no row, and neither does a new partition that is empty and has our trigger.
 create or replace function outdex.is_harmless(fact text) returns boolean language sql as $$
-    select case when fact like 'label %' then true
+    select case when fact like 'label %' or fact like 'name %' then true
                 when fact like 'file %' or fact like 'trigger % A' then exists (
                     select from pg_class where oid = split_part(fact, ' ', 2)::oid and relispartition
                     and relpersistence = 'p' and relkind in ('r', 'p') and pg_relation_size(oid) = 0)
@@ -121,6 +124,8 @@ begin
         perform outdex.adopt_layout(table_id, known.spec, outdex.inspect_table(known.spec), true, false);
     else
         update outdex.captures set facts = present where id = table_id and facts <> present;
+        -- The marks describe the types, so the relay must hear even of a new label.
+        perform outdex.bump_generation('source') where present <> known.facts and known.layout->'types' <> '[]';
         perform outdex.want_resync(table_id, true) where changed <> '{}';
     end if;
     -- Changes restored from another cluster may bear transaction ids that this one has yet to reach.

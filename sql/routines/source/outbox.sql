@@ -1,12 +1,14 @@
 -- Writing to the outbox, reading it by snapshot, and emptying it.
 
+-- A token is the source's name, the writer's transaction id, and a number above every version so far. That number is at
+-- least the clock's time, since a restored source's versions are behind those of the history that it lost.
 create or replace function outdex.token() returns text language plpgsql security definer
 set search_path = pg_catalog, pg_temp as $$
 declare
-    moment bigint := outdex.microseconds(clock_timestamp());
+    moment bigint := greatest(outdex.microseconds(clock_timestamp()), (select last_value + 1 from outdex.last_version));
     writer xid8;
 begin
-    -- A read-only transaction has nothing of its own to wait for, so the time is enough.
+    -- A read-only transaction has nothing of its own to wait for, so that number is enough.
     if not current_setting('transaction_read_only')::boolean then
         insert into outdex.outbox (hook) values (@TOKEN_CAPTURE_ID@) returning xid into writer;
     end if;

@@ -120,6 +120,7 @@ begin
     return jsonb_strip_nulls(jsonb_build_object(
         'name', name, 'type', outdex.portable_type(input.atttypid, input.atttypmod),
         'collation', outdex.collation_name(input.attcollation),
+        'types', nullif(outdex.describe_types(array[outdex.portable_type(input.atttypid, input.atttypmod)]), '{}'),
         'locale', case when input.attcollation = 'default'::regcollation then outdex.default_locale() end));
 end $$;
 
@@ -246,7 +247,10 @@ begin
                            (specs->table_name->'columns') || jsonb_path_query_array(definition, '$.inputs[*].name'));
     end loop;
     return jsonb_build_object(
-        'now', outdex.microseconds(clock_timestamp()), 'tables', specs, 'indexes', definitions,
+        -- A build is complete once it is covered as of this version. A new source has given out none yet.
+        'now', (select case last_value when 0 then outdex.microseconds(clock_timestamp()) else last_value + 1 end
+                from outdex.last_version),
+        'tables', specs, 'indexes', definitions,
         'warnings', warnings || array(select unnest(outdex.plan_warnings(value)) from jsonb_each(specs)) || case
             when jsonb_path_exists(indexes || tables, '$.**.sql') or jsonb_path_exists(indexes, '$[*].where')
             then outdex.path_warnings() end);

@@ -77,7 +77,8 @@ create or replace function outdex.relay_state() returns json language sql stable
         'generation', (select generation from outdex.installation where part = 'source'),
         'acknowledged_version', (select last_value from outdex.acknowledged_version),
         'tables', array(
-            select jsonb_build_object('name', name, 'spec', spec) || to_jsonb(c) - 'facts'
+            select jsonb_build_object('name', name, 'spec', spec, 'types', outdex.describe_types(
+                       array(select value from jsonb_each_text(layout->'columns')))) || to_jsonb(c) - 'facts'
             from outdex.tables join outdex.captures c using (id) order by id))
 $$;
 

@@ -8,28 +8,34 @@ create or replace function outdex.table_of(copy outdex.copies) returns text lang
 $$;
 
 -- One row for each build, source and lane. A mark vouches for nothing until the sweep that it needs has been run.
+-- `complete_to` is the source's time, and serves only to show lag. Promises rest on `as_of`, which is a version.
 create or replace view outdex.marks as
 select f.copy, f.source, lane, m.version, m.newest, m.floor, m.sweep, m.sent, m.problem, m.resync_done, m.resync_total,
        case when m.needs <= f.swept then m.snapshot end as snapshot,
-       case when m.needs <= f.swept then m.time when m.earlier_needs <= f.swept then m.earlier_time end as complete_to
+       case when m.needs <= f.swept then m.time when m.earlier_needs <= f.swept then m.earlier_time end as complete_to,
+       case when m.needs <= f.swept then coalesce(m.as_of, m.time)
+            when m.earlier_needs <= f.swept then coalesce(m.earlier_as_of, m.earlier_time) end as as_of
 from outdex.feeds f
 cross join unnest(f.lanes) l (lane)
 left join lateral (select marks from outdex.progress p where p.copy = f.copy and p.lane = l.lane
                    order by serial desc limit 1) p on true
 cross join jsonb_to_record(coalesce(p.marks->f.source, '{}')) m (
     version bigint, newest bigint, floor bigint, sweep bigint, sent bigint, problem text, resync_done bigint,
-    resync_total bigint, snapshot text, "time" bigint, needs bigint, earlier_time bigint, earlier_needs bigint)
+    resync_total bigint, snapshot text, "time" bigint, needs bigint, earlier_time bigint, earlier_needs bigint,
+    as_of bigint, earlier_as_of bigint)
 where not f.retired;
 
 -- One row for each build and source: the least over its lanes.
 create or replace view outdex.feed_states as
 select f.copy, f.source, f.lanes, f.has_history, f.since, f.swept, f.retired,
-       m.complete_to, m.version, m.sweep, m.floor, m.heard_at, m.problem, m.resync_done, m.resync_total
+       m.complete_to, m.version, m.sweep, m.floor, m.heard_at, m.problem, m.resync_done, m.resync_total,
+       m.is_complete, m.newest_mark
 from outdex.feeds f, lateral (
     select case when count(complete_to) = count(*) then min(complete_to) end as complete_to,
            min(coalesce(version, 0)) as version, min(coalesce(sweep, 0)) as sweep, max(floor) as floor,
-           max(sent) as heard_at, max(problem) filter (where sent > f.since) as problem,
-           max(resync_done) as resync_done, max(resync_total) as resync_total
+           max(sent) as heard_at, max(problem) filter (where version > f.since) as problem,
+           max(resync_done) as resync_done, max(resync_total) as resync_total,
+           bool_and(coalesce(as_of >= f.since, false)) as is_complete, max(version) as newest_mark
     from outdex.marks where copy = f.copy and source = f.source) m
 where not f.retired;
 
@@ -38,7 +44,7 @@ select c.id, c.index, c.definition, c.live, c.relation, c.keyed, c.built, c.read
        s.complete, s.complete_to, s.problem,
        (select min(message) from outdex.troubles where copy = c.id and met_at > now() - interval '15 s') as trouble
 from outdex.copies c, lateral (
-    select coalesce(bool_and(coalesce(complete_to >= since, false)), false) as complete,
+    select coalesce(bool_and(is_complete), false) as complete,
            case when count(complete_to) = count(*) then min(complete_to) end as complete_to,
            min(format('source %s: ', source) || problem) as problem
     from outdex.feed_states where copy = c.id) s;

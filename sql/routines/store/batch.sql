@@ -37,6 +37,18 @@ select case when $3::int8[] operator(pg_catalog.&&) %6$s then (select pg_catalog
         outdex.flag_combinations(@CHANGE_IS_LATE@, 0))
 $outer$;
 
+-- Takes the same parameters, works out every value of the entries that would come, and writes nothing.
+create or replace function outdex.evaluation_statement(copy outdex.copies) returns text language sql stable as $$
+    select format('with %s select pg_catalog.count(pg_catalog.pg_column_size("outdex came".*)) from "outdex came"',
+                  outdex.entry_changes(copy))
+$$;
+
+-- This store's descriptions of the types that a build's inputs have, where those are not built in.
+create or replace function outdex.input_types(copy_id int) returns jsonb language sql stable as $$
+    select outdex.describe_types(outdex.texts(jsonb_path_query_array(definition, '$.inputs[*].type')))
+    from outdex.copies where id = copy_id
+$$;
+
 -- Gives a number that no entry's first identity column exceeds. Null unless that column is an integer.
 create or replace function outdex.max_identity_query(copy outdex.copies) returns text language sql stable as $$
     select format('select coalesce(pg_catalog.max(%I), 0) from %s', name, outdex.table_of(copy))
@@ -50,29 +62,12 @@ create or replace function outdex.indexer_state() returns json language sql stab
         'copies', array(
             select json_build_object(
                 'id', id, 'index', index, 'built', built, 'definition', definition, 'statement', outdex.batch_statement(c),
+                'evaluation', outdex.evaluation_statement(c), 'types', outdex.input_types(c.id),
                 'max_identity_query', outdex.max_identity_query(c),
                 'feeds', (select json_object_agg(source, has_history) from outdex.feeds where copy = c.id and not retired),
                 'troubled', exists (select from outdex.troubles where copy = c.id and stage = 'worker'),
                 'lanes', array(select to_json(p) from outdex.progress p where copy = c.id))
             from outdex.copies c order by live desc, id))
-$$;
-
--- The id is the same for the same row in every store and every copy.
-create or replace function outdex.park(copy_id int, source_name text, row_identity jsonb, row_version bigint, state text,
-                                       cause text, message_key bytea, message_value bytea, lane int, place bigint)
-returns void language sql as $$
-    insert into outdex.parked
-    select copy_id, source_name, digest, ('x' || left(md5(concat_ws(':', index, source_name, digest)), 12))::bit(48)::bigint,
-           row_identity - '_source', row_version, state, cause, message_key, message_value, lane, place
-    from outdex.copies, lateral (
-        select md5(case when row_identity is null then concat_ws(':', lane, place, md5(message_key), md5(message_value))
-                        else array(select row_identity->>name
-                                   from unnest(outdex.texts(definition->'identity')) name)::text end)::uuid) d (digest)
-    where id = copy_id
-    on conflict (copy, source, digest) do update
-        set (version, sqlstate, error, key, value, kafka_offset, parked_at) = (excluded.version, excluded.sqlstate,
-             excluded.error, excluded.key, excluded.value, excluded.kafka_offset, excluded.parked_at)
-        where parked.version < excluded.version
 $$;
 
 -- Stores why a build is held up. A null cause clears it.

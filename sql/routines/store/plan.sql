@@ -29,6 +29,9 @@ begin
         perform outdex.refuse(line, format('the store lacks the type %s of column "%s"', input->>'type', input->>'name'),
                               'Create the type or its extension there, or cast the column under `derive`');
     end if;
+    perform outdex.refuse(line, format('type %s is %s in the source, but %s in the store', key, input->'types'->>key, value),
+                          'Make the two alike, or cast the column under `derive`')
+    from jsonb_each_text(outdex.describe_types(array[input->>'type'])) where value <> input->'types'->>key;
     perform outdex.add_probe_column(input->>'name', input->>'type', collated);
     return jsonb_strip_nulls(jsonb_build_object('name', input->'name', 'type', input->'type', 'collation', collated,
                                                 'source_collation', input->'collation'));

@@ -19,7 +19,8 @@ set search_path = pg_catalog, pg_temp as $$
     order by md5(store || ':' || coalesce(value, '')) collate "C" desc limit 1
 $$;
 
--- Whether a build's marks cover a token. The time counts too, since transaction ids are reused after a restore.
+-- Whether a build's marks cover a token. A writer is covered by a snapshot that sees it. The token's number counts
+-- too, since transaction ids are reused after a restore. A token with no writer needs a snapshot that was taken later.
 create or replace function outdex.covers(copy_id int, token text) returns boolean language plpgsql stable
 set enable_seqscan = off set jit = off as $$
 declare
@@ -30,8 +31,9 @@ begin
             hint = 'Pass what outdex.token() returned on the source, unchanged.';
     end if;
     -- Null if the source is not a source of the copy.
-    return (select bool_and(coalesce(snapshot is not null and complete_to >= part[3]::bigint
-                and (part[2] = '' or pg_visible_in_snapshot(nullif(part[2], '')::xid8, snapshot::pg_snapshot)), false))
+    return (select bool_and(coalesce(snapshot is not null and case when part[2] = '' then as_of >= part[3]::bigint
+                else greatest(as_of, complete_to) >= part[3]::bigint
+                     and pg_visible_in_snapshot(nullif(part[2], '')::xid8, snapshot::pg_snapshot) end, false))
             from outdex.marks where copy = copy_id and source = part[1]);
 end $$;
 
@@ -70,7 +72,7 @@ create or replace function outdex.standing(index_names jsonb, tokens jsonb) retu
             and (retired or not outdex.covers(c.id, coalesce(tokens->>source, source || '::0')))),
         -- One that was reported just after the token may have been cured just before it.
         'problem', (select min(format('source %s: ', source) || problem) from outdex.feed_states
-                    where copy = c.id and heard_at > split_part(tokens->>source, ':', 3)::bigint + 1000000),
+                    where copy = c.id and newest_mark > split_part(tokens->>source, ':', 3)::bigint + 1000000),
         'trouble', c.trouble,
         'resync_done', (select sum(resync_done) from outdex.feed_states where copy = c.id),
         'resync_total', (select sum(resync_total) from outdex.feed_states where copy = c.id),

@@ -149,7 +149,7 @@ create or replace function outdex.has_caught_up(serving int, fresh int, slack bi
     select not exists (
         select from outdex.marks old join outdex.marks new on new.source = old.source and new.copy = fresh
         where old.copy = serving and (new.lane = old.lane or old.lane = old.source or new.lane = new.source)
-          and (new.complete_to is null or new.complete_to + slack < old.complete_to
+          and (new.as_of is null or new.as_of + slack < old.as_of
                or new.lane = old.lane and new.version + slack < old.newest))
 $$;
 
