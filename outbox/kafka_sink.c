@@ -2,6 +2,7 @@
 
 #include "common/clock.h"
 #include "common/kafka/message.h"
+#include "common/kafka/properties.h"
 #include "common/kafka/topics.h"
 #include "common/log.h"
 #include "common/task.h"
@@ -91,15 +92,17 @@ static bool prepare_topics(struct kafka_sink *self, struct kafka_client *client,
                          stream->partitions);
             return error_remedy(error, "Add the partitions, or delete the topic and let outdex make it again");
         }
-        stream->most_bytes =
-            (size_t)least(greatest(topic->max_message_bytes - BATCH_OVERHEAD, BATCH_OVERHEAD), WIRE_MOST_BYTES);
+        int64_t limit =
+            least(topic->max_message_bytes, kafka_property_number(self->kafka, "message.max.bytes", INT64_MAX));
+
+        stream->most_bytes = (size_t)least(greatest(limit - BATCH_OVERHEAD, BATCH_OVERHEAD), WIRE_MOST_BYTES);
     }
     return true;
 }
 
 static bool start_producer(struct kafka_sink *self, struct error *error)
 {
-    int64_t batch_bytes = PRODUCER_BATCH_BYTES;
+    int64_t batch_bytes = kafka_property_number(self->kafka, "batch.size", PRODUCER_BATCH_BYTES);
 
     for (size_t i = 0; i < self->count; i++)
         batch_bytes = least(batch_bytes, (int64_t)self->streams[i].most_bytes);

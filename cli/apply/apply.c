@@ -98,7 +98,7 @@ static bool delete_topics(struct applying *applying, struct error *error)
 static void describe_kafka(struct buffer *script, const struct plan *plan)
 {
     const char *prefix = plan->config->kafka->prefix;
-    AUTO_JSON json_t *settings = kafka_topic_settings(plan->config->kafka);
+    AUTO_JSON json_t *settings = kafka_topic_settings(plan->config->kafka, 0);
 
     each (topic, plan->topics)
         buffer_printf(script, "-- Kafka topic %s\n", topic->name);

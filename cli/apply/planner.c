@@ -24,7 +24,7 @@ static bool connect_database(struct plan_database *database, struct error *error
 }
 
 /* Refuses two sources, or two stores, that are one database. Before the first `apply` a database has no stored name,
- * so it is told by its server and its own name. */
+ * so it is told by its own name and the microsecond at which its server started. */
 static bool check_distinct(const struct plan *plan, struct error *error)
 {
     AUTO_JSON json_t *seen = json_object();
@@ -32,8 +32,8 @@ static bool check_distinct(const struct plan *plan, struct error *error)
     each (database, plan->databases) {
         AUTO_RESULT PGresult *result =
             pg_query(database->pg, error,
-                     "select concat_ws(' ', $1::text, system_identifier, pg_postmaster_start_time(), "
-                     "current_database()) from pg_control_system()",
+                     "select concat_ws(' ', $1::text, pg_postmaster_start_time(), oid, datname) "
+                     "from pg_database where datname = current_database()",
                      role_name(database->role));
 
         if (!result)

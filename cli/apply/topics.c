@@ -1,5 +1,7 @@
 #include "cli/apply/topics.h"
 
+#include "common/kafka/properties.h"
+#include "common/kafka/topic_names.h"
 #include "common/kafka/topics.h"
 
 /* A key's partition must never change, so the count that was first applied stands. Returns 0 if none was. */
@@ -16,27 +18,27 @@ static int applied_partitions(const struct plan *plan, const char *table, const 
 
 static bool check_topic(struct plan *plan, const struct topic_description *found, int partitions, struct error *error)
 {
-    if (!found->is_compacted) {
-        error_record(error, ERROR_USAGE,
-                     "topic %s exists with a cleanup.policy other than compact, so it would lose rows", found->name);
-        return error_remedy(error, "Set that policy, or choose another kafka.prefix");
-    }
+    if (!kafka_check_compacted(found, error))
+        return false;
     if (found->partitions < partitions) {
         error_record(error, ERROR_USAGE, "topic %s has fewer than its %d partitions", found->name, partitions);
         return error_remedy(error, "Add the partitions, or delete the topic and apply again");
     }
+    if (!json_object_size(found->settings))
+        plan_warn(plan, json_sprintf("the broker does not tell the settings of topic %s: see that its cleanup.policy "
+                                     "is compact", found->name));
     each_member (name, value, plan->config->kafka->topic_config)
-        if (!json_equal(value, json_object_get(found->settings, name)))
+        if (json_is_string(value) && json_object_get(found->settings, name) && !json_equal(value, json_object_get(found->settings, name)))
             plan_warn(plan, json_sprintf("topic %s exists with another %s, which is left as it is", found->name, name));
     return true;
 }
 
 /* Adds the table's topic to the plan, and to `definition`: the JSON of a table or an index that will go to SQL. */
-static bool assign_topic(struct plan *plan, const char *table, struct topic_descriptions existing, json_t *definition,
-                         struct error *error)
+static bool assign_topic(struct plan *plan, const char *table, const json_t *names, struct topic_descriptions existing,
+                         json_t *definition, struct error *error)
 {
     const struct kafka_config *kafka = plan->config->kafka;
-    AUTO_FREE char *topic = kafka_topic_name(kafka->prefix, table);
+    const char *topic = member_text(names, table);
     const struct topic_description *found = topic_descriptions_find(existing, topic);
     int partitions = applied_partitions(plan, table, topic);
 
@@ -52,31 +54,73 @@ static bool assign_topic(struct plan *plan, const char *table, struct topic_desc
     return !found || check_topic(plan, found, partitions, error);
 }
 
-static bool describe_existing(const struct plan *plan, struct topic_descriptions *existing, struct error *error)
+/* A topic that is in use or exists keeps its name. `taken` has every name that a new one must not clash with. */
+static json_t *choose_name(const struct plan *plan, const char *table, const json_t *taken)
 {
-    AUTO_NAMES struct names names = {0};
+    AUTO_FREE char *first = kafka_topic_name(plan->config->kafka->prefix, table);
+    AUTO_FREE char *second = kafka_topic_second_name(plan->config->kafka->prefix, table);
 
-    each (index, plan->indexes)
-        list_add(names, kafka_topic_name(plan->config->kafka->prefix, index->definition.table));
-    bool succeeded = kafka_describe_topics(plan->kafka, names, existing, error);
-    each_name (name, names)
-        free((char *)name);
-    return succeeded;
+    if (applied_partitions(plan, table, first))
+        return json_string(first);
+    if (json_object_get(taken, second))
+        return json_string(second);
+    each_member (name, unused, taken)
+        if (kafka_topic_names_clash(first, name))
+            return json_string(second);
+    return json_string(first);
+}
+
+/* Gives table -> topic. */
+static json_t *choose_names(const struct plan *plan, struct error *error)
+{
+    AUTO_JSON json_t *taken = kafka_list_topics(plan->kafka, error);
+
+    if (!taken)
+        return NULL;
+    /* A topic that is gone will be made again. */
+    each (source, plan->databases)
+        each (table, source->applied_tables)
+            if (table->definition.topic)
+                json_object_set_new(taken, table->definition.topic, json_true());
+
+    json_t *names = json_object();
+    each (index, plan->indexes) {
+        json_t *name = choose_name(plan, index->definition.table, taken);
+
+        json_object_set_new(taken, json_string_value(name), json_true());
+        json_object_set_new(names, index->definition.table, name);
+    }
+    return names;
+}
+
+static bool describe_existing(const struct plan *plan, const json_t *names, struct topic_descriptions *existing,
+                              struct error *error)
+{
+    AUTO_NAMES struct names topics = {0};
+
+    each_member (table, topic, names)
+        list_add(topics, json_string_value(topic));
+    return kafka_describe_topics(plan->kafka, topics, existing, error);
 }
 
 bool topics_plan(struct plan *plan, struct error *error)
 {
     AUTO_TOPICS struct topic_descriptions existing = {0};
+    AUTO_JSON json_t *warnings = kafka_property_warnings(plan->config->kafka);
 
+    each_item (warning, warnings)
+        plan_warn(plan, json_incref(warning));
     plan->kafka = kafka_client_create(RD_KAFKA_PRODUCER, rd_kafka_conf_new(), plan->config->kafka, NULL, NULL, error);
-    if (!plan->kafka || !describe_existing(plan, &existing, error))
+
+    AUTO_JSON json_t *names = plan->kafka ? choose_names(plan, error) : NULL;
+    if (!names || !describe_existing(plan, names, &existing, error))
         return false;
     each (index, plan->indexes)
-        if (!assign_topic(plan, index->definition.table, existing, index->definition.json, error))
+        if (!assign_topic(plan, index->definition.table, names, existing, index->definition.json, error))
             return false;
     each (source, plan->databases)
         each (table, source->wanted_tables)
-            if (!assign_topic(plan, table->name, existing, table->definition.json, error))
+            if (!assign_topic(plan, table->name, names, existing, table->definition.json, error))
                 return false;
     return true;
 }

@@ -1,6 +1,7 @@
 #include "common/kafka/client.h"
 
 #include "common/json.h"
+#include "common/kafka/properties.h"
 
 #include <pthread.h>
 #include <stdio.h>
@@ -12,27 +13,12 @@ enum {
 
 struct kafka_client {
     rd_kafka_t *handle;
+    const struct kafka_config *kafka;
     void *owner;
     bool scram_is_broken;
     pthread_mutex_t lock;
     char complaint[400];
 };
-
-static const char *const common_defaults[] = {"client.id",
-                                              "outdex",
-                                              "socket.nagle.disable",
-                                              "true",
-                                              "socket.keepalive.enable",
-                                              "true",
-                                              "reconnect.backoff.max.ms",
-                                              "1000",
-                                              "retry.backoff.ms",
-                                              "10",
-                                              "allow.auto.create.topics",
-                                              "false",
-                                              "log.connection.close",
-                                              "false",
-                                              NULL};
 
 /* librdkafka logs every attempt, from its own threads. We keep the last, for the error that we report ourselves. */
 static void remember_complaint(const rd_kafka_t *handle, int level, const char *facility, const char *text)
@@ -55,22 +41,13 @@ static bool set_property(rd_kafka_conf_t *conf, const char *name, const char *va
            error_set(error, ERROR_USAGE, "librdkafka refuses the property %s", name);
 }
 
-static bool set_pairs(rd_kafka_conf_t *conf, const char *const *pairs, struct error *error)
-{
-    for (; pairs && *pairs; pairs += 2)
-        if (!set_property(conf, pairs[0], pairs[1], error))
-            return false;
-    return true;
-}
-
 static bool start(struct kafka_client *client, rd_kafka_type_t type, rd_kafka_conf_t *conf,
                   const struct kafka_config *kafka, const char *const *defaults, struct error *error)
 {
+    AUTO_JSON json_t *properties = kafka_properties(kafka, type == RD_KAFKA_CONSUMER, defaults);
     char cause[512];
 
-    if (!set_pairs(conf, common_defaults, error) || !set_pairs(conf, defaults, error))
-        return false;
-    each_member (name, value, kafka->properties) {
+    each_member (name, value, properties) {
         if (!set_property(conf, name, json_string_value(value), error))
             return false;
         if (strstr(name, "sasl.mechanism") && strcasestr(json_string_value(value), "SCRAM"))
@@ -78,11 +55,15 @@ static bool start(struct kafka_client *client, rd_kafka_type_t type, rd_kafka_co
     }
     rd_kafka_conf_set_opaque(conf, client);
     rd_kafka_conf_set_log_cb(conf, remember_complaint);
+    rd_kafka_conf_enable_sasl_queue(conf, 1);
     client->handle = rd_kafka_new(type, conf, cause, sizeof cause);
     if (!client->handle) {
         error_record(error, ERROR_USAGE, "starting a Kafka client: %s", cause);
         return error_remedy(error, "Correct kafka.properties in the file");
     }
+    /* OAUTHBEARER's tokens come through a queue, and most of our calls block without serving any. Under another
+     * mechanism there is no such queue, and this fails. */
+    rd_kafka_error_destroy(rd_kafka_sasl_background_callbacks_enable(client->handle));
     return true;
 }
 
@@ -91,6 +72,7 @@ struct kafka_client *kafka_client_create(rd_kafka_type_t type, rd_kafka_conf_t *
 {
     struct kafka_client *client = allocate(1, sizeof *client);
 
+    client->kafka = kafka;
     client->owner = owner;
     pthread_mutex_init(&client->lock, NULL);
     if (start(client, type, conf, kafka, defaults, error))
@@ -113,6 +95,11 @@ void kafka_client_destroy(struct kafka_client *client)
 rd_kafka_t *kafka_handle(const struct kafka_client *client)
 {
     return client->handle;
+}
+
+const struct kafka_config *kafka_config_of(const struct kafka_client *client)
+{
+    return client->kafka;
 }
 
 void *kafka_owner(void *opaque)

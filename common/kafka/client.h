@@ -12,11 +12,12 @@ enum {
 /* A client, with the last complaint that librdkafka made of its own accord. */
 struct kafka_client;
 
-/* Lays the file's properties over `defaults`, which is name, value, ..., NULL. Takes over `conf`. */
+/* `defaults` is as for kafka_properties(). Takes over `conf`. `kafka` must outlive the client. */
 struct kafka_client *kafka_client_create(rd_kafka_type_t type, rd_kafka_conf_t *conf, const struct kafka_config *kafka,
                                          const char *const *defaults, void *owner, struct error *error) MUST_CHECK;
 void kafka_client_destroy(struct kafka_client *client);
 rd_kafka_t *kafka_handle(const struct kafka_client *client);
+const struct kafka_config *kafka_config_of(const struct kafka_client *client);
 /* The `owner` of a client, given the opaque pointer that librdkafka passes to callbacks. */
 void *kafka_owner(void *opaque);
 

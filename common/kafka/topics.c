@@ -1,12 +1,8 @@
 #include "common/kafka/topics.h"
 
 #include "common/clock.h"
-#include "common/record/wire.h"
+#include "common/log.h"
 #include "common/task.h"
-
-enum {
-    MESSAGE_OVERHEAD = 64 << 10
-};
 
 static void event_destroy_at_exit(rd_kafka_event_t **event)
 {
@@ -14,35 +10,6 @@ static void event_destroy_at_exit(rd_kafka_event_t **event)
 }
 
 #define AUTO_EVENT __attribute__((cleanup(event_destroy_at_exit)))
-
-char *kafka_topic_name(const char *prefix, const char *table)
-{
-    static const char allowed[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.";
-    AUTO_FREE char *spelling = text_copy(table);
-    uint32_t hash = (uint32_t)rd_kafka_msg_partitioner_murmur2(NULL, table, strlen(table), INT32_MAX, NULL, NULL);
-
-    if (!table[strspn(table, allowed)])
-        return text_format("%s.%s", prefix, table);
-    /* The hash keeps apart the names that differ only in characters which Kafka does not allow. */
-    for (char *at = spelling; *at; at++)
-        if (!strchr(allowed, *at))
-            *at = '-';
-    return text_format("%s.%.150s-%08x", prefix, spelling, hash);
-}
-
-json_t *kafka_topic_settings(const struct kafka_config *kafka)
-{
-    const char *hour = "3600000", *week = "604800000";
-    json_t *settings = json_pack("{ss ss ss ss so}", "cleanup.policy", "compact", "min.compaction.lag.ms", hour,
-                                 "max.compaction.lag.ms", week, "delete.retention.ms", week, "max.message.bytes",
-                                 json_sprintf("%d", WIRE_MOST_BYTES + MESSAGE_OVERHEAD));
-    const char *longest = member_text(kafka->topic_config, "max.compaction.lag.ms");
-
-    if (longest && strtoll(longest, NULL, 10) < strtoll(hour, NULL, 10)) /* the broker refuses min above max */
-        json_object_set_new(settings, "min.compaction.lag.ms", json_string(longest));
-    json_object_update(settings, kafka->topic_config);
-    return settings;
-}
 
 /* One request to the admin API. */
 struct request {
@@ -62,23 +29,41 @@ static struct request request_begin(struct kafka_client *client)
     return request;
 }
 
-/* Waits for the answer, and frees the request. */
-static rd_kafka_event_t *request_end(struct request *request, const char *attempt, struct error *error)
+/* Waits for the answer, and frees the request. NULL if none came. */
+static rd_kafka_event_t *request_answer(struct request *request)
 {
     rd_kafka_event_t *answer = rd_kafka_queue_poll(request->queue, 2 * KAFKA_TIMEOUT_MS);
 
     rd_kafka_AdminOptions_destroy(request->options);
     rd_kafka_queue_destroy(request->queue);
-    if (answer && !rd_kafka_event_error(answer))
+    return answer;
+}
+
+static bool check_answer(struct kafka_client *client, rd_kafka_event_t *answer, const char *attempt,
+                         struct error *error)
+{
+    return (answer && !rd_kafka_event_error(answer)) ||
+           kafka_failed(client, attempt, answer ? rd_kafka_event_error_string(answer) : "no answer", error);
+}
+
+/* The same as request_answer(), but NULL for any failure. */
+static rd_kafka_event_t *request_end(struct request *request, const char *attempt, struct error *error)
+{
+    rd_kafka_event_t *answer = request_answer(request);
+
+    if (check_answer(request->client, answer, attempt, error))
         return answer;
-    kafka_failed(request->client, attempt, answer ? rd_kafka_event_error_string(answer) : "no answer", error);
     rd_kafka_event_destroy(answer);
     return NULL;
 }
 
-static int64_t number_setting(const struct topic_description *topic, const char *name)
+/* Whether the broker will not do a thing, as opposed to cannot just now. */
+static bool is_refusal(rd_kafka_resp_err_t code)
 {
-    return member_text(topic->settings, name) ? strtoll(member_text(topic->settings, name), NULL, 10) : 0;
+    return code == RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED ||
+           code == RD_KAFKA_RESP_ERR_CLUSTER_AUTHORIZATION_FAILED || code == RD_KAFKA_RESP_ERR_POLICY_VIOLATION ||
+           code == RD_KAFKA_RESP_ERR_INVALID_CONFIG || code == RD_KAFKA_RESP_ERR_INVALID_REQUEST ||
+           code == RD_KAFKA_RESP_ERR_UNSUPPORTED_VERSION || code == RD_KAFKA_RESP_ERR__UNSUPPORTED_FEATURE;
 }
 
 static void take_settings(struct topic_description *topic, const rd_kafka_ConfigResource_t *resource)
@@ -89,12 +74,9 @@ static void take_settings(struct topic_description *topic, const rd_kafka_Config
     for (size_t i = 0; i < count; i++)
         json_object_set_new(topic->settings, rd_kafka_ConfigEntry_name(entries[i]),
                             json_string(rd_kafka_ConfigEntry_value(entries[i])));
-    topic->is_compacted = text_equal(member_text(topic->settings, "cleanup.policy"), "compact");
-    topic->max_message_bytes = number_setting(topic, "max.message.bytes");
-    topic->min_compaction_lag_ms = number_setting(topic, "min.compaction.lag.ms");
-    topic->delete_retention_ms = number_setting(topic, "delete.retention.ms");
 }
 
+/* A topic whose settings the broker refuses to tell is left with none. */
 static bool add_settings(struct kafka_client *client, struct topic_descriptions topics, struct error *error)
 {
     AUTO_FREE rd_kafka_ConfigResource_t **asked = allocate(topics.count, sizeof(void *));
@@ -106,36 +88,65 @@ static bool add_settings(struct kafka_client *client, struct topic_descriptions 
     rd_kafka_DescribeConfigs(request.handle, asked, count, request.options, request.queue);
     rd_kafka_ConfigResource_destroy_array(asked, count);
 
-    AUTO_EVENT rd_kafka_event_t *answer = request_end(&request, "reading the topics' settings", error);
-    if (!answer)
+    AUTO_EVENT rd_kafka_event_t *answer = request_answer(&request);
+    if (answer && is_refusal(rd_kafka_event_error(answer)))
+        return true;
+    if (!check_answer(client, answer, "reading the topics' settings", error))
         return false;
     const rd_kafka_ConfigResource_t **found = rd_kafka_DescribeConfigs_result_resources(answer, &count);
     for (size_t i = 0; i < count; i++) {
-        const char *topic = rd_kafka_ConfigResource_name(found[i]);
+        const char *name = rd_kafka_ConfigResource_name(found[i]);
+        struct topic_description *topic = topic_descriptions_find(topics, name);
+        rd_kafka_resp_err_t code = rd_kafka_ConfigResource_error(found[i]);
 
-        if (rd_kafka_ConfigResource_error(found[i]))
-            return kafka_failed(client, topic, rd_kafka_err2str(rd_kafka_ConfigResource_error(found[i])), error);
-        take_settings(topic_descriptions_find(topics, topic), found[i]);
+        if (code && !is_refusal(code))
+            return kafka_failed(client, name, rd_kafka_err2str(code), error);
+        if (!code && topic)
+            take_settings(topic, found[i]);
     }
     return true;
 }
 
-bool kafka_describe_topics(struct kafka_client *client, struct names names, struct topic_descriptions *topics,
-                           struct error *error)
+json_t *kafka_list_topics(struct kafka_client *client, struct error *error)
 {
     const rd_kafka_metadata_t *cluster = NULL;
     /* Asking for all topics never makes a broker create one. */
     rd_kafka_resp_err_t code = rd_kafka_metadata(kafka_handle(client), 1, NULL, &cluster, KAFKA_TIMEOUT_MS);
 
-    if (code)
-        return kafka_failed(client, "listing the topics", rd_kafka_err2str(code), error);
-    for (const rd_kafka_metadata_topic_t *topic = cluster->topics; topic < cluster->topics + cluster->topic_cnt;
-         topic++)
-        if (names_have(names, topic->topic))
-            list_add(*topics, (struct topic_description){text_copy(topic->topic), topic->partition_cnt,
-                                                         .settings = json_object()});
+    if (code) {
+        kafka_failed(client, "listing the topics", rd_kafka_err2str(code), error);
+        return NULL;
+    }
+    json_t *all = json_object();
+    for (int i = 0; i < cluster->topic_cnt; i++)
+        member_set_integer(all, cluster->topics[i].topic, cluster->topics[i].partition_cnt);
     rd_kafka_metadata_destroy(cluster);
-    return !topics->count || add_settings(client, *topics, error);
+    return all;
+}
+
+bool kafka_describe_topics(struct kafka_client *client, struct names names, struct topic_descriptions *topics,
+                           struct error *error)
+{
+    AUTO_JSON json_t *all = kafka_list_topics(client, error);
+
+    each_member (name, partitions, all)
+        if (names_have(names, name))
+            list_add(*topics, (struct topic_description){text_copy(name), (int)json_integer_value(partitions),
+                                                         .settings = json_object()});
+    if (!all || (topics->count && !add_settings(client, *topics, error)))
+        return false;
+    each (topic, *topics)
+        topic_description_decode(topic, kafka_config_of(client));
+    return true;
+}
+
+bool kafka_check_compacted(const struct topic_description *topic, struct error *error)
+{
+    if (topic->is_compacted)
+        return true;
+    error_record(error, ERROR_USAGE, "topic %s exists with a cleanup.policy other than compact, so it would lose rows",
+                 topic->name);
+    return error_remedy(error, "Set that policy, or choose another kafka.prefix");
 }
 
 struct topic_description *topic_descriptions_find(struct topic_descriptions topics, const char *name)
@@ -175,19 +186,20 @@ static bool await_topic(struct kafka_client *client, const char *topic, struct e
         AUTO_TOPICS struct topic_descriptions found = {0};
 
         if (kafka_describe_topics(client, (struct names){&topic, 1}, &found, error) && found.count)
-            return true;
+            return kafka_check_compacted(found.items, error);
     } while (clock_ms() < deadline && task_sleep(20));
     return kafka_failed(client, topic, "the new topic did not appear", error);
 }
 
-bool kafka_create_topic(struct kafka_client *client, const struct kafka_config *kafka, const char *topic,
-                        int partitions, struct error *error)
+static bool ask_for_topic(struct kafka_client *client, const char *topic, int partitions, const json_t *settings,
+                          bool *is_refused, struct error *error)
 {
-    AUTO_JSON json_t *settings = kafka_topic_settings(kafka);
     char cause[256];
     size_t count = 0;
-    rd_kafka_NewTopic_t *wanted = rd_kafka_NewTopic_new(topic, partitions, kafka->replication, cause, sizeof cause);
+    rd_kafka_NewTopic_t *wanted =
+        rd_kafka_NewTopic_new(topic, partitions, kafka_config_of(client)->replication, cause, sizeof cause);
 
+    *is_refused = false;
     if (!wanted)
         return error_set(error, ERROR_USAGE, "topic %s: %s", topic, cause);
     each_member (name, value, settings)
@@ -197,10 +209,35 @@ bool kafka_create_topic(struct kafka_client *client, const struct kafka_config *
     rd_kafka_NewTopic_destroy(wanted);
 
     AUTO_EVENT rd_kafka_event_t *answer = request_end(&request, "creating a topic", error);
-    return answer &&
-           topic_outcome(client, rd_kafka_CreateTopics_result_topics(answer, &count)[0],
-                         RD_KAFKA_RESP_ERR_TOPIC_ALREADY_EXISTS, error) &&
-           await_topic(client, topic, error);
+    if (!answer)
+        return false;
+    const rd_kafka_topic_result_t *result = rd_kafka_CreateTopics_result_topics(answer, &count)[0];
+    rd_kafka_resp_err_t code = rd_kafka_topic_result_error(result);
+
+    *is_refused = is_refusal(code) && code != RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED;
+    return topic_outcome(client, result, RD_KAFKA_RESP_ERR_TOPIC_ALREADY_EXISTS, error);
+}
+
+/* A refusal names its setting only in words, if at all, so the choices are tried from the best down. */
+bool kafka_create_topic(struct kafka_client *client, const struct kafka_config *kafka, const char *topic,
+                        int partitions, struct error *error)
+{
+    AUTO_JSON json_t *preferred = kafka_topic_settings(kafka, 0);
+    bool is_refused = true;
+
+    for (unsigned choice = 0; is_refused && choice < TOPIC_SETTING_CHOICES; choice++) {
+        AUTO_JSON json_t *settings = kafka_topic_settings(kafka, choice);
+
+        if (!ask_for_topic(client, topic, partitions, settings, &is_refused, error))
+            continue;
+        each_member (name, value, preferred)
+            if (!json_object_get(settings, name))
+                log_warning("Kafka", "the broker refuses %s=%s, so topic %s has the broker's own value", name,
+                            json_string_value(value), topic);
+        return await_topic(client, topic, error);
+    }
+    return is_refused && error_remedy(error, "Correct kafka.topic_config, partitions or replication in the file, or "
+                                             "create the topic yourself");
 }
 
 bool kafka_delete_topic(struct kafka_client *client, const char *topic, struct error *error)

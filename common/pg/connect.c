@@ -1,15 +1,12 @@
 #include "common/pg/connect.h"
 
-#include "common/clock.h"
 #include "common/json.h"
+#include "common/pg/dial.h"
 #include "common/pg/state.h"
-#include "common/task.h"
-
-#include <poll.h>
 
 enum {
-    CONNECT_SECONDS = 10,
     OLDEST_SERVER = 140000,
+    TRANSACTION_TIMEOUT_FROM = 170000,
 };
 
 static const char *const pinned_settings[][2] = {
@@ -47,21 +44,6 @@ static void ignore_notice(void *context, const char *message)
 {
     (void)context;
     (void)message;
-}
-
-static bool await_connection(struct pg *pg, struct error *error)
-{
-    int64_t deadline = clock_ms() + (int64_t)CONNECT_SECONDS * 1000;
-    PostgresPollingStatusType state = PGRES_POLLING_WRITING;
-
-    while (state != PGRES_POLLING_OK) {
-        if (state == PGRES_POLLING_FAILED || PQstatus(pg->connection) == CONNECTION_BAD)
-            return pg_connection_failed(pg, error);
-        if (!task_await(PQsocket(pg->connection), state == PGRES_POLLING_READING ? POLLIN : POLLOUT, deadline))
-            return error_set(error, ERROR_SERVER, "no connection after %d s", CONNECT_SECONDS);
-        state = PQconnectPoll(pg->connection);
-    }
-    return PQsetnonblocking(pg->connection, 1) == 0 || pg_connection_failed(pg, error);
 }
 
 /* A pooler makes up the process id that it gives at start-up, so that differs from the real backend's. */
@@ -117,11 +99,16 @@ static bool set_up(struct pg *pg, struct error *error)
 {
     struct error unsupported;
 
-    if (!await_connection(pg, error))
+    if (!pg->connection)
         return error_remedy(error, "Check that the server is running, and the connection string in the file");
+    PQsetNoticeProcessor(pg->connection, ignore_notice, NULL);
+    if (PQsetnonblocking(pg->connection, 1) != 0)
+        return pg_connection_failed(pg, error);
     if (PQserverVersion(pg->connection) < OLDEST_SERVER)
         return error_set(error, ERROR_USAGE, "the server is older than PostgreSQL 14; upgrade it");
     if (!detect_pooler(pg, error) || !pin_all(pg, pinned_settings, COUNT_OF(pinned_settings), error))
+        return false;
+    if (PQserverVersion(pg->connection) >= TRANSACTION_TIMEOUT_FROM && !pg_pin(pg, "transaction_timeout", "0", error))
         return false;
     /* This setting has the server end a statement once we have hung up on it. Some platforms refuse it. */
     return pg->pooled || pg_pin(pg, "client_connection_check_interval", "2s", &unsupported) || !pg->abandoned ||
@@ -131,16 +118,11 @@ static bool set_up(struct pg *pg, struct error *error)
 struct pg *pg_open(const char *url, const char *purpose, struct error *error)
 {
     AUTO_FREE char *application = text_format("outdex %s", purpose);
-    /* What comes before dbname is a default that the connection string may override. */
-    const char *const keywords[] = {"keepalives_idle", "keepalives_interval", "keepalives_count", "tcp_user_timeout",
-                                    "dbname",          "application_name",    "client_encoding",  NULL};
-    const char *const values[] = {"10", "5", "3", "30000", url, application, "UTF8", NULL};
     struct pg *pg = allocate(1, sizeof *pg);
 
     pg->deadline_seconds = PG_BRIEF_SECONDS;
     buffer_printf(&pg->opening, "begin isolation level read committed, read write");
-    pg->connection = PQconnectStartParams(keywords, values, 1);
-    PQsetNoticeProcessor(pg->connection, ignore_notice, NULL);
+    pg->connection = pg_dial(url, application, error);
     if (set_up(pg, error))
         return pg;
     pg_close(pg);

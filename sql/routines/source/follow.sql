@@ -33,6 +33,16 @@ begin
         where layout->'depends'->id::text ? attname or layout->'faults' is distinct from '{}'
            or layout->'reads_any_column' = 'true'
         union
+        -- A virtual column takes a new expression with no rewrite.
+        select concat_ws(' ', 'expression', attrelid, attnum, md5(adbin::text))
+        from named join pg_attribute on attrelid = id and attgenerated = 'v'
+        join pg_attrdef on adrelid = id and adnum = attnum
+        where layout->'depends'->id::text ? attname or layout->'reads_any_column' = 'true'
+        union
+        select concat_ws(' ', 'unvalidated', attrelid, attnum)
+        from named join pg_constraint on conrelid = id and contype = 'n' and not convalidated
+        join pg_attribute on attrelid = id and attnum = conkey[1] where spec->'identity' ? attname
+        union
         select concat_ws(' ', 'key', indrelid, indkey) from named join pg_index on indrelid = id
         where indisunique and indisvalid and indpred is null and not exists (
             select from pg_attribute where attrelid = id and attnum = any ((indkey::int2[])[:indnkeyatts - 1])
@@ -55,10 +65,10 @@ begin
         order by 1);
 end $$;
 
--- Changes with a restore into another cluster, and with a promotion.
+-- Changes with a restore into another cluster, and with a promotion. Where the server tells of neither, they show only
+-- in the versions, to outdex.check_history().
 create or replace function outdex.history() returns text language sql as $$
-    select concat_ws(' ', 'history', system_identifier, left(pg_walfile_name(pg_current_wal_lsn()), 8))
-    from pg_control_system()
+    select concat_ws(' ', 'history', outdex.cluster_id(), outdex.timeline())
 $$;
 
 -- {generation, drifted: [table id]}
@@ -70,9 +80,10 @@ set search_path = pg_catalog, pg_temp as $$
         'generation', (select generation from outdex.installation where part = 'source'))
 $$;
 
--- A new enum label changes no row, and neither does a new partition that is empty and has our trigger.
+-- A new enum label changes no row, and neither does a new partition that is empty and has our trigger. An
+-- expression that replaces another shows by the loss of that one.
 create or replace function outdex.is_harmless(fact text) returns boolean language sql as $$
-    select case when fact like 'label %' or fact like 'name %' then true
+    select case when split_part(fact, ' ', 1) in ('label', 'name', 'expression') then true
                 when fact like 'file %' or fact like 'trigger % A' then exists (
                     select from pg_class where oid = split_part(fact, ' ', 2)::oid and relispartition
                     and relpersistence = 'p' and relkind in ('r', 'p') and pg_relation_size(oid) = 0)

@@ -39,12 +39,25 @@ create or replace function outdex.unique_key(relation regclass, identity text[])
     order by indisprimary desc, indexrelid limit 1
 $$;
 
+-- The first of the columns that is virtual, or null. A trigger reads such a column as null.
+create or replace function outdex.virtual_column(relation regclass, names text[]) returns text language sql stable as $$
+    select min(attname::text) from pg_attribute where attrelid = relation and attname = any (names) and attgenerated = 'v'
+$$;
+
 create or replace function outdex.obstacle_to_identity(spec jsonb) returns text language sql stable as $$
-    select format('the identity (%s) of table %s.%s is not unique and not null. It needs a primary key, or NOT NULL '
-                  'and a unique index', array_to_string(identity, ', '), spec->>'schema', spec->>'table')
-    from outdex.relation_of(spec) relation, outdex.texts(spec->'identity') identity
-    where outdex.unique_key(relation, identity) is null or cardinality(identity) <> (
-        select count(*) from pg_attribute where attrelid = relation and attname = any (identity) and attnotnull)
+    select format('the identity (%s) of table %s.%s ', array_to_string(identity, ', '), spec->>'schema', spec->>'table')
+        || case
+        when outdex.unique_key(relation, identity) is null or cardinality(identity) <> (
+                select count(*) from pg_attribute where attrelid = relation and attname = any (identity) and attnotnull)
+            then 'is not unique and not null. It needs a primary key, or NOT NULL and a unique index'
+        when virtual is not null then format('has the virtual column %s, which a trigger cannot read. Leave it out', virtual)
+        else (select format('may hold nulls, since the constraint %1$I is NOT VALID. Run ALTER TABLE %2$s VALIDATE '
+                            'CONSTRAINT %1$I', conname, relation)
+              from pg_constraint join pg_attribute on attrelid = conrelid and attnum = conkey[1]
+              where conrelid = relation and contype = 'n' and not convalidated and attname = any (identity)
+              order by conname limit 1) end
+    from outdex.relation_of(spec) relation, outdex.texts(spec->'identity') identity,
+         outdex.virtual_column(relation, identity) virtual
 $$;
 
 -- Adds to {relation id: [column]} what a probe reads. What it cannot see into is taken to read every column.
@@ -104,6 +117,10 @@ begin
     execute format('lock table %s in access share mode', watched);
     report := outdex.probe('source', format(E'select 1 as one from %s changed, lateral (%s\n) w', watched, watch->>'sql'));
     noted := outdex.texts(outdex.with_reads('{}', report, (report->'reads_whole_row')::boolean)->watched::oid::text);
+    if outdex.virtual_column(watched, noted) is not null then
+        return jsonb_build_object('fault', format('watch %s reads the virtual column %s, which a trigger cannot read. '
+            'Write out its expression instead', watch->>'table', outdex.virtual_column(watched, noted)));
+    end if;
     -- The comparison fails unless the query gives as many columns as the identity has.
     perform outdex.probe('source', format(E'select 1 as one from %s changed, lateral (%s\n) w where row(w.*) = row(%s)',
         watched, watch->>'sql', array_to_string(array_fill('null'::text, array[jsonb_array_length(spec->'identity')]), ', ')));

@@ -239,6 +239,9 @@ begin
         table_name := concat(place->>'schema', '.', place->>'table');
         if not specs ? table_name then
             specs := specs || jsonb_build_object(table_name, outdex.plan_table(place, settings, index->'lines'->'table'));
+        elsif not specs->table_name @> place then
+            perform outdex.refuse(index->'lines'->'table', format('tables %s and %s would both go by the name %s',
+                outdex.relation_of(specs->table_name), outdex.relation_of(place), table_name), 'Rename one of them');
         end if;
         definition := outdex.plan_index(specs->table_name, index) || jsonb_build_object('table', table_name);
         warnings := warnings || outdex.texts(definition->'warnings');

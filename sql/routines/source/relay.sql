@@ -25,9 +25,13 @@ begin
     if taken is not null then
         perform outdex.lock_versions();
         -- A frozen relay may be stuck halfway through a result, and hold locks on the application's tables.
-        perform pg_terminate_backend(pid) from pg_stat_activity
-        where datname = current_database() and usename = current_user and application_name = 'outdex relay'
-          and wait_event = 'ClientWrite';
+        begin
+            perform pg_terminate_backend(pid) from pg_stat_activity
+            where datname = current_database() and usename = current_user and application_name = 'outdex relay'
+              and wait_event = 'ClientWrite';
+        exception when others then
+            null;  -- A managed service may refuse. That relay is fenced all the same.
+        end;
     end if;
     return taken;
 end $$;

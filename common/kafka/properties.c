@@ -1,0 +1,203 @@
+#include "common/kafka/properties.h"
+
+#include "common/clock.h"
+#include "common/json.h"
+#include "common/record/wire.h"
+
+#include <inttypes.h>
+
+/* librdkafka's own defaults and limits */
+enum {
+    DEFAULT_FETCH_BYTES = 50 << 20,
+    DEFAULT_MESSAGE_BYTES = 1000000,
+    DEFAULT_SESSION_MS = 45000,
+    DEFAULT_RECONNECT_MS = 100,
+    MOST_IN_FLIGHT = 5,
+};
+
+static const char *const common_defaults[][2] = {
+    {"client.id", "outdex"},           {"socket.nagle.disable", "true"}, {"socket.keepalive.enable", "true"},
+    {"log.connection.close", "false"}, {"retry.backoff.ms", "10"},       {"reconnect.backoff.max.ms", "1000"},
+};
+
+/* The other names that librdkafka has for the properties that we set or fit. */
+static const char *const aliases[][2] = {
+    {"fetch.message.max.bytes", "max.partition.fetch.bytes"},
+    {"max.in.flight.requests.per.connection", "max.in.flight"},
+    {"message.send.max.retries", "retries"},
+    {"message.timeout.ms", "delivery.timeout.ms"},
+    {"queue.buffering.max.ms", "linger.ms"},
+    {"topic.delivery.timeout.ms", "delivery.timeout.ms"},
+    {"topic.message.timeout.ms", "delivery.timeout.ms"},
+    {"topic.offset.store.method", "offset.store.method"},
+    {"topic.queuing.strategy", "queuing.strategy"},
+    {"topic.request.timeout.ms", "request.timeout.ms"},
+};
+
+/* Only librdkafka's default works for these. A file that was shared with other programs may well have them. */
+static const char *const ignored[] = {
+    "allow.auto.create.topics",   /* such a topic would not be compacted */
+    "api.version.request",        /* transactions need it */
+    "delivery.report.only.error", /* the offsets in the reports show lost records */
+    "enable.gapless.guarantee",
+    "enabled_events",
+    "group.instance.id", /* workers would fence one another */
+    "group.protocol",
+    "internal.termination.signal",
+    "log.queue",
+    "offset.store.method",
+    "queue.buffering.backpressure.threshold",
+    "queuing.strategy",
+    "test.mock.num.brokers",
+    "topic.blacklist",
+};
+
+static const struct range {
+    const char *name;
+    int64_t least, most;
+    bool may_be_off; /* by zero or less */
+} ranges[] = {
+    /* A pause must end well within our own deadline for a request. */
+    {"fetch.error.backoff.ms", 0, 1000, false},
+    {"fetch.wait.max.ms", 0, 1000, false},
+    {"linger.ms", 0, 1000, false},
+    {"reconnect.backoff.ms", 0, 5000, false},
+    {"retry.backoff.ms", 1, 1000, false},
+    {"topic.metadata.refresh.fast.interval.ms", 1, 1000, false},
+    /* A timeout must leave time for the work. */
+    {"api.version.request.timeout.ms", 5000, INT32_MAX, false},
+    {"connections.max.idle.ms", 10000, INT32_MAX, true},
+    {"delivery.timeout.ms", 5000, INT32_MAX, true},
+    {"max.poll.interval.ms", 300000, INT32_MAX, false},
+    {"metadata.max.age.ms", 10000, INT32_MAX, false},
+    {"request.timeout.ms", 5000, INT32_MAX, false},
+    {"socket.timeout.ms", 5000, INT32_MAX, false},
+    {"topic.metadata.refresh.interval.ms", 1000, INT32_MAX, true},
+    /* Brokers refuse what is beyond these, unless they are told otherwise. */
+    {"session.timeout.ms", 6000, 300000, false},
+    {"transaction.timeout.ms", 10000, 900000, false},
+    /* A whole batch of the relay's is queued at once, and then sent within one deadline. */
+    {"batch.num.messages", 100, INT32_MAX, false},
+    {"batch.size", 16384, INT32_MAX, false},
+    {"queue.buffering.max.kbytes", 1 << 20, INT32_MAX, false},
+    {"queue.buffering.max.messages", 10000000, INT32_MAX, false},
+    /* librdkafka asks these of a transactional producer, and of a consumer. */
+    {"max.in.flight", 1, MOST_IN_FLIGHT, false},
+    {"retries", 1, INT32_MAX, false},
+    {"fetch.max.bytes", 1000, INT32_MAX, false},
+};
+
+static const char *usual_name(const char *name)
+{
+    for (size_t i = 0; i < COUNT_OF(aliases); i++)
+        if (text_equal(name, aliases[i][0]))
+            return aliases[i][1];
+    return name;
+}
+
+static bool is_ignored(const char *name)
+{
+    for (size_t i = 0; i < COUNT_OF(ignored); i++)
+        if (text_equal(name, ignored[i]))
+            return true;
+    return false;
+}
+
+static int64_t number(const json_t *properties, const char *name, int64_t fallback)
+{
+    return member_text(properties, name) ? strtoll(member_text(properties, name), NULL, 0) : fallback;
+}
+
+static void set_number(json_t *properties, const char *name, int64_t value)
+{
+    json_object_set_new(properties, name, json_sprintf("%" PRId64, value));
+}
+
+/* A property that is not set stays so. */
+static void confine(json_t *properties, const char *name, int64_t low, int64_t high)
+{
+    int64_t value = number(properties, name, low);
+
+    if (value < low || value > high)
+        set_number(properties, name, value < low ? low : high);
+}
+
+/* The file's properties under their usual names, each within its own range. */
+static json_t *usable_properties(const struct kafka_config *kafka)
+{
+    json_t *properties = json_object();
+
+    each_member (name, value, kafka->properties)
+        if (!is_ignored(usual_name(name)))
+            json_object_set(properties, usual_name(name), value);
+    for (const struct range *range = ranges; range < ranges + COUNT_OF(ranges); range++)
+        if (!range->may_be_off || number(properties, range->name, 0) > 0)
+            confine(properties, range->name, range->least, range->most);
+    return properties;
+}
+
+/* The transaction's timeout is how long a dead relay holds up builds, so the others give way to it. */
+static void fit_producer(json_t *properties)
+{
+    int64_t transaction_ms = number(properties, "transaction.timeout.ms", INT32_MAX);
+
+    confine(properties, "socket.timeout.ms", 0, transaction_ms);
+    confine(properties, "delivery.timeout.ms", 0, transaction_ms);
+}
+
+static void fit_consumer(json_t *properties)
+{
+    int64_t fetch_bytes = number(properties, "fetch.max.bytes", DEFAULT_FETCH_BYTES);
+
+    /* This limits only what is sent, but librdkafka wants a fetch to hold that much. */
+    set_number(properties, "message.max.bytes", least(fetch_bytes, DEFAULT_MESSAGE_BYTES));
+    /* A broker sends a large record whole, whatever the fetch asked for. */
+    confine(properties, "receive.message.max.bytes", least(fetch_bytes + 2L * WIRE_MOST_BYTES, INT32_MAX), INT32_MAX);
+    confine(properties, "heartbeat.interval.ms", 0, number(properties, "session.timeout.ms", DEFAULT_SESSION_MS) / 3);
+}
+
+json_t *kafka_properties(const struct kafka_config *kafka, bool is_consumer, const char *const *defaults)
+{
+    json_t *properties = json_object();
+    AUTO_JSON json_t *from_file = usable_properties(kafka);
+
+    for (size_t i = 0; i < COUNT_OF(common_defaults); i++)
+        member_set_text(properties, common_defaults[i][0], common_defaults[i][1]);
+    for (; defaults && *defaults; defaults += 2)
+        member_set_text(properties, defaults[0], defaults[1]);
+    json_object_del(from_file, "message.max.bytes");
+    json_object_del(from_file, "batch.size");
+    json_object_update(properties, from_file);
+
+    confine(properties, "reconnect.backoff.max.ms", number(properties, "reconnect.backoff.ms", DEFAULT_RECONNECT_MS),
+            INT32_MAX);
+    confine(properties, "receive.message.max.bytes", 2L * WIRE_MOST_BYTES, INT32_MAX);
+    if (is_consumer)
+        fit_consumer(properties);
+    else
+        fit_producer(properties);
+    return properties;
+}
+
+int64_t kafka_property_number(const struct kafka_config *kafka, const char *name, int64_t fallback)
+{
+    AUTO_JSON json_t *properties = usable_properties(kafka);
+
+    return number(properties, name, fallback);
+}
+
+json_t *kafka_property_warnings(const struct kafka_config *kafka)
+{
+    AUTO_JSON json_t *properties = usable_properties(kafka);
+    json_t *warnings = json_array();
+
+    each_member (name, value, kafka->properties) {
+        const char *used = member_text(properties, usual_name(name));
+
+        if (!used)
+            json_array_append_new(warnings, json_sprintf("the Kafka property %s is ignored", name));
+        else if (!text_equal(used, json_string_value(value)))
+            json_array_append_new(warnings, json_sprintf("the Kafka property %s is taken as %s", name, used));
+    }
+    return warnings;
+}

@@ -1,0 +1,12 @@
+/* Reaching a server. Of several hosts or addresses, each gets `connect_timeout` before the next is tried. */
+#pragma once
+
+#include "common/error.h"
+
+#include <libpq-fe.h>
+
+/* Sets the default timeout in the environment, so call it before there are threads. */
+void pg_dial_init(void);
+
+/* Returns NULL on failure, and at once if asked to stop. */
+PGconn *pg_dial(const char *url, const char *application, struct error *error) MUST_CHECK;

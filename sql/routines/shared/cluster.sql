@@ -1,0 +1,17 @@
+-- Which cluster this is. A managed service may refuse these functions, and each does so with an error of its own.
+
+-- The system identifier, or null if the server refuses.
+create or replace function outdex.cluster_id() returns text language plpgsql as $$
+begin
+    return (select system_identifier::text from pg_control_system());
+exception when others then
+    return null;
+end $$;
+
+-- The timeline as a WAL file's name has it. Null if the server refuses, as a standby does.
+create or replace function outdex.timeline() returns text language plpgsql as $$
+begin
+    return left(pg_walfile_name(pg_current_wal_lsn()), 8);
+exception when others then
+    return null;
+end $$;
