@@ -1,5 +1,6 @@
 #include "cli/command.h"
 #include "common/kafka/topics.h"
+#include "common/pg/damage.h"
 #include "common/pg/lock_retry.h"
 #include "common/pg/schema.h"
 
@@ -30,7 +31,7 @@ static bool remove_from(enum role role, const struct endpoint *endpoint, struct 
     AUTO_PG struct pg *pg = schema_connect(role, endpoint, "uninstall", error);
     AUTO_JSON json_t *installed = pg ? schema_inspect(pg, role, endpoint, error) : NULL;
 
-    if (!installed)
+    if (!installed || !damage_refuse(pg, role, endpoint, error))
         return false;
     if (!removal)
         return json_is_null(installed) || pg_run(pg, error, "select outdex.check_removable($1)", role_name(role));

@@ -68,7 +68,7 @@ bool indexer_reload(struct indexer *indexer, struct error *error)
 {
     struct indexer fresh = {indexer->maintenance, indexer->scope, indexer->pg,
                             .polled_generation = maintenance_generation(indexer->maintenance)};
-    AUTO_JSON json_t *store = pg_json(indexer->pg, error, "select outdex.indexer_state()");
+    AUTO_JSON json_t *store = pg_json(indexer->pg, error, "select outdex.indexer_state() from outdex.check_whole()");
 
     if (!store)
         return false;

@@ -3,6 +3,7 @@
 #include "common/clock.h"
 #include "common/list.h"
 #include "common/log.h"
+#include "common/pg/event_triggers.h"
 #include "common/pg/schema.h"
 #include "common/retry.h"
 #include "common/task.h"
@@ -16,6 +17,8 @@ enum {
     POLL_MS = 250,   /* between looks at the generation */
     ROUND_MS = 2000, /* between looks for jobs, unless something wakes the thread */
     PURGE_MS = 5000,
+    MOVEMENT_MS = 1000,
+    SWEEP_TURN_MS = 1000,
     REQUEST_MS = 5000, /* between repeats of one request for a resync */
 };
 
@@ -29,6 +32,12 @@ struct job {
 struct resync_request {
     int64_t build_id, version, asked_at;
     char *source;
+};
+
+struct sweep_place {
+    int64_t build_id, version;
+    char *source;
+    char *place; /* as outdex.sweep() gave it; NULL before the first step */
 };
 
 /* There are two. High-water marks wait for sweeps, so those have a thread of their own, apart from the jobs that may
@@ -52,7 +61,8 @@ struct maintenance {
     struct job_thread sweeper, builder;
     _Atomic int64_t generation;
     atomic_bool reaches_store;
-    int64_t purge_due;                       /* the sweeper's */
+    int64_t purge_due, movement_due;         /* the sweeper's */
+    LIST_OF(struct sweep_place) sweeps;      /* the sweeper's */
     LIST_OF(struct resync_request) requests; /* the builder's */
 };
 
@@ -66,20 +76,48 @@ void store_build_error(struct pg *pg, int64_t build_id, const char *stage, const
         pg_rollback(pg);
 }
 
+static struct sweep_place *place_of(struct maintenance *maintenance, const struct job *job)
+{
+    each (known, maintenance->sweeps)
+        if (known->build_id == job->build_id && text_equal(known->source, job->source)) {
+            if (known->version != job->version)
+                text_replace(&known->place, NULL);
+            known->version = job->version;
+            return known;
+        }
+    return list_add(maintenance->sweeps,
+                    (struct sweep_place){job->build_id, job->version, .source = text_copy(job->source)});
+}
+
+static void forget_sweeps(struct maintenance *maintenance)
+{
+    each (sweep, maintenance->sweeps) {
+        free(sweep->source);
+        free(sweep->place);
+    }
+    maintenance->sweeps.count = 0;
+}
+
+/* A sweep that meets a lock, or has had its turn, keeps its place and lets the others go on. */
 static bool sweep(struct job_thread *thread, const struct job *job, struct error *error)
 {
-    AUTO_FREE char *place = NULL;
+    struct sweep_place *sweep = place_of(thread->maintenance, job);
+    int64_t turn_ends = clock_ms() + SWEEP_TURN_MS;
 
     do {
-        AUTO_RESULT PGresult *next = pg_query(thread->pg, error, "select outdex.sweep($1, $2, $3, $4)",
-                                              PG_INTEGER(job->build_id), job->source, PG_INTEGER(job->version), place);
+        AUTO_RESULT PGresult *next =
+            pg_query(thread->pg, error, "select outdex.sweep($1, $2, $3, $4)", PG_INTEGER(job->build_id), job->source,
+                     PG_INTEGER(job->version), sweep->place);
 
-        if (next)
-            text_replace(&place, pg_value(next).data);
-        else if (!place || !pg_gave_way(error)) /* A sweep that has begun waits for its lock, to keep its place. */
+        if (!next && !pg_gave_way(error))
             return false;
-    } while (place);
-    eventfd_write(thread->maintenance->builder.wakeup, 1);
+        if (!next) {
+            thread->round_due = least(thread->round_due, clock_ms() + POLL_MS);
+            return true;
+        }
+        text_replace(&sweep->place, pg_value(next).data);
+    } while (sweep->place && clock_ms() < turn_ends);
+    eventfd_write(sweep->place ? thread->wakeup : thread->maintenance->builder.wakeup, 1);
     return true;
 }
 
@@ -123,6 +161,8 @@ static bool finish(struct job_thread *thread, const struct job *job, struct erro
         log_info(subject, "%s", pg_value(step).data);
         maintenance_wake(thread->maintenance);
     }
+    if (!step)
+        name_event_triggers(thread->pg, error);
     return step != NULL;
 }
 
@@ -148,6 +188,8 @@ static bool do_jobs(struct job_thread *thread, struct error *error)
     thread->round_due = clock_ms() + ROUND_MS;
     if (json_array_size(jobs) == 0 && thread == &thread->maintenance->builder)
         forget_requests(thread->maintenance);
+    if (json_array_size(jobs) == 0 && thread == &thread->maintenance->sweeper)
+        forget_sweeps(thread->maintenance);
     each_item (item, jobs) {
         const struct job *job =
             &(struct job){member_text(item, "kind"),  member_text(item, "index"),   member_text(item, "source"),
@@ -192,6 +234,13 @@ static bool do_sweepers_work(struct job_thread *thread, struct error *error)
     if (clock_ms() >= maintenance->purge_due) {
         maintenance->purge_due = clock_ms() + PURGE_MS;
         if (!pg_run(thread->pg, error, "select outdex.purge_tombstones()") && !pg_gave_way(error))
+            return false;
+    }
+    if (clock_ms() >= maintenance->movement_due) {
+        maintenance->movement_due = clock_ms() + MOVEMENT_MS;
+        /* A build that is dropped meanwhile fails the foreign key. */
+        if (!pg_run(thread->pg, error, "select outdex.note_movements()") && !pg_gave_way(error) &&
+            !error_is(error, "23503"))
             return false;
     }
     return do_jobs(thread, error);
@@ -267,6 +316,8 @@ void maintenance_stop(struct maintenance *maintenance)
     close(maintenance->builder.wakeup);
     forget_requests(maintenance);
     free(maintenance->requests.items);
+    forget_sweeps(maintenance);
+    free(maintenance->sweeps.items);
     free(maintenance->subject);
     free(maintenance);
 }

@@ -2,6 +2,7 @@
 
 #include "common/clock.h"
 #include "common/embedded.h"
+#include "common/pg/damage.h"
 
 enum {
     DEADLINE_SECONDS = 5,
@@ -14,7 +15,7 @@ enum {
 static bool connect_once(struct probe *probe, struct error *error)
 {
     if (probe->pg)
-        return true;
+        return damage_refuse(probe->pg, probe->role, probe->endpoint, error) || pg_gave_way(error);
     probe->pg = schema_open(probe->role, probe->endpoint, "status", error);
     if (!probe->pg)
         return false;

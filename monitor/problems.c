@@ -74,8 +74,9 @@ static void check_index_in_store(struct health_report *report, const struct inde
     else if (index->recent_error)
         health_report_add_problem(report, held_up, index->recent_error, "is held up by an error in store %s", store);
     else if (index->stalled_seconds * 1000 > (double)report->config->max_lag_ms)
-        health_report_add_problem(report, stalled, NULL, "is being built in store %s, but has not moved for %s", store,
-                                  duration);
+        health_report_add_problem(report, stalled, NULL,
+                                  "is being built in store %s, but has not moved for %s with source %s", store,
+                                  duration, index->stalled_source);
 }
 
 /* `source` is NULL if the file no longer has it. */

@@ -44,7 +44,7 @@ static struct source_reading decode_source(const json_t *status, const json_t *c
 
 static struct index_reading decode_index(const char *name, const json_t *json)
 {
-    const json_t *build = json_object_get(json, "build");
+    const json_t *build = json_object_get(json, "build"), *stall = json_object_get(json, "stall");
     struct index_reading index = {.name = name,
                                   .table = member_text(json, "table"),
                                   .topic = member_text(json, "topic"),
@@ -54,7 +54,8 @@ static struct index_reading decode_index(const char *name, const json_t *json)
                                   .definition = index_definition_decode(json_object_get(json, "definition")),
                                   .rows_done = member_integer(build, "done"),
                                   .rows_total = member_integer(build, "total"),
-                                  .stalled_seconds = json_number_value(json_object_get(build, "still_seconds"))};
+                                  .stalled_seconds = json_number_value(json_object_get(stall, "seconds")),
+                                  .stalled_source = member_text(stall, "source")};
 
     for (enum index_state state = INDEX_BUILDING; state < INDEX_STATES; state++)
         if (text_equal(member_text(json, "state"), index_state_names[state]))

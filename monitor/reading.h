@@ -44,7 +44,8 @@ struct index_reading {
     struct index_definition definition;
     LIST_OF(struct complete_to) complete_to;
     int64_t rows_done, rows_total; /* of a build or resync */
-    double stalled_seconds;        /* since an unfinished build last moved */
+    double stalled_seconds;        /* since an unfinished build last moved with stalled_source */
+    const char *stalled_source;
 };
 
 struct dead_letter_count {

@@ -3,6 +3,7 @@
 #include "common/clock.h"
 #include "common/log.h"
 #include "common/pg/constants.h"
+#include "common/pg/event_triggers.h"
 
 enum {
     FIRST_READ_SIZE = 32,
@@ -22,7 +23,12 @@ static void forget_state(struct table *table)
 
 static struct table_layout layout_decode(const json_t *json)
 {
-    return (struct table_layout){.problem = member_text(json, "problem"),
+    const char *problem = member_text(json, "problem");
+
+    if (!problem && !(member_text(json, "read") && member_text(json, "name") && member_text(json, "scan_first") &&
+                      member_text(json, "scan_next")))
+        problem = "the table's row in outdex.captures is incomplete. Run `outdex apply`";
+    return (struct table_layout){.problem = problem,
                                  .columns = published_columns_decode(json),
                                  .read_sql = member_text(json, "read"),
                                  .key_sql = member_text(json, "name"),
@@ -159,6 +165,8 @@ static bool follow(struct tables *tables, struct table *table, bool has_lost_key
 
     if (pg_value(change).data)
         log_warning(table->subject, "%s; it will be resynced", pg_value(change).data);
+    if (!change)
+        name_event_triggers(tables->pg, error);
     return change != NULL;
 }
 

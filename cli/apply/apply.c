@@ -7,7 +7,7 @@
 
 struct applying {
     struct plan plan;
-    bool is_dry_run, as_json;
+    bool as_json;
     json_t *changes;      /* texts to print */
     struct buffer script; /* a dry run's SQL, topics and ACLs */
 };
@@ -15,7 +15,7 @@ struct applying {
 /* The context of one step's transaction, which is run again if it cannot get its locks. */
 struct attempt {
     bool is_dry_run;
-    const struct plan_database *database;
+    struct plan_database *database;
     const struct step *step; /* NULL to only install the schema */
     struct buffer transcript;
     json_t *outcome;
@@ -23,7 +23,7 @@ struct attempt {
 
 static void note_change(struct applying *applying, json_t *change)
 {
-    if (!applying->is_dry_run && !applying->as_json)
+    if (!applying->plan.is_dry_run && !applying->as_json)
         puts(json_string_value(change));
     json_array_append_new(applying->changes, change);
 }
@@ -31,26 +31,27 @@ static void note_change(struct applying *applying, json_t *change)
 static bool try_step(struct pg *pg, void *context, struct error *error)
 {
     struct attempt *attempt = context;
-    const struct plan_database *database = attempt->database;
+    struct plan_database *database = attempt->database;
     const struct step *step = attempt->step;
 
     buffer_truncate(&attempt->transcript, 0);
     json_decref(attempt->outcome);
     attempt->outcome = NULL;
-    if (!schema_install(pg, database->role, database->endpoint, step ? NULL : &attempt->transcript, error) ||
+    if (!plan_install(database, step ? NULL : &attempt->transcript, error) ||
         (attempt->is_dry_run && !pg_script(pg, "set local outdex.dry_run = on", error)))
         return false;
-    if (step)
-        attempt->outcome = step->parameters[1] ? pg_json(pg, error, step->sql, step->parameters[0], step->parameters[1])
-                                               : pg_json(pg, error, step->sql, step->parameters[0]);
-    return !step || attempt->outcome;
+    if (!step)
+        return attempt->is_dry_run || pg_run(pg, error, "select outdex.guard_tables()");
+    attempt->outcome = step->parameters[1] ? pg_json(pg, error, step->sql, step->parameters[0], step->parameters[1])
+                                           : pg_json(pg, error, step->sql, step->parameters[0]);
+    return attempt->outcome != NULL;
 }
 
-static bool take_step(struct applying *applying, const struct plan_database *database, const struct step *step,
+static bool take_step(struct applying *applying, struct plan_database *database, const struct step *step,
                       struct error *error)
 {
-    struct attempt attempt = {applying->is_dry_run, database, .step = step};
-    bool succeeded = transact_retrying_locks(database->pg, !applying->is_dry_run, try_step, &attempt, error);
+    struct attempt attempt = {applying->plan.is_dry_run, database, .step = step};
+    bool succeeded = transact_retrying_locks(database->pg, !applying->plan.is_dry_run, try_step, &attempt, error);
     AUTO_JSON json_t *outcome = attempt.outcome;
     AUTO_BUFFER struct buffer transcript = attempt.transcript;
     const char *role = role_name(database->role), *name = database->endpoint->name;
@@ -58,7 +59,10 @@ static bool take_step(struct applying *applying, const struct plan_database *dat
 
     if (!succeeded)
         return error_wrap(error, "%s %s", role, name);
-    if (!step && !database->is_installed)
+    if (!step && database->damage)
+        note_change(applying,
+                    json_sprintf("%s %s: install the schema outdex again, since %s", role, name, database->damage));
+    else if (!step && !database->is_installed)
         note_change(applying, json_sprintf("%s %s: install the schema outdex, version %d", role, name, SCHEMA_VERSION));
     if (step && change)
         note_change(applying, json_sprintf("%s %s: %s %s %s", role, name, change, step->kind, step->name));
@@ -76,7 +80,7 @@ static bool create_topics(struct applying *applying, struct error *error)
     each (topic, plan->topics) {
         if (!topic->is_new)
             continue;
-        if (!applying->is_dry_run &&
+        if (!applying->plan.is_dry_run &&
             !kafka_create_topic(plan->kafka, plan->config->kafka, topic->name, topic->partitions, error))
             return false;
         note_change(applying,
@@ -88,7 +92,7 @@ static bool create_topics(struct applying *applying, struct error *error)
 static bool delete_topics(struct applying *applying, struct error *error)
 {
     each_name (topic, applying->plan.unused_topics) {
-        if (!applying->is_dry_run && !kafka_delete_topic(applying->plan.kafka, topic, error))
+        if (!applying->plan.is_dry_run && !kafka_delete_topic(applying->plan.kafka, topic, error))
             return false;
         note_change(applying, json_sprintf("Kafka: delete topic %s", topic));
     }
@@ -133,28 +137,28 @@ static void report(const struct applying *applying)
 {
     if (applying->as_json) {
         AUTO_JSON json_t *whole =
-            json_pack("{sb sO sO ss*}", "dry_run", applying->is_dry_run, "changes", applying->changes, "warnings",
-                      applying->plan.warnings, "script", applying->is_dry_run ? applying->script.data : NULL);
+            json_pack("{sb sO sO ss*}", "dry_run", applying->plan.is_dry_run, "changes", applying->changes, "warnings",
+                      applying->plan.warnings, "script", applying->plan.is_dry_run ? applying->script.data : NULL);
         AUTO_FREE char *text = json_text(whole);
 
         puts(text);
         return;
     }
-    if (applying->is_dry_run) {
+    if (applying->plan.is_dry_run) {
         printf("%s-- A dry run: nothing was changed.\n", applying->script.data ? applying->script.data : "");
         each_item (change, applying->changes)
             printf("--   %s\n", json_string_value(change));
     }
     if (json_array_size(applying->changes) == 0)
-        printf("%snothing to change\n", applying->is_dry_run ? "--   " : "");
+        printf("%snothing to change\n", applying->plan.is_dry_run ? "--   " : "");
 }
 
 static bool run_apply(const struct invocation *invocation, struct error *error)
 {
-    struct applying applying = {.plan = plan_of(invocation->config, flag_is_set(invocation, "prune")),
-                                .is_dry_run = flag_is_set(invocation, "dry-run"),
-                                .as_json = flag_is_set(invocation, "json"),
-                                .changes = json_array()};
+    struct applying applying = {
+        .plan = plan_of(invocation->config, flag_is_set(invocation, "prune"), flag_is_set(invocation, "dry-run")),
+        .as_json = flag_is_set(invocation, "json"),
+        .changes = json_array()};
     bool succeeded = planner_run(&applying.plan, error) && carry_out(&applying, error);
 
     if (succeeded) {

@@ -1,8 +1,8 @@
 #include "cli/apply/plan.h"
 
-struct plan plan_of(const struct config *config, bool prune)
+struct plan plan_of(const struct config *config, bool prune, bool is_dry_run)
 {
-    struct plan plan = {.config = config, .prune = prune, .warnings = json_array()};
+    struct plan plan = {.config = config, .prune = prune, .is_dry_run = is_dry_run, .warnings = json_array()};
 
     for (size_t i = 0; i < config->source_count; i++)
         list_add(plan.databases, (struct plan_database){ROLE_SOURCE, .endpoint = &config->sources[i]});
@@ -14,6 +14,7 @@ struct plan plan_of(const struct config *config, bool prune)
 static void database_finish(struct plan_database *database)
 {
     pg_close(database->pg);
+    free(database->damage);
     json_decref(database->applied_json);
     plan_tables_finish(&database->wanted_tables);
     plan_tables_finish(&database->applied_tables);
@@ -38,6 +39,17 @@ void plan_finish(struct plan *plan)
     free(plan->topics.items);
     names_finish(&plan->unused_topics);
     json_decref(plan->warnings);
+}
+
+bool plan_install(struct plan_database *database, struct buffer *transcript, struct error *error)
+{
+    AUTO_FREE char *cause = NULL;
+
+    if (!schema_clear_damage(database->pg, database->role, &cause, error))
+        return false;
+    if (cause)
+        text_replace(&database->damage, cause);
+    return schema_install(database->pg, database->role, database->endpoint, transcript, error);
 }
 
 void plan_warn(struct plan *plan, json_t *warning)

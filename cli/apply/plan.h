@@ -44,6 +44,7 @@ struct plan_database {
     const struct endpoint *endpoint;
     struct pg *pg;
     bool is_installed;    /* its schema is at this binary's version */
+    char *damage;         /* why its schema had to be installed again, or NULL */
     int64_t now;          /* a version that the source had not given out when it was asked */
     json_t *applied_json; /* owns the names of the applied indexes' sources */
     struct plan_tables wanted_tables, applied_tables;
@@ -53,7 +54,7 @@ struct plan_database {
 
 struct plan {
     const struct config *config;
-    bool prune;
+    bool prune, is_dry_run;
     LIST_OF(struct plan_database) databases; /* the sources, then the stores */
     struct plan_indexes indexes;             /* as the sources define them, before a store adds its part */
     struct kafka_client *kafka;
@@ -63,8 +64,11 @@ struct plan {
 };
 
 /* Gives a plan that lists the file's databases, and has nothing to do yet. */
-struct plan plan_of(const struct config *config, bool prune);
+struct plan plan_of(const struct config *config, bool prune, bool is_dry_run);
 void plan_finish(struct plan *plan);
+
+/* Inside the caller's transaction, brings the database's schema up to date, after clearing it if it is damaged. */
+bool plan_install(struct plan_database *database, struct buffer *transcript, struct error *error) MUST_CHECK;
 
 /* Takes over the text, and drops it if it was given before. */
 void plan_warn(struct plan *plan, json_t *warning);

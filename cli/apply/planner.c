@@ -3,6 +3,7 @@
 #include "cli/apply/steps.h"
 #include "cli/apply/topics.h"
 #include "common/embedded.h"
+#include "common/pg/damage.h"
 #include "common/pg/lock_retry.h"
 
 /* The context of one database's transaction, which is run again if it cannot get its locks. */
@@ -50,9 +51,27 @@ static bool check_distinct(const struct plan *plan, struct error *error)
     return true;
 }
 
+static bool reinstall(struct pg *pg, void *database, struct error *error)
+{
+    (void)pg;
+    return plan_install(database, NULL, error);
+}
+
+/* Clearing a schema holds the application's writers, so it is committed at once and not kept open while we plan. */
+static bool mend(struct plan_database *database, struct error *error)
+{
+    AUTO_FREE char *cause = NULL;
+
+    if (damage_find(database->pg, database->role, &cause, error) &&
+        (!cause || transact_retrying_locks(database->pg, true, reinstall, database, error)))
+        return true;
+    /* Planning looks again, and waits for its locks. */
+    return pg_gave_way(error) || error_wrap(error, "%s %s", role_name(database->role), database->endpoint->name);
+}
+
 static bool read_applied(struct plan_database *database, const char *query, struct error *error)
 {
-    if (!schema_install(database->pg, database->role, database->endpoint, NULL, error))
+    if (!plan_install(database, NULL, error))
         return false;
     json_decref(database->applied_json);
     database->applied_json = pg_json(database->pg, error, query);
@@ -71,6 +90,15 @@ static bool ask_source(struct pg *pg, void *context, struct error *error)
     return planning->answer != NULL;
 }
 
+/* Servers may spell one locale in several ways, so the recipes for collations do not count. */
+static bool is_same_definition(json_t *one, json_t *other)
+{
+    AUTO_JSON json_t *respelled = json_copy(one);
+
+    json_object_set(respelled, "collation_recipes", json_object_get(other, "collation_recipes"));
+    return json_equal(respelled, other);
+}
+
 /* Records that the source supplies the index. All of an index's sources must define it alike. */
 static bool merge_index(struct plan *plan, const char *source, const struct index_config *written, json_t *definition,
                         struct error *error)
@@ -80,7 +108,7 @@ static bool merge_index(struct plan *plan, const char *source, const struct inde
     if (!index) {
         index = list_add(plan->indexes, (struct plan_index){text_copy(written->name),
                                                             .definition = index_definition_decode(definition)});
-    } else if (!json_equal(definition, index->definition.json)) {
+    } else if (!is_same_definition(definition, index->definition.json)) {
         error_record(error, ERROR_USAGE,
                      "index %s: its table's name, identity, or a column's type or collation differs "
                      "between sources %s and %s",
@@ -195,6 +223,9 @@ bool planner_run(struct plan *plan, struct error *error)
             return false;
     if (!check_distinct(plan, error))
         return false;
+    each (database, plan->databases)
+        if (!plan->is_dry_run && !mend(database, error))
+            return false;
     each (database, plan->databases)
         if (database->role == ROLE_SOURCE && !plan_source(plan, database, error))
             return false;

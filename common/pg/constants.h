@@ -6,6 +6,9 @@
 /* Raised when a lease, or a lane's progress, has passed to another process. */
 #define SQLSTATE_FENCED "OD003"
 
+/* The most that one of our transactions waits for locks on tables, all waits together. */
+#define LOCK_BUDGET_MS 250
+
 /* A relay's lease is free once it has not been renewed for this long. */
 #define LEASE_SECONDS 8
 

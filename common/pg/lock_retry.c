@@ -1,6 +1,7 @@
 #include "common/pg/lock_retry.h"
 
 #include "common/clock.h"
+#include "common/pg/event_triggers.h"
 #include "common/task.h"
 
 enum {
@@ -21,6 +22,8 @@ bool transact_retrying_locks(struct pg *pg, bool commit,
         bool succeeded = pg_begin(pg, error) && work(pg, context, error) && (!commit || pg_commit(pg, error));
 
         pg_rollback(pg);
+        if (!succeeded)
+            name_event_triggers(pg, error);
         if (succeeded || !pg_gave_way(error))
             return succeeded;
         if (clock_ms() > give_up)

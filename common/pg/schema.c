@@ -2,6 +2,7 @@
 
 #include "common/embedded.h"
 #include "common/json.h"
+#include "common/pg/damage.h"
 
 const char *role_name(enum role role)
 {
@@ -43,28 +44,10 @@ static bool check_installation(const json_t *row, enum role role, const struct e
     return true;
 }
 
-static bool check_no_leftover(struct pg *pg, enum role role, const struct endpoint *endpoint, struct error *error)
-{
-    AUTO_JSON json_t *has_tables = pg_json(pg, error, "select to_json(to_regclass($1) is not null)",
-                                           role == ROLE_SOURCE ? "outdex.outbox" : "outdex.copies");
-
-    if (!json_is_true(has_tables))
-        return has_tables != NULL;
-    /* Unless another `apply` has just committed. */
-    AUTO_JSON json_t *row = read_installation(pg, role_name(role), error);
-    if (!json_is_null(row))
-        return row != NULL;
-    error_record(error, ERROR_USAGE, "%s %s has outdex's tables but not their rows, as a schema-only dump leaves them",
-                 role_name(role), endpoint->name);
-    return error_remedy(error, "Run `drop schema outdex cascade` in it, which also drops the copied triggers");
-}
-
 json_t *schema_inspect(struct pg *pg, enum role role, const struct endpoint *endpoint, struct error *error)
 {
     AUTO_JSON json_t *row = read_installation(pg, role_name(role), error);
 
-    if (json_is_null(row) && !check_no_leftover(pg, role, endpoint, error))
-        return NULL;
     return row && check_installation(row, role, endpoint, error) ? json_incref(row) : NULL;
 }
 
@@ -72,7 +55,7 @@ static bool enter(struct pg *pg, enum role role, const struct endpoint *endpoint
 {
     AUTO_JSON json_t *row = schema_inspect(pg, role, endpoint, error);
 
-    if (!row)
+    if (!row || !damage_refuse(pg, role, endpoint, error))
         return false;
     if (member_integer(row, "version") < SCHEMA_VERSION) {
         error_record(error, ERROR_USAGE, "%s %s is not set up for this outdex", role_name(role), endpoint->name);
@@ -149,7 +132,16 @@ bool schema_install(struct pg *pg, enum role role, const struct endpoint *endpoi
         return error_is(error, "42501") &&
                error_remedy(error, "Connect as a role that owns the tables and may create a schema");
     return pg_run(pg, error, "select outdex.record_search_path($1)", role_name(role)) &&
-           (!changed || pg_run(pg, error, "select outdex.settle_privileges()"));
+           (!changed || pg_run(pg, error, "select outdex.settle_privileges(), outdex.take_inventory()"));
+}
+
+bool schema_clear_damage(struct pg *pg, enum role role, char **cause, struct error *error)
+{
+    text_replace(cause, NULL);
+    if (!take_apply_lock(pg, error) || !damage_find(pg, role, cause, error))
+        return false;
+    return !*cause || damage_clear(pg, error) ||
+           (error_is(error, "42501") && error_remedy(error, "Connect as a role that owns the schema outdex"));
 }
 
 bool schema_remove(struct pg *pg, enum role role, struct error *error)

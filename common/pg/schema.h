@@ -34,5 +34,9 @@ json_t *schema_inspect(struct pg *pg, enum role role, const struct endpoint *end
 bool schema_install(struct pg *pg, enum role role, const struct endpoint *endpoint, struct buffer *transcript,
                     struct error *error) MUST_CHECK;
 
+/* Inside the caller's transaction and before schema_install(), clears the schema if it is damaged. Replaces `cause`
+ * with what was wrong, or with NULL. */
+bool schema_clear_damage(struct pg *pg, enum role role, char **cause, struct error *error) MUST_CHECK;
+
 /* Inside the caller's transaction, drops the role's part, and the schema with its last role. Index tables stay. */
 bool schema_remove(struct pg *pg, enum role role, struct error *error) MUST_CHECK;

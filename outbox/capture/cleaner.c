@@ -1,6 +1,7 @@
 #include "outbox/capture/cleaner.h"
 
 #include "common/clock.h"
+#include "common/embedded.h"
 #include "common/json.h"
 #include "common/log.h"
 
@@ -108,8 +109,8 @@ static bool delete_waiting(struct cleaner *cleaner, struct error *error)
 static bool enforce_max_outbox(struct cleaner *cleaner, struct error *error)
 {
     int64_t began = clock_ms();
-    struct pg_statement *count = PG_STATEMENT("select pg_current_snapshot() where outdex.pending($1::bigint + 1) > $1",
-                                              PG_INTEGER(cleaner->config->max_outbox));
+    struct pg_statement *count =
+        PG_STATEMENT(embedded_text("sql/queries/outbox_excess.sql"), PG_INTEGER(cleaner->config->max_outbox));
 
     count->deadline_seconds = PG_BATCH_SECONDS;
     AUTO_RESULT PGresult *result = pg_execute(cleaner->pg, count, error);
@@ -118,9 +119,12 @@ static bool enforce_max_outbox(struct cleaner *cleaner, struct error *error)
     cleaner->count_due = clock_ms() + greatest(1000, 20 * (clock_ms() - began));
     if (!snapshot)
         return result != NULL;
-    log_warning(cleaner->subject, "the outbox has outgrown max_outbox; dropping its changes, to resync instead");
-    return pg_run(cleaner->pg, error, "select outdex.resync_from_scratch(id, false) from outdex.tables") &&
-           delete_range(cleaner, (struct range){NO_SNAPSHOT, snapshot, .kept = "{}"}, error);
+    const char *kept = pg_text(result, 0, PQfnumber(result, "kept"));
+    log_warning(cleaner->subject,
+                "the outbox has outgrown max_outbox; dropping its largest backlogs, to resync instead");
+    return pg_run(cleaner->pg, error,
+                  "select outdex.resync_from_scratch(id, false) from outdex.captures where hook <> all ($1)", kept) &&
+           delete_range(cleaner, (struct range){NO_SNAPSHOT, snapshot, .kept = kept}, error);
 }
 
 bool cleaner_run(struct cleaner *cleaner, struct lease *lease, struct pg *pg, struct error *error)

@@ -67,6 +67,10 @@ static bool poll_outbox(struct capture *capture, struct pg *pg, struct change_pa
         return false;
 
     /* The first row describes the cycle, and each of the others has the changes of one capture id. */
+    if (PQntuples(result) == 0 || !pg_text(result, 0, PQfnumber(result, "snapshot"))) {
+        error_record(error, ERROR_SERVER, "outdex.installation has lost its rows");
+        return error_remedy(error, "Run `outdex apply`");
+    }
     if (!self->has_more) {
         text_replace(&self->present, pg_text(result, 0, PQfnumber(result, "snapshot")));
         self->time = number_in(result, 0, "moment");

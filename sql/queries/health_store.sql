@@ -8,12 +8,16 @@ select coalesce(json_object_agg(i.name, json_build_object(
                                            order by source)
                     from outdex.feed_states where copy = live.id),
     'build', (select json_build_object(
-                  'done', coalesce(sum(resync_done), 0), 'total', coalesce(sum(resync_total), 0),
-                  -- A build that has all its records stands still while its B-tree is made, which is no stall.
-                  'still_seconds', case when not bool_and(is_complete) then (
-                      select extract(epoch from now() - max(saved_at))::float8 from outdex.progress
-                      where copy = newest.id) end)
-              from outdex.feed_states where copy = newest.id)) order by i.name), '{}')
+                  'done', coalesce(sum(resync_done), 0), 'total', coalesce(sum(resync_total), 0))
+              from outdex.feed_states where copy = newest.id),
+    -- The source that has stood still for longest, of those that the build still needs. A sweep is no standstill.
+    'stall', (select json_build_object('source', f.source, 'seconds', extract(epoch from now() - still.since)::float8)
+              from outdex.feed_states f, least(
+                  (select max(saved_at) from outdex.progress where copy = f.copy and lane = any (f.lanes)),
+                  (select moved_at from outdex.movements m where (m.copy, m.source) = (f.copy, f.source)
+                   and place = outdex.place_of(f.copy, f.source) and f.sweep <= f.swept)) still (since)
+              where f.copy = newest.id and not f.is_complete
+              order by still.since, f.source limit 1)) order by i.name), '{}')
 from outdex.indexes i
 join outdex.copies live on live.index = i.name and live.live
 join outdex.copies newest on newest.index = i.name and newest.live <> i.rebuilding

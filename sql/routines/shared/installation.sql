@@ -21,7 +21,9 @@ language plpgsql as $$
 declare
     statement text;
 begin
-    insert into outdex.installation values (part, name, version, routines)
+    -- The generation starts from the clock, so that a daemon that knew an earlier installation sees a change.
+    insert into outdex.installation (part, name, version, routines, generation)
+    values (part, name, version, routines, outdex.microseconds(clock_timestamp()))
     on conflict on constraint installation_pkey do update set version = excluded.version, routines = excluded.routines;
     for statement in
         select format(case when is_current then 'comment on function %s is %L' else 'drop function %s' end,
@@ -70,15 +72,29 @@ begin
     end loop;
 end $$;
 
+-- What a superuser or a member of the owner has just added must be within reach of the routines that were there.
+create or replace function outdex.share_one_owner() returns void language sql as $$
+    select outdex.run_statements(array(
+        select format('alter table %s owner to %s', oid::regclass, owner) from pg_class
+        where relnamespace = 'outdex'::regnamespace and relkind in ('r', 'v', 'S') and relowner <> owner
+          and not exists (select from pg_depend where classid = 'pg_class'::regclass and objid = pg_class.oid
+                          and refclassid = 'pg_class'::regclass and deptype in ('a', 'i'))
+        union all
+        select format('alter function %s owner to %s', oid::regprocedure, owner) from pg_proc
+        where pronamespace = 'outdex'::regnamespace and proname !~ '^capture_\d' and proowner <> owner))
+    from (select proowner::regrole from pg_proc where oid = 'outdex.refuse'::regproc) o (owner)
+$$;
+
 -- Pins every routine's search path, closes the schema, and opens again what anyone may use and what runners need.
 create or replace function outdex.settle_privileges() returns void language plpgsql as $$
 declare
     routine record;
 begin
+    perform outdex.share_one_owner();
     perform outdex.revoke_others('table', oid::regclass::text, relacl, relowner)
     from pg_class where relnamespace = 'outdex'::regnamespace and relkind in ('r', 'v', 'S');
     for routine in select oid::regprocedure::text as signature, * from pg_proc
-                   where pronamespace = 'outdex'::regnamespace and prorettype <> 'trigger'::regtype loop
+                   where pronamespace = 'outdex'::regnamespace and proname !~ '^capture_\d' loop
         if routine.proname <> 'changes' then
             execute format('alter function %s set search_path = pg_catalog, pg_temp', routine.signature);
         end if;
@@ -92,6 +108,9 @@ begin
     if to_regclass('outdex.indexes') is not null then
         grant select on outdex.indexes to public;
     end if;
+    -- Clearing a damaged schema leaves its runners in this setting.
+    insert into outdex.runners select unnest(nullif(current_setting('outdex.runners', true), '')::name[])
+    on conflict do nothing;
     perform outdex.grant_run(role) from outdex.runners where role in (select rolname from pg_roles);
 end $$;
 
@@ -162,14 +181,10 @@ begin
     else
         drop table outdex.troubles, outdex.parked, outdex.tombstones, outdex.progress, outdex.feeds, outdex.copies
             cascade;
+        drop table outdex.movements;
     end if;
+    perform outdex.take_inventory();
 end $$;
-
--- PostgreSQL looks for a deadlock once a session has waited a second, and cancels that session. If our transaction may
--- have kept the application waiting for most of that second, it must hardly wait any more itself.
-create or replace function outdex.shorten_lock_timeout() returns void language sql as $$
-    select set_config('lock_timeout', '20ms', true) where clock_timestamp() > now() + interval '600 ms'
-$$;
 
 create or replace function outdex.run_statements(statements text[]) returns text[] language plpgsql as $$
 declare
@@ -177,7 +192,6 @@ declare
 begin
     foreach statement in array statements loop
         exit when current_setting('outdex.dry_run', true) = 'on';
-        perform outdex.shorten_lock_timeout() where statement ~ '^(create or replace|drop) trigger';
         execute statement;
     end loop;
     return statements;

@@ -1,5 +1,16 @@
 -- Writes and attaches the capture triggers. Nothing here depends on a column, so no migration is ever blocked.
 
+-- Whoever adds a partition needs the right to run its trigger's function, and the table may pass to any role. So all
+-- have that right, and the function does nothing for a table outside the family.
+create or replace function outdex.stranger_check(relation regclass) returns text language sql stable as $outer$
+    select format($$
+    if pg_partition_root(tg_relid)::oid is distinct from %1$s::oid then
+        if not exists (select from pg_partition_ancestors(tg_relid) where relid::oid = %1$s::oid) then
+            return null;
+        end if;
+    end if;$$, oid) from pg_class where oid = relation and relkind = 'p'
+$outer$;
+
 create or replace function outdex.trigger_function(name text, capture_id int, is_watched boolean, relation regclass,
                                                    noted text[], compared text[])
 returns text language sql stable as $outer$
@@ -8,9 +19,16 @@ returns text language sql stable as $outer$
 declare
     old_key text collate "C";
     new_key text collate "C";
-begin
+    can_note boolean := false;
+begin%5$s
     -- After a migration these lines may fail. The block writes nothing, so it takes no subtransaction id.
     begin
+        -- The write goes on even if the outbox is gone or out of reach. Mending that brings a resync.
+        can_note := has_table_privilege('outdex.outbox'::regclass, 'insert')
+                    and has_sequence_privilege('outdex.outbox_seq'::regclass, 'usage');
+        if can_note is not true then
+            return null;
+        end if;
         if tg_op = 'UPDATE' and %2$s then
             return null;
         end if;
@@ -21,7 +39,9 @@ begin
             new_key := %4$s;
         end if;
     exception when others then
-        insert into outdex.outbox (hook) values (%1$s);
+        if can_note then
+            insert into outdex.outbox (hook) values (%1$s);
+        end if;
         return null;
     end;
     if new_key is not null then
@@ -32,7 +52,7 @@ begin
     end if;
     return null;
 end $$, capture_id, unchanged, outdex.key_of(relation, noted, 'old', is_watched),
-        outdex.key_of(relation, noted, 'new', is_watched)))
+        outdex.key_of(relation, noted, 'new', is_watched), outdex.stranger_check(relation)))
     from (select case when bool_or(attgenerated = 'v') is not false then 'old *= new'  -- a virtual column reads as null
                       else format('row(%s)::record *= row(%s)::record', string_agg(format('old.%I', attname), ', '),
                                   string_agg(format('new.%I', attname), ', ')) end
@@ -65,11 +85,50 @@ returns text[] language sql stable as $$
                      outdex.trigger_function(name, block + position, position > 0, relation, noted, compared),
                      format('select outdex.revoke_others(''function'', oid::regprocedure::text, proacl, proowner) '
                             'from pg_proc where oid = %L::regproc', 'outdex.' || name),
-                     -- Without this the owner could not add a partition.
-                     format('grant execute on function outdex.%I() to %s', name, relowner::regrole),
+                     case when relkind = 'p' then format('grant execute on function outdex.%I() to public', name) end,
                      format('create or replace trigger %I after insert or update or delete on %s '
                             'for each row execute function outdex.%I()', 'outdex_' || name, relation::regclass, name),
                      format('alter table %s enable always trigger %I', relation::regclass, 'outdex_' || name)
                  ]) with ordinality s (statement, step)
-                 where step = 1 or not functions_only order by position, step)
+                 where statement is not null and (step <= 3 or not functions_only) order by position, step)
+$$;
+
+-- Takes the locks that capture_statements() will need, within the budget.
+create or replace function outdex.lock_for_capture(id int, hooks jsonb) returns void language sql as $$
+    with wanted as (
+        select format('outdex_capture_%s_%s', id, position) as name, relation
+        from jsonb_to_recordset(hooks) h (position int, relation oid) join pg_class c on c.oid = relation
+    ), touched (losing, gaining) as (
+        select array(select tgrelid::regclass from pg_trigger join pg_proc p on p.oid = tgfoid
+                     where pronamespace = 'outdex'::regnamespace and proname ~ format('^capture_%s_\d+$', id)
+                       and tgparentid = 0 and (tgname::text, tgrelid) not in (table wanted)),
+               array(select relation::regclass from wanted)
+    )
+    -- Any autovacuum goes first, while no writer is held yet.
+    select outdex.displace_autovacuum(losing || gaining), outdex.take_locks(losing, 'access exclusive'),
+           outdex.take_locks(gaining, 'share row exclusive')
+    from touched where current_setting('outdex.dry_run', true) is distinct from 'on'
+$$;
+
+-- Whether one of a table's trigger functions is not as this release would write it.
+create or replace function outdex.has_outdated_function(id int, block int, hooks jsonb) returns boolean
+language sql stable as $$
+    select exists (
+        select from jsonb_to_recordset(hooks) h (position int, relation oid, noted text[], compared text[])
+        join pg_proc on pronamespace = 'outdex'::regnamespace and proname = format('capture_%s_%s', id, position)
+        where strpos(outdex.trigger_function(proname, block + position, position > 0, relation, noted, compared),
+                     quote_literal(prosrc)) = 0)
+$$;
+
+-- What must hold between the source's rows, in case they were removed with the triggers turned off.
+create or replace function outdex.source_damage() returns text language sql stable as $$
+    select case
+        when not exists (select from outdex.lease) then 'outdex.lease has lost its row'
+        when exists (select id from outdex.tables
+                     union select substring(proname from '^capture_(\d+)_')::int from pg_proc
+                           where oid = any (array(select outdex.members('pg_proc'))) and proname ~ '^capture_\d+_'
+                     except select id from outdex.captures) then 'the records of a captured table are incomplete'
+        when (select max(id) from outdex.tables) > (select last_value - (not is_called)::int from outdex.tables_id_seq)
+          or (select max(hook) from outdex.captures) > (select last_value - (not is_called)::int from outdex.hook_block)
+            then 'a sequence was set back' end
 $$;

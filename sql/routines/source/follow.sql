@@ -22,6 +22,17 @@ begin
         union
         select concat_ws(' ', 'outbox', pg_relation_filenode('outdex.outbox'))
         union
+        -- A trigger notes nothing while the outbox is out of its reach. A change of owner rewrites the outbox's row
+        -- type and no system column, so it shows here even after it has been undone.
+        select concat_ws(' ', 'outbox owner', t.xmin) from pg_class c join pg_type t on t.oid = reltype
+        join pg_attribute a on attrelid = c.oid and attnum = -1
+        where c.oid = to_regclass('outdex.outbox') and not t.xmin = a.xmin
+        union
+        select concat_ws(' ', 'outbox closed to', proowner) from jsonb_array_elements(layout->'hooks') hook
+        join pg_proc p on p.oid = to_regproc(format('outdex.capture_%s_%s', layout->>'id', hook->>'position'))
+        where (has_table_privilege(proowner, to_regclass('outdex.outbox'), 'insert')
+               and has_sequence_privilege(proowner, to_regclass('outdex.outbox_seq'), 'usage')) is not true
+        union
         select concat_ws(' ', 'trigger', tgrelid, t.oid, t.xmin, tgenabled) from family join pg_trigger t on tgrelid = id
         where tgname::text in (select format('outdex_capture_%s_%s', layout->>'id', hook->>'position')
                                from jsonb_array_elements(layout->'hooks') hook)
@@ -90,6 +101,26 @@ create or replace function outdex.is_harmless(fact text) returns boolean languag
                 else false end
 $$;
 
+-- The kinds of fact that differ. Another owner changes no row. A partition brings its trigger along and takes it away,
+-- so that counts as a change of its file. Neither then needs a lock, or a right that only the table's owner has.
+create or replace function outdex.changed_kinds(known text[], present text[]) returns text[] language sql as $$
+    with fact as (
+        select text, split_part(text, ' ', 1) as kind, split_part(text, ' ', 2) as relation, bool_or(is_known) as is_known,
+               bool_or(not is_known) as is_present
+        from (select unnest(known), true union all select unnest(present), false) f (text, is_known)
+        group by text
+    ), came_or_went as (
+        select relation from fact where kind = 'file' group by 1 having bool_or(is_known) <> bool_or(is_present)
+    ), same_but_for_owner as (
+        select relation from fact where kind = 'table' group by relation, split_part(text, ' ', 4) having count(*) = 2
+    )
+    select array(
+        select distinct case when kind = 'trigger' and text like '% A' and relation in (table came_or_went) then 'file'
+                             else kind end
+        from fact where (not is_present or not is_known and not outdex.is_harmless(text))
+                    and not (kind = 'table' and relation in (table same_but_for_owner)))
+$$;
+
 create or replace function outdex.want_resync(table_id int, missed_changes boolean) returns void language sql as $$
     update outdex.captures set resync_from = 0, resync_cursor = null, resync_done = 0, holding = holding or missed_changes
     where id = table_id;
@@ -108,7 +139,11 @@ begin
     update outdex.captures set layout = new_layout || jsonb_build_object('id', table_id),
                                hook = case when new_block then nextval('outdex.hook_block') else hook end
     where id = table_id returning hook into block;
-    statements := outdex.run_statements(outdex.capture_statements(table_id, block, new_layout->'hooks', functions_only));
+    perform outdex.lock_for_capture(table_id, new_layout->'hooks') where not functions_only;
+    -- A table that cannot be followed keeps its functions, since a restore of it will name them.
+    statements := outdex.run_statements(array(
+        select statement from unnest(outdex.capture_statements(table_id, block, new_layout->'hooks', functions_only)) statement
+        where not (new_layout ? 'problem' and statement like 'drop function %')));
     update outdex.captures set facts = outdex.history() || outdex.facts(spec, layout) where id = table_id;
     perform case when new_block then outdex.want_resync(table_id, true) else outdex.bump_generation('source') end;
     return statements;
@@ -127,10 +162,11 @@ begin
         return null;
     end if;
     present := outdex.history() || outdex.facts(known.spec, known.layout);
-    changed := array(select distinct split_part(fact, ' ', 1) from unnest(known.facts || present) fact
-                     where fact <> all (present) or fact <> all (known.facts) and not outdex.is_harmless(fact));
+    changed := outdex.changed_kinds(known.facts, present);
+    perform outdex.check_whole() where failed or changed <> '{}';
     if failed or not changed <@ '{file, history, label, outbox}' or changed <> '{}' and known.layout ? 'problem'
        or outdex.obstacle_to_capture(known.spec) is not null and not known.layout ? 'problem' then
+        perform outdex.give_way_to_restore();
         perform outdex.check_parse_trees('source') where 'history' = any (changed);  -- It may be a newer server.
         perform outdex.adopt_layout(table_id, known.spec, outdex.inspect_table(known.spec), true, false);
     else
@@ -143,7 +179,7 @@ begin
     delete from outdex.outbox where 'history' = any (changed) and xid >= pg_snapshot_xmax(pg_current_snapshot());
     return case when failed then 'a trigger met a changed column'
                 when 'history' = any (changed) then 'the source was restored or promoted'
-                when changed = '{outbox}' then 'the outbox was truncated or rewritten'
+                when changed = '{outbox}' then 'the outbox was truncated, rewritten or given away'
                 when changed = '{file}' then 'the table was truncated or rewritten, or its partitions changed'
                 when changed <> '{}' then 'its catalog entries changed: ' || array_to_string(changed, ', ') end;
 end $$;
@@ -169,7 +205,9 @@ begin
     perform outdex.follow(id, false) from outdex.tables where name = table_name;
     select * into known from outdex.tables join outdex.captures using (id) where name = table_name;
     if known.spec = new_spec and known.layout - 'id' = inspected then
-        return null;
+        return case when outdex.has_outdated_function(known.id, known.hook, inspected->'hooks') then jsonb_build_object(
+            'change', 'renew the trigger functions of',
+            'statements', outdex.run_statements(outdex.capture_statements(known.id, known.hook, inspected->'hooks', true))) end;
     end if;
 
     added := array(select name from jsonb_object_keys(inspected->'columns') name where not known.layout->'columns' ? name);
@@ -193,6 +231,7 @@ end $$;
 
 create or replace function outdex.drop_table(table_name text) returns jsonb language sql as $$
     select outdex.bump_generation('source');
+    select outdex.lock_for_capture(id, '[]') from outdex.tables where name = table_name;
     with dropped as (delete from outdex.tables where name = table_name returning id)
     select jsonb_build_object('change', 'stop capturing',
                               'statements', outdex.run_statements(outdex.capture_statements(id, 0, '[]', false)))

@@ -4,13 +4,6 @@ create or replace function outdex.relation_of(spec jsonb) returns regclass langu
     select to_regclass(format('%I.%I', spec->>'schema', spec->>'table'))
 $$;
 
--- The table and all of its partitions. pg_partition_tree() would do, but it waits for locks.
-create or replace function outdex.family_of(relation oid) returns setof oid language sql stable as $$
-    with recursive family (id) as (
-        select relation union all select inhrelid from family join pg_inherits on inhparent = id)
-    select id from family
-$$;
-
 -- Why a trigger cannot follow this table, or null.
 create or replace function outdex.obstacle_to_capture(spec jsonb) returns text language sql stable as $$
     select format('table %s.%s ', spec->>'schema', spec->>'table') || case
@@ -113,8 +106,7 @@ begin
     if outdex.obstacle_to_capture(watch) is not null then
         return jsonb_build_object('fault', 'watched ' || outdex.obstacle_to_capture(watch));
     end if;
-    perform outdex.shorten_lock_timeout();
-    execute format('lock table %s in access share mode', watched);
+    perform outdex.take_locks(array[watched], 'access share');
     report := outdex.probe('source', format(E'select 1 as one from %s changed, lateral (%s\n) w', watched, watch->>'sql'));
     noted := outdex.texts(outdex.with_reads('{}', report, (report->'reads_whole_row')::boolean)->watched::oid::text);
     if outdex.virtual_column(watched, noted) is not null then
@@ -153,8 +145,7 @@ declare
     name text;
 begin
     if problem is null then
-        perform outdex.shorten_lock_timeout();
-        execute format('lock table %s in access share mode', relation);
+        perform outdex.take_locks(array[relation], 'access share');
         problem := outdex.obstacle_to_identity(spec);
     end if;
     if problem is not null then

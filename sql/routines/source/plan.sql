@@ -124,6 +124,22 @@ begin
         'locale', case when input.attcollation = 'default'::regcollation then outdex.default_locale() end));
 end $$;
 
+-- Column of outdex.probe_row -> the options of CREATE COLLATION that sort as it does, for a store that lacks them.
+create or replace function outdex.collation_recipes() returns jsonb language sql stable as $$
+    select coalesce(jsonb_object_agg(attname, concat_ws(', ',
+        'provider = ' || case provider when 'i' then 'icu' when 'b' then 'builtin' else 'libc' end,
+        'locale = ' || quote_literal(coalesce(
+            case when provider <> 'c' then coalesce(entry->>'colllocale', entry->>'colliculocale', entry->>'datlocale',
+                                                    entry->>'daticulocale') end,
+            entry->>'collcollate', entry->>'datcollate')),
+        'rules = ' || quote_literal(coalesce(entry->>'collicurules', entry->>'daticurules')),
+        case when not collisdeterministic then 'deterministic = false' end)), '{}')
+    from pg_attribute join pg_collation c on c.oid = attcollation join pg_database d on datname = current_database(),
+         lateral (select case collprovider when 'd' then to_jsonb(d) else to_jsonb(c) end) e (entry),
+         coalesce(entry->>'collprovider', entry->>'datlocprovider', 'c') provider
+    where attrelid = to_regclass('outdex.probe_row')
+$$;
+
 -- As much of an index's definition as a source can tell, and its `warnings`.
 create or replace function outdex.plan_index(spec jsonb, index jsonb) returns jsonb language plpgsql as $$
 declare
@@ -163,6 +179,7 @@ begin
 
     return jsonb_build_object(
         'alias', spec->'table', 'identity', identity, 'columns', columns, 'where', index->'where',
+        'collation_recipes', outdex.collation_recipes(),
         'inputs', array(select outdex.plan_input(name, lines->'name') from unnest(outdex.without_repeats(identity || array(
                             select name from unnest(published) name where name = any (columns || used)
                             order by name collate "C"))) name),

@@ -70,6 +70,7 @@ declare
     fresh outdex.copies;
     statements text[];
 begin
+    perform outdex.skip_used_ids();
     insert into outdex.copies (index, definition, live, relation, keyed)
     values (new_definition->>'name', new_definition, serving.id is null, new_definition->>'relation',
             not new_definition ? 'topic')
@@ -96,6 +97,7 @@ $$;
 
 create or replace function outdex.drop_build(copy outdex.copies) returns text[] language sql as $$
     select outdex.forget_build(copy.id);
+    select outdex.take_locks(array[to_regclass(outdex.table_of(copy))], 'access exclusive');
     select outdex.run_statements(array[format('drop table if exists %s', outdex.table_of(copy))]);
 $$;
 
@@ -119,6 +121,10 @@ declare
     fed int;
     added text;
 begin
+    if serving.id is null then
+        perform outdex.adopt_leftover(wanted, sources);
+        select * into serving from outdex.copies where index = wanted->>'name' and live;
+    end if;
     if next.definition <> wanted then
         statements := outdex.drop_build(next);
         next := null;
@@ -135,7 +141,8 @@ begin
 
     if next.id is null and serving.definition is distinct from wanted then
         statements := statements || outdex.create_build(wanted, sources, true);
-        change := case when serving.id is null then 'create' else 'redefine' end;
+        change := case when serving.id is null then 'create' when serving.definition ? 'is_leftover' then 'rebuild'
+                       else 'redefine' end;
     end if;
     return case when change is not null then jsonb_build_object('change', change, 'statements', statements) end;
 end $$;

@@ -20,6 +20,20 @@ create or replace function outdex.chores() returns json language sql stable as $
                  where not built or is_gone))
 $$;
 
+-- Changes whenever a build gets further with a source, and not with a mark that says nothing new.
+create or replace function outdex.place_of(copy_id int, source_name text) returns text language sql stable as $$
+    select concat_ws(' ', sum(newest), sum(resync_done), sum(sweep), sum(complete_to))
+    from outdex.marks where copy = copy_id and source = source_name
+$$;
+
+create or replace function outdex.note_movements() returns void language sql security definer
+set search_path = pg_catalog, pg_temp as $$
+    insert into outdex.movements as noted
+    select f.copy, f.source, outdex.place_of(f.copy, f.source)
+    from outdex.feeds f join outdex.copy_states c on c.id = f.copy where not c.complete and not f.retired
+    on conflict (copy, source) do update set place = excluded.place, moved_at = now() where noted.place <> excluded.place
+$$;
+
 create or replace function outdex.purge_tombstones() returns void language sql as $$
     delete from outdex.tombstones where ctid = any (array(
         select t.ctid from outdex.feed_states f, lateral (
@@ -74,7 +88,9 @@ declare
                                  order by has_history desc);
     fresh outdex.copies;
 begin
+    perform outdex.skip_used_ids();
     perform outdex.forget_build(old.id);
+    perform outdex.take_locks(array[to_regclass(outdex.table_of(old))], 'access exclusive');
     insert into outdex.copies (index, definition, live, relation, keyed)
     values (old.index, old.definition, old.live, old.relation, true) returning * into fresh;
     perform outdex.run_statements(case when to_regclass(outdex.table_of(fresh)) is null then outdex.table_statements(fresh)
@@ -95,7 +111,10 @@ begin
     for no key update skip locked;
     if not found then
         return null;
-    elsif to_regclass(outdex.table_of(copy)) is null then
+    end if;
+    perform outdex.check_whole();
+    if to_regclass(outdex.table_of(copy)) is null then
+        perform outdex.give_way_to_restore();
         perform outdex.reload_build(copy);
         return 'its table is gone; building it again';
     elsif not copy.live and not outdex.has_caught_up((outdex.live_copy(copy.index)).id, copy.id, 3000000) then
@@ -103,6 +122,7 @@ begin
     end if;
 
     if not copy.keyed then
+        perform outdex.take_locks(array[outdex.table_of(copy)::regclass], 'share');
         begin
             execute outdex.key_statement(copy);
             -- Lookups need no other statistics, and autovacuum will add them.

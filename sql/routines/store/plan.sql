@@ -14,9 +14,13 @@ begin
           and collencoding in (-1, pg_char_to_encoding(current_setting('server_encoding')))
         order by oid limit 1));
     if to_regcollation(chosen) is null then
-        perform outdex.refuse(line, format('the store lacks the collation %s of column "%s"',
-                                           coalesce(chosen, input->>'locale'), input->>'name'),
-                              'Create it there with CREATE COLLATION');
+        perform outdex.refuse(
+            line, format('the store lacks the collation %sof column "%s"', chosen || ' ', input->>'name'),
+            format('In the store, run `%screate collation %s (%s)`',
+                   (select format('create schema %I; ', place) from unnest((parse_ident(chosen))[:1]) place
+                    where to_regnamespace(quote_ident(place)) is null),
+                   coalesce(chosen, quote_ident('like_' || regexp_replace(input->>'locale', '\W', '_', 'g'))),
+                   input->>'recipe')));
     end if;
     return chosen;
 end $$;
@@ -87,7 +91,8 @@ begin
     elsif to_regnamespace(quote_ident(home)) is null or not has_schema_privilege(home, 'create') then
         perform outdex.refuse(line, format('the store has no schema "%s" in which role %s may create a table', home,
                                            current_user), 'Create the schema, or grant CREATE on it');
-    elsif own.id is null and to_regclass(format('%I.%I', home, part[2])) is not null then
+    elsif own.id is null and to_regclass(format('%I.%I', home, part[2])) is not null
+          and not outdex.is_leftover(format('%I.%I', home, part[2])::regclass) then
         perform outdex.refuse(line, format('the store already has a table %s.%s, which is not this index''s', home, part[2]),
                               'Give the index another name, or drop that table');
     end if;
@@ -108,7 +113,8 @@ begin
     drop table if exists outdex.probe_row;
     create table outdex.probe_row ();
     for entry in select jsonb_array_elements(definition->'inputs') loop
-        inputs := inputs || outdex.plan_column(entry, lines->'name');
+        inputs := inputs || outdex.plan_column(
+            entry || jsonb_build_object('recipe', definition->'collation_recipes'->(entry->>'name')), lines->'name');
     end loop;
     for entry, line in select c, index->'compute'->(n::int - 1)->'line'
                        from jsonb_array_elements(definition->'compute') with ordinality e (c, n) loop
@@ -128,7 +134,7 @@ begin
         end if;
     end if;
 
-    definition := definition || outdex.plan_place(definition, lines->'name') || jsonb_build_object(
+    definition := (definition - 'collation_recipes') || outdex.plan_place(definition, lines->'name') || jsonb_build_object(
         'inputs', inputs, 'compute', computed,
         'columns', array(select c - '{sql, is_set, source_collation}'::text[]
                          from jsonb_array_elements_text(definition->'columns') with ordinality n (name, place)

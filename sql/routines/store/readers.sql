@@ -59,6 +59,12 @@ begin
             raise exception 'outdex.wait cannot see progress from a % transaction', current_setting('transaction_isolation')
                 using errcode = 'invalid_transaction_state', hint = 'Call it before the transaction, under READ COMMITTED.';
         end if;
+        -- This statement's snapshot would hold up the replay of the very progress that it waits for.
+        if pg_is_in_recovery() and not current_setting('hot_standby_feedback')::boolean then
+            raise exception 'outdex.wait cannot wait on a standby that has hot_standby_feedback off'
+                using errcode = 'object_not_in_prerequisite_state',
+                      hint = 'Turn that setting on, or call it again and again with a timeout of 0.';
+        end if;
         perform pg_sleep(least(0.001 + extract(epoch from clock_timestamp() - started) / 20, 0.05));
     end loop;
 end $$;

@@ -117,9 +117,11 @@ declare
         from pg_index join pg_class c on c.oid = indexrelid where indrelid = old);
 begin
     -- Views are locked before the table, as their readers do.
+    perform outdex.wait_within_budget(format('alter view %s owner to %s', oid::regclass, relowner::regrole))
+    from unnest(views);
+    perform outdex.take_locks(array[old, new], 'access exclusive');
     perform outdex.run_statements(
         outdex.grant_statements(old, new)
-        || array(select format('alter view %s owner to %s', oid::regclass, relowner::regrole) from unnest(views))
         || format('alter table %s rename to %I', old, format('_outdex_%s_retired', serving.id))
         || format('alter table %s rename to %I', new, serving.relation));
     perform outdex.repoint_view(views[n], queries[n]) from generate_subscripts(views, 1) n;
@@ -130,8 +132,8 @@ end $$;
 -- Slower, but it leaves the table itself in place.
 create or replace function outdex.swap_contents(serving outdex.copies, fresh outdex.copies) returns void
 language sql as $$
+    select outdex.take_locks(array[outdex.table_of(fresh)::regclass], 'access exclusive');
     select outdex.run_statements(array[
-        format('lock table %s in exclusive mode', outdex.table_of(fresh)),
         format('delete from %s', outdex.table_of(serving)),
         format('insert into %1$s (%3$s) select %3$s from %2$s', outdex.table_of(serving), outdex.table_of(fresh),
                (select string_agg(quote_ident(name), ', ') from unnest(outdex.column_names(outdex.table_of(fresh))) name)),
@@ -142,6 +144,20 @@ create or replace function outdex.open_snapshots() returns text[] language sql a
     select array(select virtualxid from pg_locks join pg_stat_activity using (pid)
                  where locktype = 'virtualxid' and mode = 'ExclusiveLock' and datname = current_database()
                    and backend_xmin is not null and usesysid is not null and pid <> pg_backend_pid())
+$$;
+
+-- For each standby, the oldest transaction that its readers may not see. Null if it sends no hot_standby_feedback.
+create or replace function outdex.standby_horizons() returns setof xid language sql as $$
+    select coalesce(a.backend_xmin, s.xmin) from pg_stat_replication r join pg_stat_activity a using (pid)
+    left join pg_replication_slots s on s.active_pid = r.pid
+    where a.datid is null and a.application_name not in ('pg_basebackup', 'pg_receivewal')
+$$;
+
+-- Whether a transaction that is older than the end of a build's load is still open, here or on a standby.
+create or replace function outdex.has_older_readers(readers text[]) returns boolean language sql as $$
+    select readers && outdex.open_snapshots() or exists (
+        select from unnest(readers) reader, outdex.standby_horizons() horizon
+        where age(horizon) > age(substring(reader from '^before (\d+)$')::xid))
 $$;
 
 -- Whether the fresh build has all that the live one has, so that no reader sees time go back. `slack` is in microseconds.
@@ -160,14 +176,16 @@ declare
 begin
     -- A REPEATABLE READ transaction that began before this would see only part of the copy.
     if fresh.readers is null then
-        update outdex.copies set readers = outdex.open_snapshots() where id = fresh.id;
+        update outdex.copies set readers = outdex.open_snapshots() || ('before ' || pg_current_xact_id()::xid)
+        where id = fresh.id;
         return 'loaded; the swap waits for older transactions to end';
-    elsif fresh.readers && outdex.open_snapshots() then
+    elsif outdex.has_older_readers(fresh.readers) then
         return null;
     end if;
 
     -- This stops the live build's worker, and no reader.
-    execute format('lock table %s in exclusive mode', outdex.table_of(serving));
+    perform outdex.displace_autovacuum(array[outdex.table_of(serving), outdex.table_of(fresh)]::regclass[]);
+    perform outdex.take_locks(array[outdex.table_of(serving)::regclass], 'exclusive');
     give_up := clock_timestamp() + interval '2 s';
     while not outdex.has_caught_up(serving.id, fresh.id, 0) loop
         if clock_timestamp() > give_up then
@@ -176,7 +194,9 @@ begin
         perform pg_sleep(0.005);
     end loop;
 
-    if outdex.anchor_of(outdex.table_of(serving)) is not null
+    -- A standby that does not tell of its readers cannot be waited for. Copying the rows is safe for any snapshot.
+    if (outdex.anchor_of(outdex.table_of(serving)) is not null
+        or exists (select from outdex.standby_horizons() horizon where horizon is null))
        and outdex.has_same_shape(serving.definition, fresh.definition) then
         perform outdex.swap_contents(serving, fresh);
     else

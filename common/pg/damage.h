@@ -1,0 +1,15 @@
+/* An `outdex` schema that others have emptied, dropped in part or restored without its rows. Nothing runs on one, and
+ * `apply` mends it in one way, whatever the damage: it clears the schema and installs it again. */
+#pragma once
+
+#include "common/pg/schema.h"
+
+/* Sets `cause` to what is wrong, which the caller frees, or to NULL. A schema that is absent is not damaged. Fails
+ * while a restore is under way, since that is no damage and must be left alone. */
+bool damage_find(struct pg *pg, enum role role, char **cause, struct error *error) MUST_CHECK;
+
+/* Fails, with the remedy, if the schema is damaged. */
+bool damage_refuse(struct pg *pg, enum role role, const struct endpoint *endpoint, struct error *error) MUST_CHECK;
+
+/* Inside the caller's transaction, drops the tables of both roles and the capture triggers. */
+bool damage_clear(struct pg *pg, struct error *error) MUST_CHECK;

@@ -1,0 +1,47 @@
+-- Takes a damaged schema back to where the migrations can run again. It relies on none of our routines. What users
+-- have built on our views and functions stays, and so do the index tables.
+--
+-- The setting outdex.migrations has the migrations' text, which tells our tables from any that a user put here.
+do $$
+declare
+    statement text;
+    wait_until timestamptz := clock_timestamp() + interval '@LOCK_BUDGET_MS@ ms';
+begin
+    -- The table of runners may be lost, but their grants tell who they are.
+    perform set_config('outdex.runners', array(
+        select distinct rolname from pg_proc, aclexplode(proacl) join pg_roles r on r.oid = grantee
+        where pronamespace = 'outdex'::regnamespace and proname = 'bump_generation' and grantee <> proowner)::text, true);
+
+    for statement in
+        with recursive captured (id) as (
+            select tgrelid from pg_trigger join pg_proc p on p.oid = tgfoid
+            where pronamespace = 'outdex'::regnamespace and proname ~ '^capture_\d' and tgparentid = 0
+            union all select inhrelid from captured join pg_inherits on inhparent = id
+        ), ours as (
+            select * from pg_class where relnamespace = 'outdex'::regnamespace
+            and (relkind = 'v' or strpos(current_setting('outdex.migrations'), 'outdex.' || relname) > 0)
+        )
+        select text from (
+            select 1, format('lock table only %s in access exclusive mode', id::regclass) from captured
+            where has_table_privilege(id, 'update, delete, truncate')
+            union all
+            -- A view that reads no table survives the drops, and the routines then give it its query again.
+            select 2, format('create or replace view %s as select %s', c.oid::regclass, string_agg(
+                       format('null::%s %s as %I', format_type(atttypid, atttypmod),
+                              'collate ' || nullif(attcollation, 0)::regcollation, attname), ', ' order by attnum))
+            from ours c join pg_attribute on attrelid = c.oid and attnum > 0
+            where relname in ('indexes', 'dead_letters') and pg_has_role(relowner, 'usage') group by c.oid
+            union all
+            select 3, format('drop function if exists %s cascade', oid::regprocedure) from pg_proc
+            where pronamespace = 'outdex'::regnamespace and (proname ~ '^capture_\d' or not pg_has_role(proowner, 'usage'))
+            union all
+            select 4, format('drop %s if exists outdex.%I cascade', case relkind when 'r' then 'table' else 'sequence' end,
+                             relname)
+            from ours where relkind in ('r', 'S')
+        ) s (step, text) order by step
+    loop
+        perform set_config('lock_timeout', greatest(20, extract(epoch from wait_until - clock_timestamp()) * 1000)::int::text,
+                           true);
+        execute statement;
+    end loop;
+end $$

@@ -1,0 +1,143 @@
+-- Noticing what others have done to the schema. It knows no table by name, so it covers those of any migration.
+-- Touches outdex.inventory, and puts a trigger on each of our tables.
+
+-- The schema's members of one catalog. pg_depend has an index for this, and the catalogs themselves have none.
+create or replace function outdex.members(catalog regclass) returns setof oid language sql stable as $$
+    select objid from pg_depend
+    where refclassid = 'pg_namespace'::regclass and refobjid = 'outdex'::regnamespace and classid = catalog
+$$;
+
+-- A restore drops the foreign keys first and adds them last, so the list is short for as long as one runs.
+create or replace function outdex.objects() returns text[] language sql stable as $$
+    with relation as (select oid, relname from pg_class where oid = any (array(select outdex.members('pg_class'))))
+    select array(
+        select 'outdex.' || relname from relation
+        union all
+        select format('the column outdex.%s.%s', relname, attname)
+        from relation r, lateral (select attname from pg_attribute
+                                  where attrelid = r.oid and attnum > 0 and not attisdropped offset 0) a
+        union all
+        select format('the constraint %s of outdex.%s', conname, relname)
+        from relation r, lateral (select conname from pg_constraint where conrelid = r.oid and contype <> 'n' offset 0) c
+        union all
+        select format('the function outdex.%s', proname) from pg_proc
+        where oid = any (array(select outdex.members('pg_proc'))) and proname !~ '^capture_\d')
+$$;
+
+create or replace function outdex.take_inventory() returns void language sql as $$
+    insert into outdex.inventory (objects, home) values (outdex.objects(), 'outdex.inventory'::regclass)
+    on conflict (single) do update set objects = excluded.objects, home = excluded.home
+$$;
+
+-- Our own sessions are told by their name, or by two settings that they pin, since a pooler may drop the name.
+create or replace function outdex.note_emptying() returns trigger language plpgsql security definer
+set search_path = pg_catalog, pg_temp as $$
+declare
+    has_rows boolean;
+begin
+    if current_setting('application_name') like 'outdex %'
+       or current_setting('row_security') = 'off' and current_setting('idle_in_transaction_session_timeout') = '5s' then
+        return null;
+    end if;
+    begin
+        if tg_table_name = 'outbox' then
+            -- A resync makes up for lost changes. The fingerprint asks for the one that a truncation needs.
+            perform outdex.want_resync(id, true) from outdex.tables where tg_op = 'DELETE';
+            return null;
+        end if;
+        execute format('select exists (select from %s)', tg_relid::regclass) into has_rows;
+        update outdex.inventory set emptied = tg_table_name where has_rows and emptied is null;
+    exception when others then
+        null;  -- The statement must not fail for our sake. What is missing here will be noticed too.
+    end;
+    return null;
+end $$;
+
+-- A new trigger on the outbox holds the application's writers until the commit, so this comes last in a transaction.
+create or replace function outdex.guard_tables() returns void language plpgsql as $$
+declare
+    bare regclass[] := array(
+        select oid from pg_class c where oid = any (array(select outdex.members('pg_class'))) and relkind = 'r'
+        and not exists (select from pg_trigger where tgrelid = c.oid and tgname = 'note_emptying')
+        order by relname = 'outbox', relname);
+    relation regclass;
+begin
+    perform outdex.take_locks(bare, 'share row exclusive');
+    foreach relation in array bare loop
+        execute format('create trigger note_emptying before delete or truncate on %1$s execute function '
+                       'outdex.note_emptying(); alter table %1$s enable always trigger note_emptying', relation);
+    end loop;
+end $$;
+
+-- The routines that run with their owner's rights need those of whoever owns the rest.
+create or replace function outdex.stray_object() returns text language sql stable as $$
+    with routine as (select * from pg_proc where oid = any (array(select outdex.members('pg_proc'))))
+    select min(format('%s belongs to role %s, whose rights role %s lacks', object, owner::regrole, definer::regrole))
+    from (select distinct proowner from routine where prosecdef) d (definer), (
+        select min('outdex.' || relname), relowner from pg_class
+        where oid = any (array(select outdex.members('pg_class'))) group by 2
+        union all
+        select min('the function outdex.' || proname), proowner from routine where prorettype <> 'trigger'::regtype group by 2
+    ) o (object, owner)
+    where not pg_has_role(definer, owner, 'usage')
+$$;
+
+-- What is wrong with the schema, or null. Each role adds what must hold between its own rows.
+create or replace function outdex.damage() returns text language plpgsql stable as $$
+declare
+    cause text;
+    recorded record;
+begin
+    cause := outdex.stray_object();
+    if cause is not null then
+        return cause;
+    end if;
+    select * into recorded from outdex.inventory;
+    if not found then
+        return 'its tables have lost their rows';
+    end if;
+    cause := coalesce('rows were removed from outdex.' || recorded.emptied, (
+        select object || ' is missing' from (select unnest(recorded.objects) except select unnest(outdex.objects())) m (object)
+        order by object collate "C" limit 1));
+    if cause is null and to_regproc('outdex.source_damage') is not null then
+        cause := outdex.source_damage();
+    end if;
+    if cause is null and to_regproc('outdex.store_damage') is not null then
+        cause := outdex.store_damage();
+    end if;
+    return cause;
+exception when undefined_table or undefined_column or undefined_function then
+    return sqlerrm;
+end $$;
+
+create or replace function outdex.is_restore_connected() returns boolean language sql as $$
+    select exists (select from pg_stat_activity where datname = current_database() and application_name = 'pg_restore')
+$$;
+
+-- A restore with several jobs may finish our tables before the others, so it counts until it has disconnected.
+create or replace function outdex.is_being_restored() returns boolean language sql as $$
+    select exists (select from outdex.inventory where home <> tableoid) and outdex.is_restore_connected()
+$$;
+
+-- A daemon calls this before it builds on what the schema says.
+create or replace function outdex.check_whole() returns void language plpgsql security definer
+set search_path = pg_catalog, pg_temp as $$
+declare
+    cause text := outdex.damage();
+begin
+    if cause is not null then
+        raise exception 'the schema outdex is damaged: %', cause using errcode = 'object_not_in_prerequisite_state',
+            hint = 'Run `outdex apply`, unless a restore is under way';
+    elsif outdex.is_being_restored() then
+        raise exception 'the database is being restored' using errcode = 'lock_not_available';
+    end if;
+    update outdex.inventory set home = tableoid where home <> tableoid;
+end $$;
+
+-- A restore of some tables leaves our schema whole, and would fail on any object that we had put back meanwhile.
+create or replace function outdex.give_way_to_restore() returns void language plpgsql as $$
+begin
+    if outdex.is_restore_connected() then
+        raise exception 'pg_restore is at work in the database' using errcode = 'lock_not_available';
+    end if;
+end $$;

@@ -1,0 +1,66 @@
+-- Taking locks on tables. lock_timeout bounds each wait by itself, and one statement may wait for every partition in
+-- turn while it holds the earlier ones. So we lock them one by one first, and all waits of a transaction share one budget.
+
+-- The table and all of its partitions. pg_partition_tree() would do, but it waits for locks.
+create or replace function outdex.family_of(relation oid) returns setof oid language sql stable as $$
+    with recursive family (id) as (
+        select relation union all select inhrelid from family join pg_inherits on inhparent = id)
+    select id from family
+$$;
+
+create or replace function outdex.milliseconds_waited() returns float8 language sql as $$
+    select coalesce(nullif(current_setting('outdex.milliseconds_waited', true), ''), '0')::float8
+$$;
+
+-- Gives the next wait what is left of the budget. PostgreSQL looks for a deadlock once a session has waited a second,
+-- and cancels that session. If our transaction may have kept the application waiting for most of that second, it must
+-- hardly wait any more itself.
+create or replace function outdex.shorten_lock_timeout() returns void language sql as $$
+    select set_config('lock_timeout', greatest(1, least(@LOCK_BUDGET_MS@ - outdex.milliseconds_waited(), case
+        when clock_timestamp() > now() + interval '600 ms' then 20 end))::int::text, true)
+$$;
+
+-- Runs a statement that does little but take one lock, and charges its time to the budget.
+create or replace function outdex.wait_within_budget(statement text) returns void language plpgsql as $$
+declare
+    began timestamptz;
+begin
+    perform outdex.shorten_lock_timeout();
+    began := clock_timestamp();
+    execute statement;
+    perform set_config('outdex.milliseconds_waited', (outdex.milliseconds_waited()
+                       + greatest(0, extract(epoch from clock_timestamp() - began) * 1000))::text, true);
+    perform outdex.shorten_lock_timeout();
+end $$;
+
+-- PostgreSQL cancels an autovacuum only for a session that has waited for deadlock_timeout, which is more than the
+-- budget. No reader or writer queues behind the mode that is asked for here, so this wait may be that long.
+create or replace function outdex.displace_autovacuum(relations regclass[]) returns void language plpgsql
+set lock_timeout = '250ms' as $$
+declare
+    vacuumed regclass;
+begin
+    perform set_config('lock_timeout', (least(setting::int, 10000) + 1000)::text, true)
+    from pg_settings where name = 'deadlock_timeout';
+    for vacuumed in
+        select l.relation from pg_locks l join pg_stat_activity a using (pid)
+        where l.mode = 'ShareUpdateExclusiveLock' and l.granted and a.usesysid is null and a.datname = current_database()
+          and l.relation in (select outdex.family_of(root) from unnest(relations) root)
+    loop
+        execute format('lock table only %s in share update exclusive mode', vacuumed);
+    end loop;
+end $$;
+
+-- Locks tables with their partitions. A partition that only its parent gives us a right to is locked through that.
+create or replace function outdex.take_locks(relations regclass[], mode text) returns void language plpgsql as $$
+begin
+    if current_setting('outdex.dry_run', true) = 'on' and mode <> 'access share' then
+        return;
+    end if;
+    perform outdex.displace_autovacuum(relations) where mode <> 'access share';
+    perform outdex.wait_within_budget(format('lock table only %s in %s mode', member::regclass, mode))
+    from unnest(relations) root, outdex.family_of(root) member
+    where has_table_privilege(member, case mode when 'access share' then 'select' else 'update, delete, truncate' end);
+    perform outdex.wait_within_budget(format('lock table %s in %s mode', root, mode))
+    from unnest(relations) root where root is not null;
+end $$;
