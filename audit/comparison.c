@@ -19,7 +19,7 @@ static bool open_store(struct comparison *comparison, const char *name, struct e
 {
     struct pg *pg = databases_store(comparison->databases, name, error);
 
-    if (!pg || !pg_reuse_plans(pg, error))
+    if (!pg)
         return false;
     json_t *json = rows_json(pg, error, "select outdex.checking_statements($1)", comparison->name);
     list_add(comparison->stores,
@@ -27,7 +27,10 @@ static bool open_store(struct comparison *comparison, const char *name, struct e
                  name, pg, json, json_object_get(json, "definition"), .expected_sql = member_text(json, "expected"),
                  .found_sql = member_text(json, "found"), .erase_sql = member_text(json, "erase"),
                  .identify_sql = member_text(json, "identify"), .first_page_sql = member_text(json, "holdings_first"),
-                 .next_page_sql = member_text(json, "holdings_next")});
+                 .next_page_sql = member_text(json, "holdings_next"), .touch_sql = member_text(json, "touch"),
+                 .lookup_digest_sql = member_text(json, "lookup_digest"),
+                 .range_digest_sql = names_decode(json_object_get(json, "range_digests")),
+                 .range_holdings_sql = names_decode(json_object_get(json, "range_holdings"))});
     return json || error_wrap(error, "store %s", name);
 }
 
@@ -36,13 +39,15 @@ static bool open_source(struct comparison *comparison, const char *name, struct 
     AUTO_FREE char *definition = json_text(comparison->definition->json);
     struct pg *pg = databases_source(comparison->databases, name, error);
 
-    if (!pg || !pg_reuse_plans(pg, error))
+    if (!pg)
         return false;
     json_t *json = rows_json(pg, error, "select outdex.reading_statements($1)", definition);
     list_add(comparison->sources,
              (struct compared_source){
                  name, pg, json, .check_sql = member_text(json, "check"), .absent_sql = member_text(json, "absent"),
                  .first_page_sql = member_text(json, "scan_first"), .next_page_sql = member_text(json, "scan_next"),
+                 .first_inputs_sql = member_text(json, "inputs_first"),
+                 .next_inputs_sql = member_text(json, "inputs_next"), .touch_sql = member_text(json, "touch"),
                  .has_watches = member_flag(json, "has_watches"), .estimated_rows = member_integer(json, "rows"),
                  .suspects = json_array(), .stride = 1});
     if (member_text(json, "problem"))
@@ -50,16 +55,8 @@ static bool open_source(struct comparison *comparison, const char *name, struct 
     return json || error_wrap(error, "source %s", name);
 }
 
-bool comparison_open(struct comparison *comparison, struct error *error)
+bool comparison_prepare(struct comparison *comparison, struct error *error)
 {
-    struct names name = {&comparison->name, 1};
-    AUTO_INDEXES struct applied_indexes awaited = {0};
-
-    /* The index is looked up a second time, since a redefinition may have ended during the wait. */
-    if (!databases_indexes(comparison->databases, name, &awaited, error) ||
-        !await_indexes(comparison->databases, awaited, comparison->timeout_ms, error) ||
-        !databases_indexes(comparison->databases, name, &comparison->index, error))
-        return false;
     comparison->definition = &comparison->index.items->definition;
     each_name (store, comparison->definition->stores)
         if (!open_store(comparison, store, error))
@@ -70,10 +67,78 @@ bool comparison_open(struct comparison *comparison, struct error *error)
     return true;
 }
 
+/* The store is read first. The other way round, a mark could overtake the version that was read. */
+static bool check_source(struct databases *databases, const char *index, const char *source, const char *store,
+                         struct error *error)
+{
+    struct pg *pg = databases_store(databases, store, error);
+    int64_t marked = 0, issued = 0;
+
+    if (!pg || !pg_number(pg, &marked, error, "select outdex.marked_version($1, $2)", index, source))
+        return error_wrap(error, "store %s", store);
+    pg = databases_source(databases, source, error);
+    if (!pg || !pg_number(pg, &issued, error, "select last_value from outdex.last_version"))
+        return error_wrap(error, "source %s", source);
+    if (marked <= issued)
+        return true;
+    error_record(error, ERROR_ANSWER_IS_NO, "source %s is behind its store %s, so nothing is mended", source, store);
+    return error_remedy(error, "If it was restored, a running daemon heals that by itself. If it is a copy, give the "
+                               "file the original's connection string");
+}
+
+static bool check_sources_of(struct databases *databases, const struct applied_index *index, struct error *error)
+{
+    each_name (store, index->definition.stores)
+        each_name (source, index->sources)
+            if (!check_source(databases, index->name, source, store, error))
+                return false;
+    return true;
+}
+
+bool comparison_check_sources(const struct comparison *comparison, struct error *error)
+{
+    return check_sources_of(comparison->databases, comparison->index.items, error);
+}
+
+static bool await_index(const struct comparison *comparison, struct applied_indexes index, struct error *error)
+{
+    struct error cause;
+
+    if (await_indexes(comparison->databases, index, comparison->timeout_ms, error))
+        return true;
+    /* Waiting on a copy of a source is in vain, and the user should hear that rather than be told to start a daemon. */
+    if (error->kind == ERROR_ANSWER_IS_NO && !check_sources_of(comparison->databases, index.items, &cause) &&
+        cause.kind == ERROR_ANSWER_IS_NO)
+        *error = cause;
+    return false;
+}
+
+bool comparison_open(struct comparison *comparison, struct error *error)
+{
+    struct names name = {&comparison->name, 1};
+    AUTO_INDEXES struct applied_indexes awaited = {0};
+
+    /* The index is looked up a second time, since a redefinition may have ended during the wait. */
+    if (!databases_indexes(comparison->databases, name, &awaited, error) || !await_index(comparison, awaited, error) ||
+        !databases_indexes(comparison->databases, name, &comparison->index, error) ||
+        !comparison_prepare(comparison, error))
+        return false;
+    each (store, comparison->stores)
+        if (!pg_reuse_plans(store->pg, error))
+            return false;
+    each (source, comparison->sources)
+        if (!pg_reuse_plans(source->pg, error))
+            return false;
+    return true;
+}
+
 void comparison_finish(struct comparison *comparison)
 {
-    each (store, comparison->stores)
+    each (store, comparison->stores) {
         json_decref(store->json);
+        names_finish(&store->range_digest_sql);
+        names_finish(&store->range_holdings_sql);
+    }
     each (source, comparison->sources) {
         json_decref(source->json);
         json_decref(source->suspects);

@@ -1,5 +1,6 @@
 /* The state of one comparison of an index with its sources, under live writes. scan.c walks both sides for suspects,
- * judge.c tells drift from lag and repairs it, and both read rows through look.c.
+ * with digest.c for the source's pages and holdings.c for the store's. judge.c tells drift from lag and repairs it.
+ * Single rows are read through look.c.
  *
  * A key is a row's identity as one text, in the form that the outbox has it. */
 #pragma once
@@ -8,7 +9,7 @@
 #include "common/progress.h"
 
 enum {
-    COMPARED_PAGE_ROWS = 2000
+    COMPARED_PAGE_ROWS = 4000
 };
 
 enum drift {
@@ -33,6 +34,7 @@ struct findings {
     int64_t dead_letters; /* among those that drifted */
     int64_t busy;         /* written too often to be judged */
     int64_t repaired;
+    int64_t refused; /* became dead letters when they were published again */
     LIST_OF(struct drift_sample) samples;
 };
 
@@ -42,24 +44,41 @@ struct compared_store {
     json_t *json; /* from outdex.checking_statements(), which explains the rest */
     const json_t *definition;
     const char *expected_sql, *found_sql, *erase_sql, *identify_sql, *first_page_sql, *next_page_sql;
+    const char *touch_sql, *lookup_digest_sql;
+    struct names range_digest_sql, range_holdings_sql; /* by range_shape() */
 };
 
 struct compared_source {
     const char *name;
     struct pg *pg;
-    json_t *json; /* from outdex.reading_statements(), which explains the next three lines */
+    json_t *json; /* from outdex.reading_statements(), which explains the next four lines */
     const char *check_sql, *absent_sql, *first_page_sql, *next_page_sql;
+    const char *first_inputs_sql, *next_inputs_sql, *touch_sql;
     bool has_watches;
     int64_t estimated_rows;
     json_t *suspects; /* keys that await judgement */
     size_t stride;    /* how many of its rows fit in memory at once */
 };
 
+/* The keys after `after`, up to and with `last`. NULL is the table's end. */
+struct key_range {
+    const char *after, *last;
+};
+
+static inline size_t range_shape(struct key_range range)
+{
+    return (range.after ? 0 : 1) + (range.last ? 0 : 2);
+}
+
 struct comparison {
     struct databases *databases;
     const char *name;
     int64_t timeout_ms; /* for each wait for the index to catch up */
     bool repair;
+    /* Set by the audit alone, which leaves dead letters be and shows no progress. It is called before each wait and
+     * each repair, and its failure ends the comparison. */
+    bool (*keep_turn)(void *turn, struct error *error);
+    void *turn;
 
     struct applied_indexes index; /* has just this one */
     const struct index_definition *definition;
@@ -70,10 +89,19 @@ struct comparison {
     struct progress_line progress;
 };
 
-/* Waits for the index to catch up, and prepares the statements. The caller sets the members up to `repair` first, and
+/* Waits for the index to catch up, and prepares the statements. The caller sets the members above `index` first, and
  * calls comparison_finish() whatever the outcome. */
 bool comparison_open(struct comparison *comparison, struct error *error) MUST_CHECK;
+/* The same with no wait, for a caller that has also set `index`, and has had the connections reuse their plans. */
+bool comparison_prepare(struct comparison *comparison, struct error *error) MUST_CHECK;
+/* Fails if a store has a mark that its source has not reached. Such a source is no measure of what is right. */
+bool comparison_check_sources(const struct comparison *comparison, struct error *error) MUST_CHECK;
 void comparison_finish(struct comparison *comparison);
+
+static inline bool comparison_is_audit(const struct comparison *comparison)
+{
+    return comparison->keep_turn != NULL;
+}
 
 int64_t findings_drift(const struct findings *findings);
 const char *drift_name(enum drift drift);

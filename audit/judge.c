@@ -19,9 +19,15 @@ enum {
     MOST_SAMPLES = 10,
 };
 
+static bool keep_turn(const struct comparison *comparison, struct error *error)
+{
+    return !comparison_is_audit(comparison) || comparison->keep_turn(comparison->turn, error);
+}
+
 static bool catch_up(struct comparison *comparison, struct error *error)
 {
-    if (!await_indexes(comparison->databases, comparison->index, comparison->timeout_ms, error))
+    if (!keep_turn(comparison, error) || !(comparison_is_audit(comparison) ? await_indexes_quietly : await_indexes)(
+                                             comparison->databases, comparison->index, comparison->timeout_ms, error))
         return false;
     each (store, comparison->stores) {
         AUTO_JSON json_t *definition =
@@ -70,14 +76,6 @@ static bool has_drifted(const struct checked_row *row)
 static bool could_exist(const struct checked_row *row)
 {
     return !row->state.is_impossible;
-}
-
-static bool has_wrong_entries(const struct comparison *comparison, const struct checked_row *row)
-{
-    for (size_t at = 0; at < comparison->stores.count; at++)
-        if (row->found[at].entries > 0 && memcmp(&row->found[at], &row->expected[at], sizeof *row->found) != 0)
-            return true;
-    return false;
 }
 
 /* The versions are the source's last, before the rows were read and after the entries were. */
@@ -147,7 +145,7 @@ static bool take_sample(struct comparison *comparison, const char *source, struc
     return identities != NULL;
 }
 
-/* Clears the drift of rows that an earlier store's scan has counted. */
+/* Clears the drift of rows that are excused, or that an earlier store's scan has counted. */
 static bool count_verdicts(struct comparison *comparison, const char *source, struct checked_rows rows,
                            struct error *error)
 {
@@ -157,6 +155,8 @@ static bool count_verdicts(struct comparison *comparison, const char *source, st
         for (size_t at = 0; at < comparison->stores_scanned; at++)
             if (row->found[at].entries > 0)
                 row->drift = DRIFT_NONE;
+        if (is_excused(comparison, row))
+            row->drift = DRIFT_NONE;
         findings->busy += is_open(row);
         if (!has_drifted(row))
             continue;
@@ -199,6 +199,11 @@ static bool republish(const struct comparison *comparison, const struct compared
     return done || error_wrap(error, "republishing rows of source %s", source->name);
 }
 
+static bool may_mend(const struct comparison *comparison, struct error *error)
+{
+    return keep_turn(comparison, error) && comparison_check_sources(comparison, error);
+}
+
 static bool repair(struct comparison *comparison, struct compared_source *source, struct checked_rows rows,
                    struct error *error)
 {
@@ -209,12 +214,16 @@ static bool repair(struct comparison *comparison, struct compared_source *source
 
     for (size_t i = 0; i < rows.count; i++)
         rows.items[i].rounds_unchanged = rows.items[i].times_changed = 0;
-    if (!look_at_version(source, &last_version, error) ||
+    if (!may_mend(comparison, error) || !look_at_version(source, &last_version, error) ||
         !erase_unreachable(comparison, source->name, possible, last_version, error) ||
         !erase_unreachable(comparison, source->name, impossible, INT64_MIN, error) ||
         !republish(comparison, source, possible, error) || !hold_rounds(comparison, source, rows, error))
         return false;
-    comparison->findings.repaired += (int64_t)(rows.count - those(rows, has_drifted).count);
+
+    struct checked_rows wrong = those(rows, has_drifted);
+    comparison->findings.repaired += (int64_t)(rows.count - wrong.count);
+    each (row, wrong)
+        comparison->findings.refused += is_excused(comparison, row);
     return true;
 }
 
@@ -250,13 +259,26 @@ bool judge_strays(struct comparison *comparison, const char *source, const json_
 
     if (!find_strays(comparison, source, rows, error) || !count_verdicts(comparison, source, rows, error))
         return false;
-    if (!comparison->repair)
-        return true;
 
     struct checked_rows strays = those(rows, has_drifted);
-    if (!erase_unreachable(comparison, source, strays, INT64_MAX, error) ||
+    if (!comparison->repair || strays.count == 0)
+        return true;
+    if (!may_mend(comparison, error) || !erase_unreachable(comparison, source, strays, INT64_MAX, error) ||
         !find_strays(comparison, source, strays, error))
         return false;
     comparison->findings.repaired += (int64_t)(strays.count - those(strays, has_drifted).count);
+    return true;
+}
+
+bool judge_if_leaving(struct comparison *comparison, struct compared_source *source, const json_t *keys,
+                      bool *have_left, struct error *error)
+{
+    AUTO_ROWS struct checked_rows rows = checked_rows_of(comparison, keys);
+
+    *have_left = true;
+    if (rows.count > 0 && (!catch_up(comparison, error) || !look_at_entries(comparison, source, rows, error)))
+        return false;
+    each (row, rows)
+        *have_left = *have_left && !has_wrong_entries(comparison, row);
     return true;
 }

@@ -8,3 +8,6 @@ bool judge_suspects(struct comparison *comparison, struct compared_source *sourc
 /* The same for keys whose entries name a source that the index does not have. */
 bool judge_strays(struct comparison *comparison, const char *source, const json_t *keys, struct error *error)
     MUST_CHECK;
+/* For keys that name no row: whether their entries are gone once the index has caught up. It counts nothing. */
+bool judge_if_leaving(struct comparison *comparison, struct compared_source *source, const json_t *keys,
+                      bool *have_left, struct error *error) MUST_CHECK;

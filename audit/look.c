@@ -207,3 +207,17 @@ enum drift apparent_drift(const struct comparison *comparison, const struct chec
         return DRIFT_MISSING;
     return should_have_entries ? DRIFT_DIFFERENT : DRIFT_EXTRA;
 }
+
+bool has_wrong_entries(const struct comparison *comparison, const struct checked_row *row)
+{
+    for (size_t at = 0; at < comparison->stores.count; at++)
+        if (row->found[at].entries > 0 && memcmp(&row->found[at], &row->expected[at], sizeof *row->found) != 0)
+            return true;
+    return false;
+}
+
+bool is_excused(const struct comparison *comparison, const struct checked_row *row)
+{
+    return comparison_is_audit(comparison) && (row->is_parked || row->state.is_faulty) &&
+           !has_wrong_entries(comparison, row);
+}

@@ -46,3 +46,7 @@ bool look_at_entries(struct comparison *comparison, struct compared_source *sour
 bool look_at_version(const struct compared_source *source, int64_t *last_version, struct error *error) MUST_CHECK;
 /* What the two looks show, which may be no more than lag. */
 enum drift apparent_drift(const struct comparison *comparison, const struct checked_row *row, int64_t last_version);
+bool has_wrong_entries(const struct comparison *comparison, const struct checked_row *row);
+/* Whether the audit leaves the row be. It is a dead letter, or could only become one, and has no entry that is wrong.
+ */
+bool is_excused(const struct comparison *comparison, const struct checked_row *row);

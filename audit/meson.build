@@ -1,8 +1,13 @@
 audit_sources = files(
+    'auditor.c',
     'comparison.c',
+    'connections.c',
+    'digest.c',
+    'holdings.c',
     'judge.c',
     'look.c',
     'scan.c',
+    'turn.c',
 )
 
 audit = declare_dependency(link_with: static_library(

@@ -1,28 +1,24 @@
+/* The keys that end a source's pages also cut each store into ranges. Those cover the whole store, however the two
+ * sides sort. So if no range holds more than it should, there is no need to walk the stores. Where the orders differ
+ * that soon fails, and from then on the pages' entries are looked up, and the stores are walked in their own order. */
 #include "audit/scan.h"
 
+#include "audit/digest.h"
+#include "audit/holdings.h"
 #include "audit/judge.h"
 #include "audit/look.h"
-#include "common/pg/bisect.h"
+#include "common/clock.h"
 #include "common/pg/rows.h"
 
 enum {
-    MOST_SUSPECTS = 8000
+    MOST_SUSPECTS = 8000,
+    MOST_MISSES = 3,
+    MOST_RANGE_SOURCES = 6, /* a range is read once for each source, so with more of them lookups are cheaper */
+    LEAST_PAGE_ROWS = 16,
+    FIRST_PAGE_ROWS = 250,
+    PAGE_BYTES = ROWS_MOST_BYTES / 4, /* half of what page_read() allows */
+    PAGE_MS = 500,                    /* so that no snapshot or lock is held for long */
 };
-
-/* The columns of a page of a store's entries. */
-enum {
-    HELD_KEY,
-    HELD_SOURCE,
-    HELD_IS_KNOWN,
-    HELD_POSITION,
-};
-
-static void show_progress(struct comparison *comparison, const char *stage, int64_t done, int64_t total)
-{
-    AUTO_FREE char *activity = text_format("%s: checking %s", comparison->name, stage);
-
-    progress_show(&comparison->progress, activity, done, total);
-}
 
 static bool judge_when_over(struct comparison *comparison, size_t most, struct error *error)
 {
@@ -36,6 +32,11 @@ static bool judge_when_over(struct comparison *comparison, size_t most, struct e
     return true;
 }
 
+bool scan_settle(struct comparison *comparison, struct error *error)
+{
+    return judge_when_over(comparison, 0, error);
+}
+
 static bool compare_rows(struct comparison *comparison, struct compared_source *source, const json_t *keys,
                          struct error *error)
 {
@@ -45,123 +46,118 @@ static bool compare_rows(struct comparison *comparison, struct compared_source *
     if (!look_at_source(comparison, source, rows, error) || !look_at_entries(comparison, source, rows, error) ||
         !look_at_version(source, &last_version, error))
         return false;
-    for (size_t i = 0; i < rows.count; i++)
-        if (apparent_drift(comparison, &rows.items[i], last_version) != DRIFT_NONE)
-            json_array_append(source->suspects, rows.items[i].key);
-    comparison->findings.rows += (int64_t)rows.count;
+    each (row, rows)
+        if (apparent_drift(comparison, row, last_version) != DRIFT_NONE && !is_excused(comparison, row))
+            json_array_append(source->suspects, row->key);
     return true;
 }
 
-static bool scan_source(struct comparison *comparison, struct compared_source *source, int64_t all_rows,
-                        struct error *error)
+/* Reads the page afresh, a row at a time, so it may now end elsewhere. Returns the keys, which its range borrows. */
+static json_t *look_closer(struct comparison *comparison, struct compared_source *source, struct page *page,
+                           int64_t most, struct error *error)
 {
-    AUTO_FREE char *last = NULL;
+    const char *statement = page->range.after ? source->next_page_sql : source->first_page_sql;
+    AUTO_JSON json_t *keys = rows_json(source->pg, error, statement, page->range.after, PG_INTEGER(most));
 
-    do {
-        const char *statement = last ? source->next_page_sql : source->first_page_sql;
-        AUTO_JSON json_t *keys = rows_json(source->pg, error, statement, last, PG_INTEGER(COMPARED_PAGE_ROWS));
+    if (!keys) {
+        error_record_attempt(error, "source %s", source->name);
+        return NULL;
+    }
+    page_finish(page);
+    page->rows = (int64_t)json_array_size(keys);
+    page->range.last = cell_text(keys, (size_t)most - 1);
+    return compare_rows(comparison, source, keys, error) ? json_incref(keys) : NULL;
+}
 
+static int64_t page_rows(const struct scan_place *place)
+{
+    return place->page_rows > 0 ? least(place->page_rows, COMPARED_PAGE_ROWS) : FIRST_PAGE_ROWS;
+}
+
+static int64_t next_page_rows(int64_t rows, int64_t widest_bytes, int64_t milliseconds)
+{
+    int64_t fitting = least(PAGE_BYTES / (widest_bytes + 1), rows * PAGE_MS / (milliseconds + 1));
+
+    return greatest(least(fitting, 4 * rows), LEAST_PAGE_ROWS);
+}
+
+static bool step_in_source(struct comparison *comparison, struct compared_source *source, struct scan_place *place,
+                           struct error *error)
+{
+    int64_t most = page_rows(place), began = clock_ms();
+    bool is_range_right = false, are_rows_right = false, is_clear = true;
+    AUTO_PAGE struct page page = {0};
+    AUTO_JSON json_t *keys = NULL;
+
+    place->must_walk_stores |= comparison->sources.count > MOST_RANGE_SOURCES || place->misses >= MOST_MISSES;
+    if (!page_read(source, place->cursor, most, &page, error) ||
+        (!place->must_walk_stores && !page_compare(comparison, source, &page, PAGE_BY_RANGE, &is_range_right, error)) ||
+        (!is_range_right && !page_compare(comparison, source, &page, PAGE_BY_LOOKUP, &are_rows_right, error)))
+        return false;
+    place->page_rows = next_page_rows(most, page.widest_bytes, clock_ms() - began);
+    place->misses = are_rows_right ? place->misses + 1 : 0;
+    if (!is_range_right && !are_rows_right) {
+        keys = look_closer(comparison, source, &page, most, error);
         if (!keys)
-            return error_wrap(error, "source %s", source->name);
-        if (!compare_rows(comparison, source, keys, error) || !judge_when_over(comparison, MOST_SUSPECTS, error))
-            return false;
-        show_progress(comparison, "rows", comparison->findings.rows, all_rows);
-        text_replace(&last, cell_text(keys, COMPARED_PAGE_ROWS - 1));
-    } while (last);
-    return true;
-}
-
-struct held_keys {
-    struct compared_source *source;
-    const json_t *keys;
-};
-
-static bool suspect_absent(void *context, size_t first, size_t *count, struct error *error)
-{
-    const struct held_keys *held = context;
-    AUTO_JSON json_t *some = json_array();
-
-    for (size_t i = first; i < first + *count; i++)
-        json_array_append(some, json_array_get(held->keys, i));
-    AUTO_FREE char *list = json_text(some);
-    AUTO_JSON json_t *absent = rows_query(held->source->pg, error, held->source->absent_sql, list);
-    each_item (line, absent)
-        json_array_extend(held->source->suspects, line);
-    return absent || error_wrap(error, "source %s", held->source->name);
-}
-
-/* The source refuses this key, so it is not of the identity's type. */
-static bool suspect_refused(void *context, size_t place, struct error *error)
-{
-    const struct held_keys *held = context;
-
-    (void)error;
-    json_array_append(held->source->suspects, json_array_get(held->keys, place));
-    return true;
-}
-
-static void add_to_group(json_t *groups, const char *name, json_t *item)
-{
-    if (!json_object_get(groups, name))
-        json_object_set_new(groups, name, json_array());
-    json_array_append(json_object_get(groups, name), item);
-}
-
-static bool compare_holdings(struct comparison *comparison, const json_t *page, struct error *error)
-{
-    AUTO_JSON json_t *known = json_object();
-    AUTO_JSON json_t *strays = json_object();
-
-    each_item (line, page)
-        add_to_group(cell_flag(line, HELD_IS_KNOWN) ? known : strays, cell_text(line, HELD_SOURCE),
-                     json_array_get(line, HELD_KEY));
-    each (source, comparison->sources) {
-        struct held_keys held = {source, json_object_get(known, source->name)};
-
-        if (!bisect(&(struct bisection){suspect_absent, suspect_refused, .context = &held}, 0,
-                    &(size_t){json_array_size(held.keys)}, error))
             return false;
     }
-    each_member (source, keys, strays)
-        if (!judge_strays(comparison, source, keys, error))
-            return false;
+    if (!is_range_right && !place->must_walk_stores &&
+        !holdings_check_range(comparison, source, page.range, greatest(page.entries, most), &is_clear, error))
+        return false;
+    place->must_walk_stores |= !is_clear;
+    place->done += page.rows;
+    comparison->findings.rows += page.rows;
+    text_replace(&place->cursor, page.range.last);
     return true;
 }
 
-static bool scan_store(struct comparison *comparison, const struct compared_store *store, int64_t *done,
-                       struct error *error)
+bool scan_step(struct comparison *comparison, struct scan_place *place, struct error *error)
 {
-    AUTO_FREE char *position = NULL;
-
-    do {
-        const char *statement = position ? store->next_page_sql : store->first_page_sql;
-        AUTO_JSON json_t *page = rows_query(store->pg, error, statement, position, PG_INTEGER(COMPARED_PAGE_ROWS));
-
-        if (!page)
-            return error_wrap(error, "store %s", store->name);
-        if (!compare_holdings(comparison, page, error) || !judge_when_over(comparison, MOST_SUSPECTS, error))
+    if (place->stage < comparison->sources.count) {
+        if (!step_in_source(comparison, &comparison->sources.items[place->stage], place, error))
             return false;
-        *done += (int64_t)json_array_size(page);
-        show_progress(comparison, "entries", *done, comparison->findings.rows);
-        text_replace(&position, cell_text(json_array_get(page, json_array_size(page) - 1), HELD_POSITION));
-    } while (position);
-    return judge_when_over(comparison, 0, error);
+    } else {
+        comparison->stores_scanned = place->stage - comparison->sources.count;
+        if (!holdings_check_page(comparison, &comparison->stores.items[comparison->stores_scanned], &place->cursor,
+                                 &place->done, error))
+            return false;
+    }
+    if (!place->cursor)
+        place->stage++;
+    return judge_when_over(comparison, place->cursor ? MOST_SUSPECTS : 0, error);
+}
+
+bool scan_is_over(const struct comparison *comparison, const struct scan_place *place)
+{
+    return place->stage >= comparison->sources.count + (place->must_walk_stores ? comparison->stores.count : 0);
+}
+
+static int64_t estimated_work(const struct comparison *comparison, const struct scan_place *place)
+{
+    int64_t rows = 0;
+
+    each (source, comparison->sources)
+        rows += source->estimated_rows;
+    return place->must_walk_stores ? 2 * rows : rows;
+}
+
+double scan_next_share(const struct comparison *comparison, const struct scan_place *place)
+{
+    int64_t next = place->done + page_rows(place);
+
+    return (double)next / (double)greatest(estimated_work(comparison, place), next);
 }
 
 bool scan_index(struct comparison *comparison, struct error *error)
 {
-    int64_t all_rows = 0, done = 0;
+    AUTO_FREE char *activity = text_format("%s: checking", comparison->name);
+    struct scan_place place = {0};
+    bool succeeded = true;
 
-    each (source, comparison->sources)
-        all_rows += source->estimated_rows;
-    each (source, comparison->sources)
-        if (!scan_source(comparison, source, all_rows, error))
-            return false;
-    if (!judge_when_over(comparison, 0, error))
-        return false;
-    progress_finish(&comparison->progress);
-    for (; comparison->stores_scanned < comparison->stores.count; comparison->stores_scanned++)
-        if (!scan_store(comparison, &comparison->stores.items[comparison->stores_scanned], &done, error))
-            return false;
-    return true;
+    while (succeeded && !scan_is_over(comparison, &place)) {
+        succeeded = scan_step(comparison, &place, error);
+        progress_show(&comparison->progress, activity, place.done, estimated_work(comparison, &place));
+    }
+    free(place.cursor);
+    return succeeded;
 }

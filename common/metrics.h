@@ -10,6 +10,7 @@ enum metric {
     METRIC_SKIPPED,         /* index, reason */
     METRIC_PARKED,          /* index, store */
     METRIC_RESYNCS,         /* source, table */
+    METRIC_AUDIT_DRIFT,     /* index */
     METRIC_ERRORS,          /* subject */
     METRIC_LEADER,          /* source */
     METRIC_CHANGE_TO_INDEX, /* index */

@@ -1,5 +1,6 @@
 #include "daemon/daemon.h"
 
+#include "audit/auditor.h"
 #include "common/json.h"
 #include "common/log.h"
 #include "common/pg/schema.h"
@@ -23,6 +24,7 @@ struct daemon {
     struct maintenance **maintenance;
     struct consumer **consumers;
     struct relay **relays;
+    struct auditor *auditor;
     size_t maintenance_count, consumer_count, relay_count;
 };
 
@@ -48,6 +50,7 @@ static void start_workers(struct daemon *daemon, const struct config *config)
             daemon->consumers[daemon->consumer_count++] = consumer_start(config->kafka, maintenance, INDEXER_BUILDING);
         }
     }
+    daemon->auditor = auditor_start(config);
 }
 
 static void start_relays(struct daemon *daemon, const struct config *config)
@@ -65,6 +68,7 @@ static void start_relays(struct daemon *daemon, const struct config *config)
 
 static void stop_all(struct daemon *daemon)
 {
+    auditor_stop(daemon->auditor);
     for (size_t i = 0; i < daemon->relay_count; i++)
         relay_stop(daemon->relays[i]);
     for (size_t i = 0; i < daemon->consumer_count; i++)

@@ -73,6 +73,20 @@ static void write_indexes(struct buffer *out, const struct health_report *report
             write_number(gauge, (double)index->dead_letters, LABELS("index", index->name));
 }
 
+static void write_audits(struct buffer *out, const struct health_report *report)
+{
+    struct gauge gauge =
+        declare(out, "outdex_audit_completed_timestamp_seconds", "When an index was last proved exact, or built.");
+    each (index, report->indexes)
+        if (index->audit.completed_at > 0)
+            write_number(gauge, index->audit.completed_at, LABELS("index", index->name));
+
+    gauge = declare(out, "outdex_audit_overdue", "1 if an index has not been proved exact for two periods.");
+    each (index, report->indexes)
+        if (index->audit.is_known)
+            write_number(gauge, index->is_audit_overdue, LABELS("index", index->name));
+}
+
 static void write_databases(struct buffer *out, const struct health_report *report)
 {
     struct gauge gauge = declare(out, "outdex_outbox_pending", "The changes in a source's outbox.");
@@ -101,6 +115,7 @@ void gauges_write(struct buffer *out, const struct health_report *report)
                    NO_LABELS);
     write_problems(out, report);
     write_indexes(out, report);
+    write_audits(out, report);
     write_databases(out, report);
     write_number(declare(out, "outdex_max_lag_seconds", "The setting max_lag."),
                  (double)report->config->max_lag_ms / 1000, NO_LABELS);

@@ -123,6 +123,20 @@ static void add_dead_letters(struct index_health *index, struct readings reading
     }
 }
 
+/* The first of an index's stores keeps the audit's record. A pass may run late, so one is overdue after two periods. */
+static void add_audit(struct index_health *index, int64_t period_ms, struct readings readings)
+{
+    const struct reading *store =
+        index->stores.count ? readings_find(readings, ROLE_STORE, index->stores.items[0]) : NULL;
+    const struct index_reading *part = reading_find_index(store, index->name);
+
+    if (!part || !part->audit.is_known)
+        return;
+    index->audit = part->audit;
+    index->audit.age_seconds += (double)(clock_ms() - store->read_at) / 1000;
+    index->is_audit_overdue = period_ms && index->audit.age_seconds * 1000 > 2 * (double)period_ms;
+}
+
 /* `first` is the index in the first store that has it, which tells its other stores and its sources. */
 static void add_index(struct health_report *report, const struct index_reading *first, struct readings readings)
 {
@@ -133,6 +147,7 @@ static void add_index(struct health_report *report, const struct index_reading *
     add_state(index, readings);
     add_lags(index, first, readings);
     add_dead_letters(index, readings);
+    add_audit(index, report->config->audit_ms, readings);
 }
 
 struct health_report health_assess(const struct config *config, struct readings readings)

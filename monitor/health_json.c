@@ -17,6 +17,16 @@ static json_t *encode_tristate(enum tristate value)
     return value == TRISTATE_UNKNOWN ? json_null() : json_boolean(value == TRISTATE_YES);
 }
 
+static json_t *encode_audit(const struct index_health *index)
+{
+    const struct audit_reading *audit = &index->audit;
+    bool is_proved = audit->completed_at > 0;
+
+    return json_pack("{so so so sb}", "completed_at", health_json_seconds(is_proved ? audit->completed_at : NAN),
+                     "age_seconds", health_json_seconds(is_proved ? audit->age_seconds : NAN), "mended",
+                     health_json_count(audit->is_known ? audit->mended : -1), "overdue", index->is_audit_overdue);
+}
+
 static json_t *encode_index(const struct index_health *index)
 {
     json_t *sources = json_object(), *causes = json_object(), *progress = NULL;
@@ -27,11 +37,11 @@ static json_t *encode_index(const struct index_health *index)
         json_object_set_new(causes, cause->sqlstate, json_integer(cause->count));
     if (index->rows_total)
         progress = json_pack("{sI sI}", "done", (json_int_t)index->rows_done, "total", (json_int_t)index->rows_total);
-    return json_pack("{ss? so ss? ss? so so sb so? so so}", "state", index_state_names[index->state], "lag_seconds",
+    return json_pack("{ss? so ss? ss? so so sb so? so so so}", "state", index_state_names[index->state], "lag_seconds",
                      health_json_seconds(index->lag_seconds), "topic", index->topic, "table", index->table, "sources",
                      sources, "stores", names_encode(index->stores), "rebuilding", index->is_rebuilding, "progress",
                      progress, "dead_letters", health_json_count(index->dead_letters), "dead_letters_by_sqlstate",
-                     causes);
+                     causes, "audit", encode_audit(index));
 }
 
 json_t *health_json(const struct health_report *report, bool with_details)
@@ -52,7 +62,9 @@ json_t *health_json(const struct health_report *report, bool with_details)
                                       "pending_is_estimate", source->pending_is_estimate));
     each (store, report->stores)
         json_object_set_new(stores, store->name, json_pack("{so}", "reachable", encode_tristate(store->reachable)));
-    return json_pack("{so so so so so sf sI}", "healthy", encode_tristate(report->healthy), "problems", problems,
+    return json_pack("{so so so so so sf sI so}", "healthy", encode_tristate(report->healthy), "problems", problems,
                      "indexes", indexes, "sources", sources, "stores", stores, "max_lag_seconds",
-                     (double)report->config->max_lag_ms / 1000, "max_outbox", (json_int_t)report->config->max_outbox);
+                     (double)report->config->max_lag_ms / 1000, "max_outbox", (json_int_t)report->config->max_outbox,
+                     "audit_seconds",
+                     health_json_seconds(report->config->audit_ms ? (double)report->config->audit_ms / 1000 : NAN));
 }

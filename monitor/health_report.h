@@ -55,6 +55,8 @@ struct index_health {
     LIST_OF(struct source_lag) lags;
     int64_t dead_letters; /* negative if they are not known */
     LIST_OF(struct dead_letter_count) dead_letters_by_sqlstate;
+    struct audit_reading audit;
+    bool is_audit_overdue;
 };
 
 struct health_report {

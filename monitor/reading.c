@@ -42,6 +42,13 @@ static struct source_reading decode_source(const json_t *status, const json_t *c
     return source;
 }
 
+static struct audit_reading decode_audit(const json_t *json)
+{
+    return (struct audit_reading){json_is_object(json), json_number_value(json_object_get(json, "completed_at")),
+                                  json_number_value(json_object_get(json, "age_seconds")),
+                                  member_integer(json, "mended")};
+}
+
 static struct index_reading decode_index(const char *name, const json_t *json)
 {
     const json_t *build = json_object_get(json, "build"), *stall = json_object_get(json, "stall");
@@ -52,6 +59,7 @@ static struct index_reading decode_index(const char *name, const json_t *json)
                                   .recent_error = member_text(json, "trouble"),
                                   .is_rebuilding = member_flag(json, "rebuilding"),
                                   .definition = index_definition_decode(json_object_get(json, "definition")),
+                                  .audit = decode_audit(json_object_get(json, "audit")),
                                   .rows_done = member_integer(build, "done"),
                                   .rows_total = member_integer(build, "total"),
                                   .stalled_seconds = json_number_value(json_object_get(stall, "seconds")),

@@ -34,6 +34,13 @@ struct complete_to {
     int64_t time;
 };
 
+struct audit_reading {
+    bool is_known;
+    double completed_at; /* of the last pass that left the index exact, in seconds since 1970; 0 if there was none */
+    double age_seconds;  /* since then, or since the first pass began */
+    int64_t mended;      /* source rows, in the last pass and the present one */
+};
+
 /* An index in one store. The definition and the progress are those of the next build, if there is one. */
 struct index_reading {
     const char *name, *table, *topic;
@@ -46,6 +53,7 @@ struct index_reading {
     int64_t rows_done, rows_total; /* of a build or resync */
     double stalled_seconds;        /* since an unfinished build last moved with stalled_source */
     const char *stalled_source;
+    struct audit_reading audit;
 };
 
 struct dead_letter_count {

@@ -32,6 +32,22 @@ static json_t *count_cell(int64_t count, bool is_estimate)
     return count < 0 ? json_string(unknown) : json_sprintf("%s%" PRId64, is_estimate ? "about " : "", count);
 }
 
+static json_t *audit_cell(const struct index_health *index)
+{
+    AUTO_FREE char *age = health_duration_text(index->audit.age_seconds);
+    AUTO_BUFFER struct buffer cell = {0};
+
+    if (index->audit.completed_at > 0)
+        buffer_printf(&cell, "%s ago", age);
+    else
+        buffer_printf(&cell, "%s", index->audit.is_known || index->state == INDEX_BUILDING ? "not yet" : unknown);
+    if (index->audit.mended)
+        buffer_printf(&cell, ", %" PRId64 " mended", index->audit.mended);
+    if (index->is_audit_overdue)
+        buffer_printf(&cell, ", overdue");
+    return json_string(cell.data);
+}
+
 static const char *either(enum tristate value, const char *if_yes, const char *if_no)
 {
     if (value == TRISTATE_UNKNOWN)
@@ -41,12 +57,14 @@ static const char *either(enum tristate value, const char *if_yes, const char *i
 
 static void print_indexes(const struct health_report *report)
 {
-    AUTO_TABLE struct table table = table_of(json_pack("[sssss]", "INDEX", "STATE", "LAG", "DEAD LETTERS", "TABLE"));
+    AUTO_TABLE struct table table =
+        table_of(json_pack("[ssssss]", "INDEX", "STATE", "LAG", "DEAD LETTERS", "TABLE", "PROVED EXACT"));
 
     putchar('\n');
     each (index, report->indexes)
-        table_add(&table, json_pack("[sooos]", index->name, state_cell(index), lag_cell(index->lag_seconds),
-                                    count_cell(index->dead_letters, false), index->table ? index->table : unknown));
+        table_add(&table, json_pack("[soooso]", index->name, state_cell(index), lag_cell(index->lag_seconds),
+                                    count_cell(index->dead_letters, false), index->table ? index->table : unknown,
+                                    audit_cell(index)));
 }
 
 static void print_sources(const struct health_report *report)

@@ -26,6 +26,7 @@ static const struct setting file_settings[] = {
     {"kafka", read_section, .fields = kafka_settings, .example = "{properties: {bootstrap.servers: \"kafka:9092\"}}"},
     {"listen", read_listen_address, "127.0.0.1:9464", .example = "127.0.0.1:9464"},
     {"max_lag", read_duration, "60s", .example = "60s"},
+    {"audit", read_duration_or_none, "24h", .example = "24h"},
     {"max_outbox", read_integer, "50000000", .least = 1, .most = MAX_ROWS, .example = "50000000"},
     {"backfill_rate", read_integer, "0", .most = MAX_ROWS, .example = "20000"},
     {"workers", read_integer, "1", .least = 1, .most = MAX_WORKERS, .example = "2"},
@@ -126,6 +127,7 @@ static struct config *config_create(const char *path, const json_t *file)
         config->kafka = kafka_config_create(json_object_get(file, "kafka"), section_line(file, "kafka"));
     config->listen = text_copy(member_text(file, "listen"));
     config->max_lag_ms = member_integer(file, "max_lag");
+    config->audit_ms = member_integer(file, "audit");
     config->max_outbox = member_integer(file, "max_outbox");
     config->backfill_rate = member_integer(file, "backfill_rate");
     config->workers = (int)member_integer(file, "workers");

@@ -39,6 +39,7 @@ struct config {
     struct kafka_config *kafka; /* NULL: no broker */
     char *listen;               /* "host:port", or "none" */
     int64_t max_lag_ms;
+    int64_t audit_ms; /* 0: no audit */
     int64_t max_outbox;
     int64_t backfill_rate; /* 0: no limit */
     int workers;           /* consumers for each store in one process */

@@ -79,6 +79,16 @@ bool read_duration(const struct setting *setting, const struct node *node, json_
     return true;
 }
 
+bool read_duration_or_none(const struct setting *setting, const struct node *node, json_t **value, struct error *error)
+{
+    if (node->kind == NODE_SCALAR && strcasecmp(node->text, "none") == 0) {
+        *value = json_integer(0);
+        return true;
+    }
+    return read_duration(setting, node, value, error) ||
+           setting_expects(setting, node, "a duration from 1ms to 365d, or `none`", error);
+}
+
 static bool is_host_and_port(const char *text)
 {
     const char *colon = strrchr(text, ':');

@@ -26,7 +26,7 @@ struct waiting {
         int64_t resync_done, resync_total;
     } slowest; /* one of the indexes that are behind, to show to the user */
     int64_t daemons_checked_at, all_present_at;
-    bool is_any_absent;
+    bool is_any_absent, is_quiet;
     struct progress_line progress;
 };
 
@@ -154,7 +154,7 @@ static bool keep_looking(struct waiting *waiting, int64_t timeout_ms, struct err
             return time_out(waiting, error);
         if (clock_ms() - waiting->daemons_checked_at >= DAEMON_CHECK_MS && !check_daemons(waiting, error))
             return false;
-        if (waiting->slowest.index)
+        if (waiting->slowest.index && !waiting->is_quiet)
             progress_show(&waiting->progress, waiting->slowest.index, waiting->slowest.resync_done,
                           waiting->slowest.resync_total);
         /* Looking at many indexes is work for the store, so the pause grows with the time that a look takes. */
@@ -185,6 +185,17 @@ bool await_indexes(struct databases *databases, struct applied_indexes indexes, 
     struct waiting waiting = waiting_of(databases, indexes);
     bool succeeded = take_tokens(&waiting, error) && keep_looking(&waiting, timeout_ms, error);
 
+    waiting_finish(&waiting);
+    return succeeded;
+}
+
+bool await_indexes_quietly(struct databases *databases, struct applied_indexes indexes, int64_t timeout_ms,
+                           struct error *error)
+{
+    struct waiting waiting = waiting_of(databases, indexes);
+
+    waiting.is_quiet = true;
+    bool succeeded = take_tokens(&waiting, error) && keep_looking(&waiting, timeout_ms, error);
     waiting_finish(&waiting);
     return succeeded;
 }

@@ -2,7 +2,9 @@
  * `apply` mends it in one way, whatever the damage: it clears the schema and installs it again. */
 #pragma once
 
-#include "common/pg/schema.h"
+#include "common/config/config.h"
+#include "common/pg/pg.h"
+#include "common/pg/role.h"
 
 /* Sets `cause` to what is wrong, which the caller frees, or to NULL. A schema that is absent is not damaged. Fails
  * while a restore is under way, since that is no damage and must be left alone. */

@@ -4,11 +4,6 @@
 #include "common/json.h"
 #include "common/pg/damage.h"
 
-const char *role_name(enum role role)
-{
-    return role == ROLE_SOURCE ? "source" : "store";
-}
-
 struct pg *schema_connect(enum role role, const struct endpoint *endpoint, const char *purpose, struct error *error)
 {
     struct pg *pg = pg_open(endpoint->url, purpose, error);

@@ -4,17 +4,11 @@
 
 #include "common/config/config.h"
 #include "common/pg/connect.h"
+#include "common/pg/role.h"
 
 enum {
     SCHEMA_VERSION = 2
 };
-
-enum role {
-    ROLE_SOURCE,
-    ROLE_STORE,
-};
-
-const char *role_name(enum role role);
 
 /* Connects. A failure names the endpoint. */
 struct pg *schema_connect(enum role role, const struct endpoint *endpoint, const char *purpose, struct error *error)

@@ -127,6 +127,14 @@ function deadLetters(index) {
   return causes.length > 0 && element("ul", "letters", ...causes);
 }
 
+function auditNote({audit}, status) {
+  const words = [isKnown(audit.age_seconds) ? `Proved exact ${durationText(audit.age_seconds)} ago` : "Not proved exact yet"];
+  if (audit.mended) words.push(`${plural(audit.mended, "row")} mended`);
+  if (audit.overdue) words.push("the audit is overdue");
+  if (status.audit_seconds === null) words.push("the audit is off");
+  return element("p", "note audit", words.join("; "));
+}
+
 function indexCard(name, status) {
   const index = status.indexes[name];
   const lag = figure("Lag", index.lag_seconds, durationText,
@@ -136,7 +144,7 @@ function indexCard(name, status) {
   return card("index", name, badge(index.state ?? "unknown", STATE_TONES[index.state]),
               element("p", "note", `in store${stores.length === 1 ? "" : "s"} ${stores.join(", ")}`),
               element("div", "figures", lag, rateFigure("Applied", ratesOf(status.history, "indexes", name))),
-              buildProgress(index), deadLetters(index));
+              auditNote(index, status), buildProgress(index), deadLetters(index));
 }
 
 function stage(heading, cards) {

@@ -7,6 +7,10 @@ select coalesce(json_object_agg(i.name, json_build_object(
     'complete_to', (select json_object_agg(source, case when live.built and is_complete then complete_to end
                                            order by source)
                     from outdex.feed_states where copy = live.id),
+    'audit', (select json_build_object(
+                  'completed_at', extract(epoch from completed_at)::float8, 'mended', mended + mending,
+                  'age_seconds', greatest(extract(epoch from now() - coalesce(completed_at, a.created_at)), 0)::float8)
+              from outdex.audits a where copy = live.id),
     'build', (select json_build_object(
                   'done', coalesce(sum(resync_done), 0), 'total', coalesce(sum(resync_total), 0))
               from outdex.feed_states where copy = newest.id),

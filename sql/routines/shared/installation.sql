@@ -137,6 +137,9 @@ begin
                         outdex.troubles to %I', runner);
         perform outdex.grant_to_runners(outdex.table_of(c)) from outdex.copies c;
     end if;
+    if to_regclass('outdex.audits') is not null then
+        execute format('grant insert, update on outdex.audits to %I', runner);
+    end if;
 end $$;
 
 -- Refuses if dropping an object would take something of a user's with it.
@@ -179,6 +182,7 @@ begin
         drop table outdex.outbox, outdex.captures, outdex.tables, outdex.lease cascade;
         drop sequence outdex.outbox_seq, outdex.hook_block, outdex.last_version, outdex.acknowledged_version;
     else
+        drop table if exists outdex.audits;
         drop table outdex.troubles, outdex.parked, outdex.tombstones, outdex.progress, outdex.feeds, outdex.copies
             cascade;
         drop table outdex.movements;

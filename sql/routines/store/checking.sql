@@ -1,5 +1,5 @@
--- Writes the statements with which `verify` compares an index table with its source's rows. A key is as in the outbox:
--- the text of the identity's one column, or the text of an array of its columns' texts.
+-- Writes the statements with which `verify` and the audit compare an index table with its source's rows. A key is as in
+-- the outbox: the text of the identity's one column, or the text of an array of its columns' texts.
 
 -- SQL for the key of the entry `t`.
 create or replace function outdex.entry_key(definition jsonb) returns text language sql stable as $$
@@ -19,20 +19,32 @@ create or replace function outdex.entries_of_list(definition jsonb) returns text
     from jsonb_array_elements(definition->'inputs') with ordinality i (input, place)
 $$;
 
--- The next $2 entries' rows, in the order of the identity's B-tree: the key, the source, whether that is a source of the index,
--- and the position to pass as $1 for the page after. Ties keep a row's entries on one page.
-create or replace function outdex.entry_page_query(copy outdex.copies, is_first boolean) returns text
+-- The rows that the entries in `entries` belong to. For each source it gives the name, whether that is a source of the
+-- index, its keys as a JSON list, and the value of `rest`, which may read "outdex page".
+create or replace function outdex.holdings_query(copy outdex.copies, entries text, wanted text, rest text) returns text
 language sql stable as $$
     select format(
-        'select distinct on (%1$s, %2$s) %2$s, t._source, t._source in (%3$s), pg_catalog.to_json(array[%4$s]) '
-        'from (select %5$s from %6$s t where %7$s order by %1$s '
-        'fetch first ($2::int) rows with ties) t order by %1$s, %2$s',
-        ordering, outdex.entry_key(copy.definition),
-        format('select source from outdex.feeds where copy = (select (outdex.live_copy(%L)).id)', copy.index),
-        texts, names, outdex.table_of(copy),
-        case when is_first then '$1::json is null' else format('(%s) %s (%s)', ordering, exceeds, after) end)
+        'with "outdex page" as materialized (select %s, t._source, %s as "outdex wanted" from (%s) t) '
+        'select source, source = any (%s), keys, %s from (select source, pg_catalog.json_agg(key) as keys from ('
+        'select distinct t._source as source, %s as key from "outdex page" t where "outdex wanted") k group by source) g',
+        string_agg(format('t.%I', name), ', '), wanted, entries, outdex.known_sources(copy), rest,
+        outdex.entry_key(copy.definition))
+    from outdex.identity_parts(copy.definition)
+$$;
+
+-- The holdings of the next $2 entries, in the order of the identity's B-tree, with the position to pass as $1 for the
+-- page after. Ties keep a row's entries on one page.
+create or replace function outdex.entry_page_query(copy outdex.copies, is_first boolean) returns text
+language sql stable as $$
+    select outdex.holdings_query(
+        copy,
+        format('select * from %s t where %s order by %s fetch first ($2::int) rows with ties', outdex.table_of(copy),
+               case when is_first then '$1::json is null' else format('(%s) %s (%s)', ordering, exceeds, after) end,
+               ordering),
+        'true',
+        format('(select pg_catalog.to_json(array[%s]) from (select * from "outdex page" offset ('
+               'select pg_catalog.count(*) - 1 from "outdex page")) t)', texts))
     from (select string_agg(format('t.%I %s', name, collated), ', ' order by place) as ordering,
-                 string_agg(format('t.%I', name), ', ' order by place) as names,
                  string_agg(format('pg_catalog.concat(t.%I) collate "C"', name), ', ' order by place) as texts,
                  string_agg(format('($1::json->>%s)::%s', place - 1, type), ', ' order by place) as after,
                  min(outdex.operator_for(to_regtype(type), '>') collate "C") as exceeds
@@ -41,13 +53,23 @@ language sql stable as $$
                 select jsonb_array_length(copy.definition->'identity') + 1, '_source', 'text', 'collate "C"') part) p
 $$;
 
+-- The holdings among the first $1 entries after the key $2 and up to the key $3, with whether those are all.
+create or replace function outdex.range_holdings_query(copy outdex.copies, is_first boolean, is_last boolean) returns text
+language sql stable as $$
+    select outdex.holdings_query(
+        copy, outdex.range_query(copy, is_first, is_last, '$1::int8'), '"outdex inside"',
+        '(select pg_catalog.count(*) < $1::int8 or not pg_catalog.bool_and("outdex wanted") from "outdex page")')
+$$;
+
 -- Returns the definition, and these. A footprint is the number of a row's entries, and a hash of their text.
 --   expected  $1 is a list of rows. The place and footprint of each that should have entries in this store
 --   found     $1 is a list of keys, and $2 their source. Each one's place, footprint, newest version, and whether it is
 --             a dead letter
 --   erase     deletes those keys' entries that are above version $3, or from a source that is not a source of the index
 --   identify  those keys as a list of {column: text}
---   holdings_first, holdings_next
+--   touch     reads nothing, but fails if the table cannot be read
+--   holdings_first, holdings_next, lookup_digest
+--   range_digests, range_holdings   each for a page in the middle, the first, the last, and the only one
 -- None names a build by its id, so they outlast a rebuild.
 create or replace function outdex.checking_statements(index_name text) returns json language plpgsql stable as $$
 declare
@@ -83,6 +105,10 @@ begin
             outdex.table_of(copy), keys, outdex.identity_match(definition), copy_id),
         'identify', format('select pg_catalog.json_agg(pg_catalog.json_object(%L::text[], %s) order by n) from %s',
                            outdex.texts(definition->'identity'), parts, keys),
+        'touch', format('select from %s limit 0', outdex.table_of(copy)),
+        'lookup_digest', outdex.lookup_digest_query(copy),
+        'range_digests', array(select outdex.range_digest_query(copy, n % 2 = 1, n > 1) from generate_series(0, 3) n),
+        'range_holdings', array(select outdex.range_holdings_query(copy, n % 2 = 1, n > 1) from generate_series(0, 3) n),
         'holdings_first', outdex.entry_page_query(copy, true),
         'holdings_next', outdex.entry_page_query(copy, false));
 end $$;

@@ -138,6 +138,7 @@ begin
         return outdex.swap(copy);
     end if;
     update outdex.copies set built = true where id = copy_id;
+    perform outdex.count_build_as_audit(copy_id);
     perform outdex.bump_generation('store');
     return 'ready';
 end $$;

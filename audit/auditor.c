@@ -1,0 +1,74 @@
+#include "audit/auditor.h"
+
+#include "audit/turn.h"
+#include "common/clock.h"
+#include "common/metrics.h"
+#include "common/task.h"
+
+enum {
+    POLLS_PER_PERIOD = 50,
+    SHORTEST_POLL_MS = 100,
+    LONGEST_POLL_MS = 60000,
+    LONGEST_REST_MS = 10000,
+    LONG_PERIOD_MS = 3600000,
+    LONG_REST_FACTOR = 9,
+};
+
+struct auditor {
+    const struct config *config;
+    struct task *task;
+};
+
+/* Even an audit that is late works only a tenth of the time, or half of it if the period asks for haste. */
+static int64_t rest_after(const struct config *config, int64_t worked_ms)
+{
+    return least(config->audit_ms >= LONG_PERIOD_MS ? LONG_REST_FACTOR * worked_ms : worked_ms, LONGEST_REST_MS);
+}
+
+/* Gives each store one turn, and returns whether any was due. */
+static bool go_round(const struct config *config, struct audit_connections *connections)
+{
+    bool was_due = false;
+
+    for (size_t i = 0; i < config->store_count && !stop_requested(); i++) {
+        int64_t began = clock_ms();
+        enum turn_outcome outcome = turn_take(connections, config->stores[i].name);
+
+        was_due = was_due || outcome != TURN_NONE_DUE;
+        if (outcome == TURN_WORKED)
+            task_sleep(rest_after(config, clock_ms() - began));
+    }
+    return was_due;
+}
+
+static void run_audit(void *argument)
+{
+    const struct config *config = ((const struct auditor *)argument)->config;
+    int64_t poll_ms = least(greatest(config->audit_ms / POLLS_PER_PERIOD, SHORTEST_POLL_MS), LONGEST_POLL_MS);
+    struct audit_connections connections = audit_connections_of(config);
+
+    for (bool was_due = false; task_sleep(was_due ? 0 : poll_ms);)
+        was_due = go_round(config, &connections);
+    audit_connections_finish(&connections);
+}
+
+struct auditor *auditor_start(const struct config *config)
+{
+    if (!config->audit_ms)
+        return NULL;
+
+    struct auditor *auditor = allocate(1, sizeof *auditor);
+    /* Prometheus sees a counter rise only if it has seen it before. */
+    each (index, config->indexes)
+        metrics_add(METRIC_AUDIT_DRIFT, 0, index->name, NULL);
+    auditor->config = config;
+    auditor->task = task_start("audit", run_audit, auditor);
+    return auditor;
+}
+
+void auditor_stop(struct auditor *auditor)
+{
+    if (auditor)
+        task_join(auditor->task);
+    free(auditor);
+}

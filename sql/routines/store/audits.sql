@@ -1,0 +1,76 @@
+-- The audit's schedule. Daemons take turns at an index, and each turn goes on from the last. Touches outdex.audits.
+
+-- A build has just taken in every row, which counts as a pass.
+create or replace function outdex.count_build_as_audit(copy_id int) returns void language sql as $$
+    insert into outdex.audits (copy, completed_at) values (copy_id, now()) on conflict do nothing
+$$;
+
+-- The builds that are audited from this store.
+create or replace function outdex.audited_builds() returns setof outdex.copies language sql stable as $$
+    select * from outdex.copies c
+    where live and built and definition->'stores'->>0 = (select name from outdex.installation where part = 'store')
+      and not exists (select from outdex.copies next where next.index = c.index and not next.live)
+$$;
+
+-- Takes a turn at the index that has waited longest, or returns null if none is due. `own_pid` is null behind a pooler,
+-- where it means nothing. Times that lie too far ahead were written before the clock was set back.
+create or replace function outdex.take_audit_turn(period interval, own_pid int) returns json language sql as $$
+    insert into outdex.audits (copy) select id from outdex.audited_builds()
+    where id not in (select copy from outdex.audits) on conflict do nothing;
+
+    update outdex.audits a
+    set turn = turn + 1, pid = own_pid, held_until = now() + interval '30 s', began_at = least(began_at, now())
+    from outdex.copies c
+    where c.id = a.copy and a.copy = (
+        select copy from outdex.audits
+        where copy in (select id from outdex.audited_builds())
+          and now() not between began_at and began_at + period * due_share
+          and (held_until not between now() and now() + interval '10 min'
+               or pid is not null and not exists (select from pg_stat_get_activity(pid)))
+        order by held_until limit 1 for no key update skip locked)
+    returning json_build_object(
+        'copy', copy, 'turn', turn, 'index', c.index, 'definition', c.definition, 'place', place,
+        'sources', array(select source from outdex.feeds where copy = c.id and not retired order by 1),
+        'elapsed_ms', (extract(epoch from now() - began_at) * 1000)::bigint);
+$$;
+
+-- Renews a turn, or fails if it is over.
+create or replace function outdex.keep_audit_turn(copy_id int, held bigint) returns void language plpgsql as $$
+begin
+    update outdex.audits set held_until = now() + interval '30 s' where copy = copy_id and turn = held;
+    if not found then
+        raise exception 'the audit has passed to another process' using errcode = '@SQLSTATE_FENCED@';
+    end if;
+end $$;
+
+-- Nobody takes the next turn before `pause` is over. A null share leaves the schedule as it is.
+create or replace function outdex.end_audit_turn(copy_id int, held bigint, new_place jsonb, next_share float8,
+                                                 rows_mended bigint, pause interval)
+returns void language sql as $$
+    update outdex.audits set place = new_place, due_share = coalesce(next_share, due_share), pid = null,
+                             mending = mending + rows_mended, held_until = now() + pause
+    where copy = copy_id and turn = held
+$$;
+
+create or replace function outdex.end_audit_pass(copy_id int, held bigint, rows_mended bigint, is_exact boolean)
+returns void language sql as $$
+    update outdex.audits set completed_at = case when is_exact then now() else completed_at end,
+                             mended = mending + rows_mended, mending = 0, began_at = now(), place = null,
+                             due_share = default, pid = null, held_until = now()
+    where copy = copy_id and turn = held
+$$;
+
+-- The source's time up to which an index is complete. It is null if the index is not following that source just now.
+create or replace function outdex.followed_to(index_name text, source_name text) returns bigint language sql stable as $$
+    select f.complete_to from outdex.copy_states c join outdex.feed_states f on f.copy = c.id
+    where c.index = index_name and f.source = source_name and c.live and c.built and c.complete
+      and c.problem is null and c.trouble is null
+      and not exists (select from outdex.copies next where next.index = index_name and not next.live)
+$$;
+
+-- The highest version that a mark of the source has brought to the index.
+create or replace function outdex.marked_version(index_name text, source_name text) returns bigint
+language sql stable as $$
+    select max(version) from outdex.marks
+    where source = source_name and copy in (select id from outdex.copies where index = index_name)
+$$;
