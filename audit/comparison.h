@@ -67,7 +67,7 @@ struct key_range {
 
 static inline size_t range_shape(struct key_range range)
 {
-    return (range.after ? 0 : 1) + (range.last ? 0 : 2);
+    return (range.after ? 0U : 1U) + (range.last ? 0U : 2U);
 }
 
 struct comparison {

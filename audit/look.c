@@ -105,6 +105,12 @@ static bool read_rows(void *context, size_t first, size_t *count, struct error *
     return work_out_entries(looking->comparison, rows, inputs, error);
 }
 
+/* Entries are erased on this evidence, so it must be a complaint about the text. Some types call it a syntax error. */
+static bool is_refusal_of_key(const struct error *error)
+{
+    return error_is(error, "22") || error_is(error, "23") || error_is(error, "42601");
+}
+
 static bool note_faulty_row(void *context, size_t place, struct error *error)
 {
     const struct looking *looking = context;
@@ -113,7 +119,7 @@ static bool note_faulty_row(void *context, size_t place, struct error *error)
     AUTO_FREE char *keys = checked_keys(row);
     AUTO_JSON json_t *absent = rows_query(source->pg, error, source->absent_sql, keys);
 
-    if (!absent && !error_may_be_rows_fault(error))
+    if (!absent && !is_refusal_of_key(error))
         return error_wrap(error, "source %s", source->name);
     row.items->state =
         (struct row_state){.is_faulty = absent && json_array_size(absent) == 0, .is_impossible = !absent};
@@ -121,17 +127,20 @@ static bool note_faulty_row(void *context, size_t place, struct error *error)
     return true;
 }
 
-/* A key that the store refuses is not of the identity's type, and so has no entries. */
-static bool forget_entries(void *context, size_t place, struct error *error)
+static void forget_entries(const struct looking *looking, size_t place)
 {
-    const struct looking *looking = context;
     struct checked_row *row = &looking->rows[place];
 
-    (void)error;
     memset(row->found, 0, looking->comparison->stores.count * sizeof *row->found);
     row->version = 0;
     row->is_parked = false;
-    return true;
+}
+
+/* A key that the store refuses is not of the identity's type, and so has no entries. */
+static bool note_refused_key(void *context, size_t place, struct error *error)
+{
+    forget_entries(context, place);
+    return is_refusal_of_key(error);
 }
 
 static bool read_entries(void *context, size_t first, size_t *count, struct error *error)
@@ -142,7 +151,7 @@ static bool read_entries(void *context, size_t first, size_t *count, struct erro
     AUTO_FREE char *keys = checked_keys(rows);
 
     for (size_t i = 0; i < rows.count; i++)
-        forget_entries(context, first + i, error);
+        forget_entries(looking, first + i);
     for (size_t at = 0; at < comparison->stores.count; at++) {
         const struct compared_store *store = &comparison->stores.items[at];
         AUTO_JSON json_t *result = rows_query(store->pg, error, store->found_sql, keys, looking->source->name);
@@ -181,7 +190,7 @@ bool look_at_entries(struct comparison *comparison, struct compared_source *sour
 {
     struct looking looking = {comparison, source, rows.items};
 
-    return look_at_all(&(struct bisection){read_entries, forget_entries, .context = &looking}, rows.count, error);
+    return look_at_all(&(struct bisection){read_entries, note_refused_key, .context = &looking}, rows.count, error);
 }
 
 bool look_at_version(const struct compared_source *source, int64_t *last_version, struct error *error)

@@ -15,7 +15,7 @@ struct build build_decode(json_t *json)
         .has_stored_error = member_flag(json, "troubled"),
         .batch_sql = member_text(json, "statement"),
         .evaluation_sql = member_text(json, "evaluation"),
-        .max_identity_sql = member_text(json, "max_identity_query"),
+        .max_identity_sql = member_text(json, "ceiling_query"),
         .inputs = allocate(definition.inputs.count, sizeof *build.inputs),
         .lanes = lanes_decode(json_object_get(json, "lanes"), json_object_get(json, "feeds"), is_replayable)};
 

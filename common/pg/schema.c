@@ -108,6 +108,16 @@ static bool install_part(struct pg *pg, const char *part, const char *name, stru
                   PG_INTEGER(SCHEMA_VERSION), embedded_routines_digest);
 }
 
+/* The routines of both roles call the shared ones, so a database that plays both is upgraded all at once. */
+static bool upgrade_other_role(struct pg *pg, enum role role, struct buffer *transcript, bool *changed,
+                               struct error *error)
+{
+    const char *part = role_name(role == ROLE_SOURCE ? ROLE_STORE : ROLE_SOURCE);
+    AUTO_JSON json_t *row = read_installation(pg, part, error);
+
+    return json_is_null(row) || (row && install_part(pg, part, member_text(row, "name"), transcript, changed, error));
+}
+
 static bool take_apply_lock(struct pg *pg, struct error *error)
 {
     /* The number is "outdex" in ASCII. */
@@ -123,7 +133,8 @@ bool schema_install(struct pg *pg, enum role role, const struct endpoint *endpoi
         return false;
     AUTO_JSON json_t *row = schema_inspect(pg, role, endpoint, error);
     if (!row || !install_part(pg, "shared", "", transcript, &changed, error) ||
-        !install_part(pg, role_name(role), endpoint->name, transcript, &changed, error))
+        !install_part(pg, role_name(role), endpoint->name, transcript, &changed, error) ||
+        !upgrade_other_role(pg, role, transcript, &changed, error))
         return error_is(error, "42501") &&
                error_remedy(error, "Connect as a role that owns the tables and may create a schema");
     return pg_run(pg, error, "select outdex.record_search_path($1)", role_name(role)) &&

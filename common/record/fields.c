@@ -6,6 +6,8 @@ struct parsing {
     struct field *next;
     char *room;
     bool allows_null, is_in_object;
+    yajl_handle parser;
+    size_t end; /* just past the closing brace */
 };
 
 size_t fields_at_most(struct bytes json)
@@ -34,6 +36,14 @@ static int on_object(void *context)
 
     parsing->is_in_object = true;
     return !is_nested;
+}
+
+static int on_object_end(void *context)
+{
+    struct parsing *parsing = context;
+
+    parsing->end = yajl_get_bytes_consumed(parsing->parser);
+    return true;
 }
 
 static int on_name(void *context, const unsigned char *text, size_t length)
@@ -94,9 +104,18 @@ static bool is_valid_text(struct bytes json)
     return accepted != NULL;
 }
 
+/* YAJL overlooks a token that begins after the object and never ends, such as a lone quote. */
+static bool is_blank_from(struct bytes json, size_t at)
+{
+    while (at < json.length && strchr(" \t\r\n", json.data[at]))
+        at++;
+    return at == json.length;
+}
+
 bool fields_parse(struct bytes json, bool allows_null, struct field *fields, size_t *count, char **room)
 {
     static const yajl_callbacks callbacks = {.yajl_start_map = on_object,
+                                             .yajl_end_map = on_object_end,
                                              .yajl_map_key = on_name,
                                              .yajl_string = on_string,
                                              .yajl_null = on_null,
@@ -107,9 +126,9 @@ bool fields_parse(struct bytes json, bool allows_null, struct field *fields, siz
 
     if (!json.data || !is_valid_text(json))
         return false;
-    yajl_handle parser = yajl_alloc(&callbacks, NULL, &parsing);
+    yajl_handle parser = parsing.parser = yajl_alloc(&callbacks, NULL, &parsing);
     bool is_parsed = yajl_parse(parser, (const unsigned char *)json.data, json.length) == yajl_status_ok &&
-                     yajl_complete_parse(parser) == yajl_status_ok;
+                     yajl_complete_parse(parser) == yajl_status_ok && is_blank_from(json, parsing.end);
     yajl_free(parser);
     if (is_parsed) {
         *count = (size_t)(parsing.next - fields);

@@ -26,6 +26,7 @@ static const struct {
     {KEY, "{\"town\":true}", "1", "9", NULL, RECORD_ERROR},
     {KEY, "\"Bergen\"", "1", "9", NULL, RECORD_ERROR},
     {KEY, "{}{}", "1", "9", NULL, RECORD_ERROR},
+    {KEY, "{}\"}", "1", "9", NULL, RECORD_ERROR},
     /* Nothing can be told. */
     {KEY, "{}", NULL, NULL, NULL, RECORD_GARBLED},
     {KEY, "{}", "1", "-9", NULL, RECORD_GARBLED},

@@ -63,7 +63,7 @@ create or replace function outdex.indexer_state() returns json language sql stab
             select json_build_object(
                 'id', id, 'index', index, 'built', built, 'definition', definition, 'statement', outdex.batch_statement(c),
                 'evaluation', outdex.evaluation_statement(c), 'types', outdex.input_types(c.id),
-                'max_identity_query', outdex.max_identity_query(c),
+                'ceiling_query', outdex.max_identity_query(c),
                 'feeds', (select json_object_agg(source, has_history) from outdex.feeds where copy = c.id and not retired),
                 'troubled', exists (select from outdex.troubles where copy = c.id and stage = 'worker'),
                 'lanes', array(select to_json(p) from outdex.progress p where copy = c.id))

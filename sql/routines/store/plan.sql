@@ -20,7 +20,7 @@ begin
                    (select format('create schema %I; ', place) from unnest((parse_ident(chosen))[:1]) place
                     where to_regnamespace(quote_ident(place)) is null),
                    coalesce(chosen, quote_ident('like_' || regexp_replace(input->>'locale', '\W', '_', 'g'))),
-                   input->>'recipe')));
+                   input->>'recipe'));
     end if;
     return chosen;
 end $$;
