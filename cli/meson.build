@@ -8,6 +8,7 @@ cli_sources = files(
     'apply/planner.c',
     'apply/steps.c',
     'apply/topics.c',
+    'copies.c',
     'dlq/dlq.c',
     'dlq/mend.c',
     'dlq/report.c',

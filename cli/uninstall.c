@@ -1,4 +1,5 @@
 #include "cli/command.h"
+#include "cli/copies.h"
 #include "common/kafka/topics.h"
 #include "common/pg/damage.h"
 #include "common/pg/lock_retry.h"
@@ -6,12 +7,12 @@
 
 struct removal {
     enum role role;
-    json_t *topics; /* name -> true; gathers the topics of the tables and indexes that are removed */
+    bool is_trial;  /* only check that outdex could be removed, and gather the topics */
+    json_t *topics; /* name -> true */
 };
 
-static bool remove_role(struct pg *pg, void *context, struct error *error)
+static bool check_removable(struct pg *pg, const struct removal *removal, struct error *error)
 {
-    const struct removal *removal = context;
     AUTO_JSON json_t *topics = pg_json(
         pg, error,
         removal->role == ROLE_SOURCE
@@ -19,23 +20,28 @@ static bool remove_role(struct pg *pg, void *context, struct error *error)
             : "select json_object_agg(definition->>'topic', true) from outdex.copies where definition ? 'topic'");
 
     json_object_update(removal->topics, topics);
-    return topics &&
-           (removal->role == ROLE_SOURCE ||
+    return topics && pg_run(pg, error, "select outdex.check_removable($1)", role_name(removal->role));
+}
+
+static bool remove_role(struct pg *pg, void *context, struct error *error)
+{
+    const struct removal *removal = context;
+
+    return (removal->role == ROLE_SOURCE ||
             pg_run(pg, error, "select outdex.drop_index(index) from outdex.copies where live")) &&
            schema_remove(pg, removal->role, error);
 }
 
-/* If `removal` is NULL, this only checks that outdex could be removed from the database. */
 static bool remove_from(enum role role, const struct endpoint *endpoint, struct removal *removal, struct error *error)
 {
     AUTO_PG struct pg *pg = schema_connect(role, endpoint, "uninstall", error);
     AUTO_JSON json_t *installed = pg ? schema_inspect(pg, role, endpoint, error) : NULL;
 
+    removal->role = role;
     if (!installed || !damage_refuse(pg, role, endpoint, error))
         return false;
-    if (!removal)
-        return json_is_null(installed) || pg_run(pg, error, "select outdex.check_removable($1)", role_name(role));
-    removal->role = role;
+    if (removal->is_trial)
+        return json_is_null(installed) || check_removable(pg, removal, error);
     if (!json_is_null(installed) && !transact_retrying_locks(pg, true, remove_role, removal, error))
         return error_wrap(error, "%s %s", role_name(role), endpoint->name);
     printf("%s %s: %s\n", role_name(role), endpoint->name, json_is_null(installed) ? "nothing to remove" : "removed");
@@ -70,6 +76,10 @@ static bool clear_kafka(struct kafka_client *client, const struct config *config
                         struct error *error)
 {
     each_member (topic, unused, topics) {
+        if (!kafka_has_prefix(config->kafka, topic)) {
+            printf("topic %s: left alone, since it has another prefix than this file\n", topic);
+            continue;
+        }
         if (!kafka_delete_topic(client, topic, error))
             return false;
         printf("topic %s: removed\n", topic);
@@ -77,6 +87,22 @@ static bool clear_kafka(struct kafka_client *client, const struct config *config
     for (size_t i = 0; i < config->store_count; i++)
         if (!delete_group(client, config, config->stores[i].name, false, error) ||
             !delete_group(client, config, config->stores[i].name, true, error))
+            return false;
+    return true;
+}
+
+static bool check_for_copies(const struct invocation *invocation, const json_t *doomed, struct error *error)
+{
+    const struct config *config = invocation->config;
+    const char *only = flag_text(invocation, "source");
+    AUTO_NAMES struct names topics = {0};
+
+    each_member (topic, unused, doomed)
+        if (kafka_has_prefix(config->kafka, topic))
+            list_add(topics, topic);
+    for (size_t i = 0; i < config->source_count; i++)
+        if ((!only || text_equal(only, config->sources[i].name)) &&
+            !refuse_copies(config, &config->sources[i], topics, error))
             return false;
     return true;
 }
@@ -92,8 +118,9 @@ static bool uninstall(const struct invocation *invocation, struct error *error)
 
     if (kafka && (!client || !kafka_describe_topics(client, (struct names){0}, &none, error)))
         return false;
-    return remove_from_all(invocation, NULL, error) &&
-           remove_from_all(invocation, &(struct removal){.topics = topics}, error) &&
+    return remove_from_all(invocation, &(struct removal){.is_trial = true, .topics = topics}, error) &&
+           check_for_copies(invocation, kafka ? topics : NULL, error) &&
+           remove_from_all(invocation, &(struct removal){0}, error) &&
            (!kafka || clear_kafka(client, invocation->config, topics, error));
 }
 

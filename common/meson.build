@@ -13,6 +13,7 @@ common_sources = files(
     'embedded.c',
     'error.c',
     'kafka/client.c',
+    'kafka/groups.c',
     'kafka/message.c',
     'kafka/properties.c',
     'kafka/topic_names.c',
@@ -32,6 +33,7 @@ common_sources = files(
     'pg/databases.c',
     'pg/dial.c',
     'pg/event_triggers.c',
+    'pg/lineage.c',
     'pg/lock_retry.c',
     'pg/pg.c',
     'pg/rows.c',
@@ -43,6 +45,7 @@ common_sources = files(
     'record/wire.c',
     'retry.c',
     'task.c',
+    'watch.c',
 )
 
 embedded = custom_target(

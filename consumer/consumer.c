@@ -4,6 +4,7 @@
 #include "common/retry.h"
 #include "common/task.h"
 #include "consumer/intake.h"
+#include "consumer/rivals.h"
 
 enum {
     IDLE_MS = 100,
@@ -12,7 +13,7 @@ enum {
 };
 
 struct consumer {
-    const struct kafka_config *kafka;
+    const struct config *config;
     struct maintenance *maintenance;
     enum indexer_scope scope;
     char *group, *subject;
@@ -23,15 +24,40 @@ struct consumer {
     struct member member;
     struct intake intake, next;
     int64_t applied_at;
-    bool is_applied, was_absent;
+    bool is_counted, is_applied, was_absent;
     struct error apply_failure;
 };
 
 /* The group in service subscribes to every topic, so that taking over a finished build needs no rebalance. The other
- * group exists only while there is something to build. */
+ * group exists only while there is something to build. A copy's builds may still name the original's topics. */
 static struct names wanted_topics(const struct consumer *consumer)
 {
-    return indexer_streams(consumer->indexer, consumer->scope == INDEXER_BUILDING);
+    AUTO_NAMES struct names all = indexer_streams(consumer->indexer, consumer->scope == INDEXER_BUILDING);
+    struct names own = {0};
+
+    each_name (topic, all)
+        if (kafka_has_prefix(consumer->config->kafka, topic))
+            list_add(own, topic);
+    return own;
+}
+
+static bool join(struct consumer *consumer, struct error *error)
+{
+    consumer->applied_at = 0;
+    consumer->is_counted =
+        member_join(&consumer->member, consumer->config->kafka, consumer->group, consumer->scope, error) &&
+        await_turn_in_group(consumer->config, consumer->maintenance, consumer->member.client, error);
+    maintenance_count_members(consumer->maintenance, consumer->is_counted);
+    return consumer->is_counted;
+}
+
+static void leave(struct consumer *consumer)
+{
+    intake_finish(&consumer->intake);
+    intake_finish(&consumer->next);
+    member_leave(&consumer->member);
+    maintenance_count_members(consumer->maintenance, -consumer->is_counted);
+    consumer->is_counted = false;
 }
 
 static bool follow_indexes(struct consumer *consumer, struct error *error)
@@ -39,15 +65,10 @@ static bool follow_indexes(struct consumer *consumer, struct error *error)
     AUTO_NAMES struct names topics = wanted_topics(consumer);
 
     if (topics.count == 0) {
-        intake_finish(&consumer->intake);
-        intake_finish(&consumer->next);
-        member_leave(&consumer->member);
+        leave(consumer);
         return true;
     }
-    if (!consumer->member.client)
-        consumer->applied_at = 0;
-    if (!consumer->member.client &&
-        !member_join(&consumer->member, consumer->kafka, consumer->group, consumer->scope, error))
+    if (!consumer->member.client && !join(consumer, error))
         return false;
     if (!member_has_topics(&consumer->member, topics))
         consumer->member.describe_due = 0;
@@ -151,7 +172,7 @@ static bool consume(struct consumer *consumer, struct error *error)
     consumer->indexer = indexer_open(consumer->maintenance, consumer->scope, error);
     if (!consumer->indexer || !follow_indexes(consumer, error))
         return false;
-    while (!stop_requested()) {
+    while (!stop_requested() && !maintenance_is_refused(consumer->maintenance)) {
         task_pulse();
         if (!catch_up_with_changes(consumer, error))
             return false;
@@ -174,25 +195,22 @@ static void run_consumer(void *argument)
         pause = IDLE_MS;
         if (maintenance_reaches_store(consumer->maintenance) && !consume(consumer, &error))
             pause = retry_failed(&consumer->retry, consumer->subject, &error);
-        intake_finish(&consumer->intake);
-        intake_finish(&consumer->next);
-        member_leave(&consumer->member);
+        leave(consumer);
         indexer_close(consumer->indexer);
         consumer->indexer = NULL;
     }
 }
 
-struct consumer *consumer_start(const struct kafka_config *kafka, struct maintenance *maintenance,
-                                enum indexer_scope scope)
+struct consumer *consumer_start(const struct config *config, struct maintenance *maintenance, enum indexer_scope scope)
 {
     struct consumer *consumer = allocate(1, sizeof *consumer);
     const char *store = maintenance_store(maintenance)->name;
 
     *consumer = (struct consumer){
-        .kafka = kafka,
+        .config = config,
         .maintenance = maintenance,
         .scope = scope,
-        .group = kafka_group_name(kafka->prefix, store, scope == INDEXER_BUILDING),
+        .group = kafka_group_name(config->kafka->prefix, store, scope == INDEXER_BUILDING),
         .subject = text_format("%s of store %s", scope == INDEXER_BUILDING ? "builder" : "worker", store)};
     consumer->task = task_start(consumer->subject, run_consumer, consumer);
     return consumer;

@@ -6,7 +6,6 @@
 struct consumer;
 
 /* The scope is INDEXER_BUILT or INDEXER_BUILDING. */
-struct consumer *consumer_start(const struct kafka_config *kafka, struct maintenance *maintenance,
-                                enum indexer_scope scope);
+struct consumer *consumer_start(const struct config *config, struct maintenance *maintenance, enum indexer_scope scope);
 /* Call it after stop_request(). */
 void consumer_stop(struct consumer *consumer);

@@ -13,8 +13,7 @@ static const char *const fixed_settings[][2] = {
     {"auto.offset.reset", "error"}, /* never jump over records */
     {"partition.assignment.strategy", "range"},
     {"enable.auto.offset.store", "false"},
-    /* How soon a dead member's partitions pass to another */
-    {"session.timeout.ms", "6000"},
+    {"session.timeout.ms", SESSION_TIMEOUT_MS},
     {"heartbeat.interval.ms", "1000"},
     /* The memory that prefetching may take */
     {"queued.min.messages", "24000"},

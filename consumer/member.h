@@ -4,6 +4,9 @@
 #include "common/kafka/topics.h"
 #include "indexer/indexer.h"
 
+/* How soon a dead member's partitions pass to another, unless the file says otherwise. */
+#define SESSION_TIMEOUT_MS "6000"
+
 /* Zero is one that has not joined. */
 struct member {
     struct kafka_client *client;

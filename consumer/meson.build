@@ -3,6 +3,7 @@ consumer_sources = files(
     'intake.c',
     'member.c',
     'offsets.c',
+    'rivals.c',
 )
 
 consumer = declare_dependency(link_with: static_library(

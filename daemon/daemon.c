@@ -46,8 +46,8 @@ static void start_workers(struct daemon *daemon, const struct config *config)
 
         daemon->maintenance[daemon->maintenance_count++] = maintenance;
         for (int n = 0; config->kafka && n < config->workers; n++) {
-            daemon->consumers[daemon->consumer_count++] = consumer_start(config->kafka, maintenance, INDEXER_BUILT);
-            daemon->consumers[daemon->consumer_count++] = consumer_start(config->kafka, maintenance, INDEXER_BUILDING);
+            daemon->consumers[daemon->consumer_count++] = consumer_start(config, maintenance, INDEXER_BUILT);
+            daemon->consumers[daemon->consumer_count++] = consumer_start(config, maintenance, INDEXER_BUILDING);
         }
     }
     daemon->auditor = auditor_start(config);
@@ -58,8 +58,8 @@ static void start_relays(struct daemon *daemon, const struct config *config)
     daemon->relays = allocate(config->source_count, sizeof(void *));
     for (const struct endpoint *source = config->sources; source < config->sources + config->source_count; source++) {
         struct sink *sink = config->kafka
-                                ? kafka_sink_create(config->kafka, source->name)
-                                : direct_sink_create(source->name, daemon->maintenance, daemon->maintenance_count);
+                                ? kafka_sink_create(config->kafka, source)
+                                : direct_sink_create(config, source, daemon->maintenance, daemon->maintenance_count);
 
         daemon->relays[daemon->relay_count++] =
             relay_start(config, source, trigger_capture_create(config, source->name), sink);

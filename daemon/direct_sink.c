@@ -14,6 +14,9 @@ enum {
 struct store_writer {
     struct maintenance *maintenance;
     struct indexer *indexer; /* NULL once the store has missed a delivery */
+    bool is_paired;          /* it is known to be no copy of the store that the source feeds */
+    struct error failure;    /* why it is not watched */
+    struct pg *watched;      /* from find_mark() until attach() */
     struct retry retry;
     int64_t failing_since, due;
     char *subject;
@@ -21,7 +24,8 @@ struct store_writer {
 
 struct direct_sink {
     struct sink sink;
-    const char *source;
+    const struct config *config;
+    const struct endpoint *source;
     const struct stream *streams;
     struct store_writer *writers;
     size_t writer_count;
@@ -68,6 +72,62 @@ static bool is_whole(const struct store_writer *writer)
     return writer->indexer && indexer_count(writer->indexer, true) == 0;
 }
 
+/* A store that cannot be asked is left for later. One that has nothing from this source is no copy. */
+static bool check_store(const struct direct_sink *self, struct store_writer *writer, struct error *error)
+{
+    AUTO_PG struct pg *store = schema_open(ROLE_STORE, maintenance_store(writer->maintenance), "check", error);
+    struct newest_mark mark = {0};
+    struct lineage lineage;
+
+    if (!store || !find_mark_in_store(store, self->source->name, &mark, error) ||
+        !lineage_read(store, ROLE_STORE, &lineage, error))
+        return true;
+    AUTO_PG struct pg *source = schema_open(ROLE_SOURCE, self->source, "check", error);
+    struct pairing pairing = {source, self->source->name, .find_mark = find_mark_in_store, .stage = store};
+
+    writer->is_paired = source && lineage_check_prefix(store, ROLE_STORE, self->config, error) &&
+                        (!mark.version ||
+                         lineage_await_turn(store, ROLE_STORE, &lineage, watch_for_other_stage(&pairing), NULL, error));
+    return writer->is_paired || (source && error_wrap(error, "store %s", maintenance_store(writer->maintenance)->name));
+}
+
+static bool check_pairing(struct sink *sink, struct error *error)
+{
+    const struct direct_sink *self = (struct direct_sink *)sink;
+
+    for (struct store_writer *writer = self->writers; writer < self->writers + self->writer_count; writer++)
+        if (!writer->is_paired && maintenance_reaches_store(writer->maintenance) && !check_store(self, writer, error))
+            return false;
+    return true;
+}
+
+static void stop_watching(struct store_writer *writer)
+{
+    pg_close(writer->watched);
+    writer->watched = NULL;
+}
+
+/* A store that does not answer here is left out by attach(), so none is written to before it has been looked into. */
+static bool find_mark(struct sink *sink, const struct stream *streams, size_t count, struct newest_mark *newest,
+                      struct error *error)
+{
+    struct direct_sink *self = (struct direct_sink *)sink;
+
+    (void)streams;
+    (void)count;
+    (void)error;
+    for (struct store_writer *writer = self->writers; writer < self->writers + self->writer_count; writer++) {
+        error_record(&writer->failure, ERROR_SERVER, "it cannot be reached");
+        if (!writer->watched && writer->is_paired && maintenance_reaches_store(writer->maintenance))
+            writer->watched =
+                schema_open(ROLE_STORE, maintenance_store(writer->maintenance), "check", &writer->failure);
+        if (writer->watched && !(lineage_check_prefix(writer->watched, ROLE_STORE, self->config, &writer->failure) &&
+                                 find_mark_in_store(writer->watched, self->source->name, newest, &writer->failure)))
+            stop_watching(writer);
+    }
+    return true;
+}
+
 static bool attach(struct sink *sink, struct stream *streams, size_t count, struct error *error)
 {
     struct direct_sink *self = (struct direct_sink *)sink;
@@ -81,14 +141,15 @@ static bool attach(struct sink *sink, struct stream *streams, size_t count, stru
     }
     self->streams = streams;
     for (struct store_writer *writer = self->writers; writer < self->writers + self->writer_count; writer++) {
-        if (maintenance_reaches_store(writer->maintenance))
+        if (writer->watched)
             writer->indexer = indexer_open(writer->maintenance, INDEXER_DIRECT, error);
         else
-            error_record(error, ERROR_SERVER, "it cannot be reached");
+            *error = writer->failure;
+        stop_watching(writer);
         if (!writer->indexer)
             leave_behind(self, writer, error);
         for (struct stream *stream = streams; writer->indexer && stream < streams + count; stream++)
-            indexer_versions(writer->indexer, stream->table, self->source, &stream->lowest_version,
+            indexer_versions(writer->indexer, stream->table, self->source->name, &stream->lowest_version,
                              &stream->highest_version);
     }
     return open_writers(self) > 0;
@@ -150,7 +211,7 @@ static bool deliver(struct sink *sink, const struct batch *batch, struct error *
     self->arrival_count = own.count;
     self->bytes = own.bytes.data;
     if (own.purpose == BATCH_OF_BACKLOG && open_writers(self) == self->writer_count) {
-        self->applier = task_start(self->source, apply, self);
+        self->applier = task_start(self->source->name, apply, self);
         return true;
     }
     apply(self);
@@ -183,6 +244,7 @@ static void detach(struct sink *sink)
 
     await_applier(self);
     for (size_t i = 0; i < self->writer_count; i++) {
+        stop_watching(&self->writers[i]);
         indexer_close(self->writers[i].indexer);
         self->writers[i].indexer = NULL;
     }
@@ -198,17 +260,19 @@ static void destroy(struct sink *sink)
     free(self);
 }
 
-struct sink *direct_sink_create(const char *source, struct maintenance *const *maintenance, size_t store_count)
+struct sink *direct_sink_create(const struct config *config, const struct endpoint *source,
+                                struct maintenance *const *maintenance, size_t store_count)
 {
     struct direct_sink *self = allocate(1, sizeof *self);
 
-    *self = (struct direct_sink){.sink = {attach, deliver, state, detach, destroy},
+    *self = (struct direct_sink){.sink = {check_pairing, find_mark, attach, deliver, state, detach, destroy},
+                                 .config = config,
                                  .source = source,
                                  .writers = allocate(store_count, sizeof *self->writers),
                                  .writer_count = store_count};
     for (size_t i = 0; i < store_count; i++)
         self->writers[i] = (struct store_writer){
             .maintenance = maintenance[i],
-            .subject = text_format("source %s to store %s", source, maintenance_store(maintenance[i])->name)};
+            .subject = text_format("source %s to store %s", source->name, maintenance_store(maintenance[i])->name)};
     return &self->sink;
 }

@@ -4,4 +4,5 @@
 #include "indexer/maintenance.h"
 #include "outbox/sink.h"
 
-struct sink *direct_sink_create(const char *source, struct maintenance *const *maintenance, size_t store_count);
+struct sink *direct_sink_create(const struct config *config, const struct endpoint *source,
+                                struct maintenance *const *maintenance, size_t store_count);

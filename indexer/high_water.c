@@ -35,6 +35,7 @@ struct high_water high_water_decode(const char *source, bool has_history, const 
                                     .newest = member_integer(json, "newest"),
                                     .is_lost = member_flag(json, "lost"),
                                     .snapshot = text_copy(member_text(json, "snapshot")),
+                                    .lineage = text_copy(member_text(json, "lineage")),
                                     .problem = text_copy(member_text(json, "problem")),
                                     .is_mismatched = member_flag(json, "mismatched")};
 
@@ -51,6 +52,7 @@ json_t *high_water_encode(const struct high_water *high_water)
     json_t *json = json_pack("{sb sb ss* ss*}", "lost", high_water->is_lost, "mismatched", high_water->is_mismatched,
                              "snapshot", high_water->snapshot, "problem", high_water->problem);
 
+    member_set_text(json, "lineage", high_water->lineage);
     member_set_integer(json, "version", high_water->version);
     member_set_integer(json, "newest", high_water->newest);
     member_set_integer(json, "counted_to", high_water->newest);
@@ -64,6 +66,7 @@ void high_water_finish(struct high_water *high_water)
 {
     free(high_water->source);
     free(high_water->snapshot);
+    free(high_water->lineage);
     free(high_water->problem);
 }
 
@@ -145,6 +148,7 @@ void high_water_advance(struct high_water *high_water, const struct index_defini
     high_water->is_lost = false;
     high_water->records = high_water->unmarked = 0;
     high_water->sent = mark->sent;
+    text_replace(&high_water->lineage, mark->lineage);
     high_water->resync_done = mark->resync_done;
     high_water->resync_total = mark->resync_total;
     high_water->is_mismatched = mismatch != NULL;

@@ -30,7 +30,7 @@ struct high_water {
 
     /* These repeat the last mark. */
     int64_t sent, resync_done, resync_total;
-    char *problem;
+    char *lineage, *problem;
     bool is_mismatched; /* the source's columns are no longer those that the build was made for */
 
     /* These are not stored. */

@@ -4,7 +4,7 @@
 #include "common/list.h"
 #include "common/log.h"
 #include "common/pg/event_triggers.h"
-#include "common/pg/schema.h"
+#include "common/pg/lineage.h"
 #include "common/retry.h"
 #include "common/task.h"
 
@@ -60,7 +60,8 @@ struct maintenance {
     char *subject;
     struct job_thread sweeper, builder;
     _Atomic int64_t generation;
-    atomic_bool reaches_store;
+    atomic_bool reaches_store, is_refused;
+    atomic_int members;
     int64_t purge_due, movement_due;         /* the sweeper's */
     LIST_OF(struct sweep_place) sweeps;      /* the sweeper's */
     LIST_OF(struct resync_request) requests; /* the builder's */
@@ -217,10 +218,12 @@ static bool poll_generation(struct job_thread *thread, struct error *error)
     struct maintenance *maintenance = thread->maintenance;
     int64_t generation = 0;
 
-    if (!pg_number(thread->pg, &generation, error, "select generation from outdex.installation where part = 'store'"))
+    if (!pg_number(thread->pg, &generation, error, "select outdex.poll_store($1, $2)",
+                   lineage_prefix_of(maintenance->config), PG_BOOLEAN(maintenance->members > 0)))
         return false;
     if (atomic_exchange(&maintenance->generation, generation) != generation)
         maintenance_wake(maintenance);
+    maintenance->is_refused = false;
     maintenance->reaches_store = true;
     return true;
 }
@@ -251,7 +254,7 @@ static bool connect_thread(struct job_thread *thread, struct error *error)
     /* `outdex wait`, of any release, looks for this application name to tell that a daemon is running. */
     thread->pg = schema_open(ROLE_STORE, thread->maintenance->store, "steward", error);
     thread->is_woken = true;
-    return thread->pg != NULL;
+    return thread->pg && lineage_check_prefix(thread->pg, ROLE_STORE, thread->maintenance->config, error);
 }
 
 /* Returns false if asked to stop. */
@@ -280,8 +283,10 @@ static void run_thread(void *argument)
             retry_succeeded(&retry, maintenance->subject);
             continue;
         }
-        if (is_sweeper)
+        if (is_sweeper) {
             maintenance->reaches_store = false;
+            maintenance->is_refused = error.kind == ERROR_USAGE;
+        }
         pg_close(thread->pg);
         thread->pg = NULL;
         task_sleep(retry_failed(&retry, maintenance->subject, &error));
@@ -335,6 +340,16 @@ int64_t maintenance_generation(const struct maintenance *maintenance)
 bool maintenance_reaches_store(const struct maintenance *maintenance)
 {
     return maintenance->reaches_store;
+}
+
+bool maintenance_is_refused(const struct maintenance *maintenance)
+{
+    return maintenance->is_refused;
+}
+
+int maintenance_count_members(struct maintenance *maintenance, int change)
+{
+    return maintenance->members += change;
 }
 
 void maintenance_wake(struct maintenance *maintenance)

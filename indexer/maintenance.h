@@ -25,6 +25,11 @@ const struct endpoint *maintenance_store(const struct maintenance *maintenance);
 int64_t maintenance_generation(const struct maintenance *maintenance);
 /* False from a failure to reach the store until the next success. */
 bool maintenance_reaches_store(const struct maintenance *maintenance);
+/* Whether that failure was the store's refusal of this process's file. */
+bool maintenance_is_refused(const struct maintenance *maintenance);
+/* Adds to the number of this process's workers that have joined a group for the store, and gives the sum. While there
+ * are any, the store gets a pulse, by which other processes can tell that those are its own. */
+int maintenance_count_members(struct maintenance *maintenance, int change);
 /* Says that there may be work. */
 void maintenance_wake(struct maintenance *maintenance);
 

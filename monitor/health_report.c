@@ -8,7 +8,7 @@ const char *const problem_kind_names[PROBLEM_KINDS] = {
     [PROBLEM_NO_RELAY] = "no_relay",         [PROBLEM_OUTBOX] = "outbox",
     [PROBLEM_INVALID] = "invalid",           [PROBLEM_TROUBLE] = "trouble",
     [PROBLEM_STALLED] = "stalled",           [PROBLEM_LAG] = "lag",
-    [PROBLEM_DEAD_LETTERS] = "dead_letters",
+    [PROBLEM_DEAD_LETTERS] = "dead_letters", [PROBLEM_COPY] = "copy",
 };
 
 void health_report_finish(struct health_report *report)

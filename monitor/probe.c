@@ -65,7 +65,8 @@ struct reading probe_read(struct probe *probe)
     struct reading reading = {probe->role, .endpoint = probe->endpoint};
     struct error error = {0};
 
-    if (!connect_once(probe, &error) || !read_status(probe, &error) || !read_counts(probe, &error)) {
+    if (!connect_once(probe, &error) || !read_status(probe, &error) || !read_counts(probe, &error) ||
+        !(lineage_read(probe->pg, probe->role, &reading.lineage, &error) || pg_gave_way(&error))) {
         reading.failure = error;
         pg_close(probe->pg);
         probe->pg = NULL;

@@ -19,6 +19,27 @@ static void check_failure(struct health_report *report, const struct reading *re
     }
 }
 
+static void check_lineage(struct health_report *report, const struct reading *reading)
+{
+    const struct lineage *lineage = &reading->lineage;
+    struct problem problem = {PROBLEM_COPY, role_name(reading->role), reading->endpoint->name,
+                              .remedy = lineage_remedy};
+
+    if (lineage->is_applied && !text_equal(lineage->prefix, lineage_prefix_of(report->config))) {
+        problem.kind = PROBLEM_NOT_APPLIED;
+        problem.remedy = "Use the file that was applied. If the database is a copy, run `outdex apply` with this file "
+                         "to make it an installation of its own";
+        health_report_add_problem(report, problem, NULL,
+                                  "was applied with %s%s, unlike this file, so daemons with this file leave it alone",
+                                  *lineage->prefix ? "kafka.prefix " : "no broker", lineage->prefix);
+    } else if (lineage->has_rival) {
+        health_report_add_problem(
+            report, problem, NULL,
+            "is taken for a copy and left idle, since another database has been at work under its name%s",
+            lineage->is_copy ? "" : ". It takes over if that one falls silent");
+    }
+}
+
 static void check_source(struct health_report *report, const struct reading *reading)
 {
     int64_t pending = reading->source.pending, most = report->config->max_outbox;
@@ -122,6 +143,8 @@ static void check_dead_letters(struct health_report *report, const struct index_
 
 void problems_find(struct health_report *report, struct readings readings)
 {
+    each (reading, readings)
+        check_lineage(report, reading);
     each (reading, readings)
         if (reading->role == ROLE_STORE)
             check_failure(report, reading);

@@ -1,7 +1,7 @@
 /* What a source or a store said when it was last probed, decoded from the JSON of sql/queries/health_*.sql. */
 #pragma once
 
-#include "common/pg/schema.h"
+#include "common/pg/lineage.h"
 
 enum tristate {
     TRISTATE_UNKNOWN,
@@ -74,6 +74,7 @@ struct reading {
     json_t *counts;       /* NULL unless they are current */
     int64_t read_at;      /* of the status, on clock_ms */
     struct error failure; /* of the latest attempt; its kind is 0 if that succeeded */
+    struct lineage lineage;
     struct source_reading source;
     struct store_reading store;
 };

@@ -28,7 +28,10 @@ struct topic_writer {
 struct kafka_sink {
     struct sink sink;
     const struct kafka_config *kafka;
-    const char *source;
+    const struct endpoint *source;
+    bool is_paired, has_seen_other_stage;
+
+    struct kafka_client *uncommitted; /* from find_mark() until attach() has ended */
 
     struct kafka_client *producer;
     struct stream *streams;
@@ -107,7 +110,7 @@ static bool start_producer(struct kafka_sink *self, struct error *error)
     for (size_t i = 0; i < self->count; i++)
         batch_bytes = least(batch_bytes, (int64_t)self->streams[i].most_bytes);
 
-    AUTO_FREE char *id = kafka_transactional_id(self->kafka->prefix, self->source);
+    AUTO_FREE char *id = kafka_transactional_id(self->kafka->prefix, self->source->name);
     AUTO_FREE char *batch_size = text_format("%" PRId64, batch_bytes);
     AUTO_FREE char *message_size = text_format("%d", 2 * WIRE_MOST_BYTES);
     /* Uncommitted reads are for the end offsets, which must include other relays' open transactions. */
@@ -144,47 +147,91 @@ static bool start_producer(struct kafka_sink *self, struct error *error)
 
 /* The committed marks show what the topic is sure to keep. Workers may also have read uncommitted ones, so new
  * versions must start above those. */
-static bool find_last_versions(struct kafka_sink *self, struct kafka_client *committed,
-                               struct kafka_client *uncommitted, size_t which, struct error *error)
+static bool find_last_versions(struct kafka_sink *self, struct kafka_client *committed, size_t which,
+                               struct error *error)
 {
     struct stream *stream = &self->streams[which];
 
     stream->lowest_version = INT64_MAX;
     for (int32_t partition = 0; partition < stream->partitions; partition++) {
-        struct tail tail = {stream->topic, self->source, partition, .is_thorough = stream->expected_version > 0};
-        int64_t version = 0;
+        struct tail tail = {stream->topic, self->source->name, partition, .is_thorough = stream->expected_version > 0};
+        struct newest_mark mark;
         rd_kafka_resp_err_t code = rd_kafka_query_watermark_offsets(kafka_handle(self->producer), stream->topic,
                                                                     partition, &tail.low, &tail.high, KAFKA_TIMEOUT_MS);
 
         if (code)
             return kafka_failed(self->producer, stream->topic, rd_kafka_err2str(code), error);
-        if (!kafka_tail_version(committed, &tail, &version, error))
+        if (!kafka_tail_mark(committed, &tail, &mark, error))
             return false;
         self->writers[which].partitions[partition].end_offset = tail.high;
-        stream->lowest_version = least(stream->lowest_version, version);
-        stream->highest_version = greatest(stream->highest_version, version);
+        stream->lowest_version = least(stream->lowest_version, mark.version);
+        stream->highest_version = greatest(stream->highest_version, mark.version);
         tail.is_thorough = false;
-        if (partition == 0 && !kafka_tail_version(uncommitted, &tail, &version, error)) /* It gets every mark. */
+        if (partition == 0 && !kafka_tail_mark(self->uncommitted, &tail, &mark, error)) /* It gets every mark. */
             return false;
-        stream->highest_version = greatest(stream->highest_version, version);
+        stream->highest_version = greatest(stream->highest_version, mark.version);
     }
     return true;
+}
+
+/* A file that has the live source and another Kafka cluster would take the source away from the live topics. */
+static bool check_pairing(struct sink *sink, struct error *error)
+{
+    struct kafka_sink *self = (struct kafka_sink *)sink;
+    enum sighting verdict = SAW_NO_SIGN;
+
+    if (self->is_paired)
+        return true;
+    AUTO_PG struct pg *pg = schema_open(ROLE_SOURCE, self->source, "check", error);
+    AUTO_JSON json_t *applied =
+        pg ? pg_json(pg, error, "select json_agg(spec->'topic') from outdex.tables where spec ? 'topic'") : NULL;
+    AUTO_KAFKA struct kafka_client *client = applied ? kafka_tail_client(self->kafka, "read_uncommitted", error) : NULL;
+    AUTO_NAMES struct names names = names_decode(applied);
+    struct pairing pairing = {pg, self->source->name, .find_mark = find_mark_in_topics,
+                              .stage = &(struct watched_topics){client, names}};
+    struct watch watch = watch_for_other_stage(&pairing);
+
+    watch.is_suspect = self->has_seen_other_stage;
+    watch.silence_ms = WATCH_LONG_MS;
+    if (!client || !watch_run(watch, &verdict, error))
+        return false;
+    self->is_paired = verdict != SAW_RIVAL;
+    if (self->is_paired)
+        return true;
+    self->has_seen_other_stage = true;
+    error_record(error, ERROR_USAGE, "it is being relayed to another Kafka cluster than this file's");
+    return error_remedy(error, "Give this file a copy of the source, or the brokers that the other daemons have");
+}
+
+static bool find_mark(struct sink *sink, const struct stream *streams, size_t count, struct newest_mark *newest,
+                      struct error *error)
+{
+    struct kafka_sink *self = (struct kafka_sink *)sink;
+    AUTO_NAMES struct names names = {0};
+
+    for (size_t i = 0; i < count; i++)
+        list_add(names, streams[i].topic);
+    if (!self->uncommitted)
+        self->uncommitted = kafka_tail_client(self->kafka, "read_uncommitted", error);
+    return self->uncommitted &&
+           find_mark_in_topics(&(struct watched_topics){self->uncommitted, names}, self->source->name, newest, error);
 }
 
 static bool attach(struct sink *sink, struct stream *streams, size_t count, struct error *error)
 {
     struct kafka_sink *self = (struct kafka_sink *)sink;
     AUTO_KAFKA struct kafka_client *committed = kafka_tail_client(self->kafka, "read_committed", error);
-    AUTO_KAFKA struct kafka_client *uncommitted = kafka_tail_client(self->kafka, "read_uncommitted", error);
 
     self->streams = streams;
     self->count = count;
     self->writers = allocate(count, sizeof *self->writers);
-    if (!committed || !uncommitted || !prepare_topics(self, committed, error) || !start_producer(self, error))
+    if (!committed || !prepare_topics(self, committed, error) || !start_producer(self, error))
         return false;
     for (size_t i = 0; i < count; i++)
-        if (!find_last_versions(self, committed, uncommitted, i, error))
+        if (!find_last_versions(self, committed, i, error))
             return false;
+    kafka_client_destroy(self->uncommitted);
+    self->uncommitted = NULL;
     return true;
 }
 
@@ -300,8 +347,9 @@ static void detach(struct sink *sink)
         free(self->writers[i].partitions);
     }
     kafka_client_destroy(self->producer);
+    kafka_client_destroy(self->uncommitted);
     free(self->writers);
-    *self = (struct kafka_sink){.sink = self->sink, .kafka = self->kafka, .source = self->source};
+    *self = (struct kafka_sink){self->sink, self->kafka, self->source, .is_paired = self->is_paired};
 }
 
 static void destroy(struct sink *sink)
@@ -309,10 +357,11 @@ static void destroy(struct sink *sink)
     free(sink);
 }
 
-struct sink *kafka_sink_create(const struct kafka_config *kafka, const char *source)
+struct sink *kafka_sink_create(const struct kafka_config *kafka, const struct endpoint *source)
 {
     struct kafka_sink *self = allocate(1, sizeof *self);
 
-    *self = (struct kafka_sink){.sink = {attach, deliver, state, detach, destroy}, .kafka = kafka, .source = source};
+    *self = (struct kafka_sink){
+        .sink = {check_pairing, find_mark, attach, deliver, state, detach, destroy}, .kafka = kafka, .source = source};
     return &self->sink;
 }

@@ -4,4 +4,4 @@
 #include "common/config/config.h"
 #include "outbox/sink.h"
 
-struct sink *kafka_sink_create(const struct kafka_config *kafka, const char *source);
+struct sink *kafka_sink_create(const struct kafka_config *kafka, const struct endpoint *source);

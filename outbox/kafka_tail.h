@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/kafka/client.h"
+#include "outbox/rivals.h"
 
 struct kafka_client *kafka_tail_client(const struct kafka_config *kafka, const char *isolation, struct error *error)
     MUST_CHECK;
@@ -13,6 +14,15 @@ struct tail {
     bool is_thorough;  /* look all the way back, and not only at the last messages */
 };
 
-/* Gives the version of the source's last mark in the partition, or 0 if it has none. */
-bool kafka_tail_version(struct kafka_client *client, const struct tail *tail, int64_t *version, struct error *error)
-    MUST_CHECK;
+/* Gives the source's last mark in the partition, or zero if it has none. */
+bool kafka_tail_mark(struct kafka_client *client, const struct tail *tail, struct newest_mark *mark,
+                     struct error *error) MUST_CHECK;
+
+/* The stage of find_mark_in_topics(). The client should read what is uncommitted. Topics that do not exist are passed
+ * over. */
+struct watched_topics {
+    struct kafka_client *client;
+    struct names names;
+};
+
+mark_finder find_mark_in_topics;

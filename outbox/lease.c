@@ -3,7 +3,7 @@
 #include "common/clock.h"
 #include "common/metrics.h"
 #include "common/pg/constants.h"
-#include "common/pg/schema.h"
+#include "common/pg/lineage.h"
 #include "common/retry.h"
 #include "common/task.h"
 
@@ -11,11 +11,13 @@
 
 enum {
     TICK_MS = 250,
+    FORBIDDEN_TICK_MS = 20,
     RENEWAL_MS = LEASE_SECONDS * 1000 / 4,
     RESIGNATION_MS = 1500, /* how long the other processes have to take the lease */
 };
 
 struct lease {
+    const struct config *config;
     const struct endpoint *source;
     lease_upkeep *upkeep;
     void *context;
@@ -24,9 +26,9 @@ struct lease {
     struct pg *pg;
     int64_t renewed_at;
 
-    /* These two are shared with the relay's thread. */
+    /* These are shared with the relay's thread. */
     _Atomic int64_t epoch;
-    atomic_bool is_resigning;
+    atomic_bool is_allowed, is_resigning;
 };
 
 static void set_epoch(struct lease *lease, int64_t epoch)
@@ -42,11 +44,12 @@ bool lease_hold(struct lease *lease, struct error *error)
 
     if (epoch && clock_ms() - lease->renewed_at < RENEWAL_MS)
         return true;
-    bool has_answered =
-        epoch ? pg_number(lease->pg, &epoch, error, "select $1::bigint where outdex.renew_lease($1)", PG_INTEGER(epoch))
-              : pg_number(lease->pg, &epoch, error,
-                          "select outdex.take_lease(case when $1 then pg_catalog.pg_backend_pid() end)",
-                          PG_BOOLEAN(!pg_is_pooled(lease->pg)));
+    bool has_answered = pg_number(
+        lease->pg, &epoch, error,
+        "select case when $1::int8 = 0 then outdex.take_lease(case when $2 then pg_catalog.pg_backend_pid() end) "
+        "when outdex.renew_lease($1) then $1 end from outdex.check_prefix('source', $3)",
+        PG_INTEGER(epoch), PG_BOOLEAN(!pg_is_pooled(lease->pg)), lineage_prefix_of(lease->config));
+
     set_epoch(lease, epoch);
     return has_answered;
 }
@@ -70,8 +73,11 @@ static bool tick(struct lease *lease, struct error *error)
         if (!lease->pg || !pg_reuse_plans(lease->pg, error))
             return false;
     }
-    if (atomic_exchange(&lease->is_resigning, false) && !release(lease, error))
+    if ((atomic_exchange(&lease->is_resigning, false) || (lease->epoch && !lease->is_allowed)) &&
+        !release(lease, error))
         return false;
+    if (!lease->is_allowed)
+        return true;
     return lease_hold(lease, error) && (!lease->epoch || lease->upkeep(lease->context, lease, lease->pg, error));
 }
 
@@ -85,7 +91,7 @@ static void run(void *argument)
     while (task_sleep(pause)) {
         if (tick(lease, &error)) {
             retry_succeeded(&retry, lease->subject);
-            pause = TICK_MS;
+            pause = lease->is_allowed ? TICK_MS : FORBIDDEN_TICK_MS;
             continue;
         }
         pause = retry_failed(&retry, lease->subject, &error);
@@ -95,11 +101,12 @@ static void run(void *argument)
     }
 }
 
-struct lease *lease_start(const struct endpoint *source, lease_upkeep *upkeep, void *context)
+struct lease *lease_start(const struct config *config, const struct endpoint *source, lease_upkeep *upkeep,
+                          void *context)
 {
     struct lease *lease = allocate(1, sizeof *lease);
 
-    *lease = (struct lease){source, upkeep, context, .subject = text_format("source %s", source->name)};
+    *lease = (struct lease){config, source, upkeep, context, .subject = text_format("source %s", source->name)};
     set_epoch(lease, 0);
     lease->task = task_start(lease->subject, run, lease);
     return lease;
@@ -116,6 +123,11 @@ void lease_stop(struct lease *lease)
 int64_t lease_epoch(const struct lease *lease)
 {
     return lease->epoch;
+}
+
+void lease_allow(struct lease *lease, bool is_allowed)
+{
+    lease->is_allowed = is_allowed;
 }
 
 void lease_resign(struct lease *lease)

@@ -11,12 +11,15 @@ struct lease;
  * and gives the lease up if it fails. */
 typedef bool lease_upkeep(void *context, struct lease *lease, struct pg *pg, struct error *error);
 
-struct lease *lease_start(const struct endpoint *source, lease_upkeep *upkeep, void *context);
+struct lease *lease_start(const struct config *config, const struct endpoint *source, lease_upkeep *upkeep,
+                          void *context);
 /* Call it after stop_request(). */
 void lease_stop(struct lease *lease);
 
 /* The epoch rises with each change of leader. It is 0 while this process does not lead. */
 int64_t lease_epoch(const struct lease *lease);
+/* The lease is taken only while it is allowed, which at first it is not. Forbidding it gives it up. */
+void lease_allow(struct lease *lease, bool is_allowed);
 /* Lets another process have a turn, since it may reach what this one cannot. */
 void lease_resign(struct lease *lease);
 /* Renews the lease if that is due. Upkeep that takes long must call it now and then. */

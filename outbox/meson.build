@@ -10,6 +10,7 @@ outbox_sources = files(
     'reader.c',
     'relay.c',
     'resync.c',
+    'rivals.c',
     'tables.c',
 )
 

@@ -15,6 +15,7 @@ static struct moment covered_moment(const struct publisher *publisher, const str
 static struct mark mark_of(const struct publisher *publisher, const struct table *table, struct moment covered)
 {
     return (struct mark){.sent = publisher->present.time,
+                         .lineage = publisher->lineage.text,
                          .snapshot = covered.snapshot,
                          .time = covered.time,
                          .as_of = covered.as_of,

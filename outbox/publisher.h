@@ -17,6 +17,7 @@ struct publisher {
     struct tables *tables;
     struct sink *sink;
 
+    struct lineage lineage;
     struct batch batch;
     int64_t last_version, reserved_at_us;
     int64_t version_floor;           /* the next versions must be above this too */

@@ -2,7 +2,6 @@
 
 #include "common/clock.h"
 #include "common/log.h"
-#include "common/pg/schema.h"
 #include "common/task.h"
 #include "outbox/cycle.h"
 #include "outbox/resync.h"
@@ -82,6 +81,27 @@ static bool send_first_marks(struct publisher *publisher, struct error *error)
     return publisher_deliver(publisher, MARKS_FOR_ALL, error);
 }
 
+static bool find_mark_in_sink(void *stage, const char *source, struct newest_mark *newest, struct error *error)
+{
+    const struct publisher *publisher = stage;
+
+    (void)source;
+    return publisher->sink->find_mark(publisher->sink, publisher->tables->streams, publisher->tables->count, newest,
+                                      error);
+}
+
+/* This comes before the sink is attached, since that would fence the relay of the database that this one is a copy of.
+ */
+static bool await_turn(struct publisher *publisher, struct error *error)
+{
+    struct pairing pairing = {publisher->pg, publisher->source, publisher->lineage.text, find_mark_in_sink,
+                              .stage = publisher};
+
+    return lineage_read(publisher->pg, ROLE_SOURCE, &publisher->lineage, error) &&
+           lineage_await_turn(publisher->pg, ROLE_SOURCE, &publisher->lineage, watch_for_other_source(&pairing), NULL,
+                              error);
+}
+
 /* Losses are looked for before any version is taken, since new versions would hide their signs. */
 static bool begin_leadership(struct relay *relay, struct leadership *leadership, struct error *error)
 {
@@ -90,9 +110,10 @@ static bool begin_leadership(struct relay *relay, struct leadership *leadership,
     struct pg *pg = schema_open(ROLE_SOURCE, relay->source, "relay", error);
 
     tables->pg = publisher->pg = pg;
-    if (!pg || !pg_reuse_plans(pg, error) ||
+    if (!pg || !pg_reuse_plans(pg, error) || !tables_load(tables, error) ||
+        !lineage_check_prefix(pg, ROLE_SOURCE, relay->config, error) || !await_turn(publisher, error) ||
         !pg_run(pg, error, "select outdex.check_lease($1)", PG_INTEGER(publisher->epoch)) ||
-        !tables_load(tables, error) || !relay->sink->attach(relay->sink, tables->streams, tables->count, error) ||
+        !relay->sink->attach(relay->sink, tables->streams, tables->count, error) ||
         !detect_lost_history(publisher, error) || !detect_lost_records(tables, error) ||
         !send_first_marks(publisher, error))
         return false;
@@ -163,15 +184,17 @@ static void run_relay(void *argument)
     int64_t pause = 0;
 
     while (task_sleep(pause)) {
+        bool is_paired = relay->sink->check_pairing(relay->sink, &error);
         int64_t epoch = lease_epoch(relay->lease);
 
+        lease_allow(relay->lease, is_paired);
         pause = STANDBY_MS;
-        if (!epoch || lead(relay, epoch, &error)) {
+        if (is_paired && (!epoch || lead(relay, epoch, &error))) {
             relay->failing_since = 0;
             continue;
         }
         pause = retry_failed(&relay->retry, relay->subject, &error);
-        if (!relay->failing_since) {
+        if (!relay->failing_since || !is_paired) {
             relay->failing_since = clock_ms();
         } else if (clock_ms() - relay->failing_since > RESIGN_AFTER_MS) {
             lease_resign(relay->lease);
@@ -190,7 +213,7 @@ struct relay *relay_start(const struct config *config, const struct endpoint *so
                             .subject = text_format("source %s", source->name),
                             .sink = sink,
                             .capture = capture,
-                            .lease = lease_start(source, capture->clean_up, capture)};
+                            .lease = lease_start(config, source, capture->clean_up, capture)};
     relay->task = task_start(relay->subject, run_relay, relay);
     return relay;
 }

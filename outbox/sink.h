@@ -2,6 +2,7 @@
 #pragma once
 
 #include "outbox/batch.h"
+#include "outbox/rivals.h"
 
 /* One source table's messages. */
 struct stream {
@@ -22,6 +23,12 @@ enum sink_state {
 };
 
 struct sink {
+    /* Makes sure that the source is not being relayed to another next stage, of which this one is a copy. The process
+     * takes no lease before that. It is called often, and returns at once if it has been sure before. */
+    bool (*check_pairing)(struct sink *sink, struct error *error);
+    /* Looks into the next stage with no fencing. It comes before each attach(). */
+    bool (*find_mark)(struct sink *sink, const struct stream *streams, size_t count, struct newest_mark *newest,
+                      struct error *error);
     /* Fences any earlier relay. The streams stay the caller's, and in place until detach(). */
     bool (*attach)(struct sink *sink, struct stream *streams, size_t count, struct error *error);
     /* A failure may concern an earlier batch. After it only detach() may follow. */

@@ -2,6 +2,7 @@
  * steps leaves a working system, so an `apply` that failed halfway is simply run again. */
 #include "cli/apply/planner.h"
 #include "cli/command.h"
+#include "cli/copies.h"
 #include "common/kafka/topics.h"
 #include "common/pg/lock_retry.h"
 
@@ -117,6 +118,21 @@ static void describe_kafka(struct buffer *script, const struct plan *plan)
         prefix, prefix, prefix);
 }
 
+static bool check_for_copies(const struct plan *plan, struct error *error)
+{
+    AUTO_NAMES struct names topics = {0};
+
+    each (topic, plan->topics)
+        if (plan->kafka && !topic->is_new)
+            list_add(topics, topic->name);
+    each_name (topic, plan->unused_topics)
+        list_add(topics, topic);
+    for (size_t i = 0; i < plan->config->source_count; i++)
+        if (!refuse_copies(plan->config, &plan->config->sources[i], topics, error))
+            return false;
+    return true;
+}
+
 static bool carry_out(struct applying *applying, struct error *error)
 {
     if (!create_topics(applying, error))
@@ -159,7 +175,8 @@ static bool run_apply(const struct invocation *invocation, struct error *error)
         .plan = plan_of(invocation->config, flag_is_set(invocation, "prune"), flag_is_set(invocation, "dry-run")),
         .as_json = flag_is_set(invocation, "json"),
         .changes = json_array()};
-    bool succeeded = planner_run(&applying.plan, error) && carry_out(&applying, error);
+    bool succeeded =
+        planner_run(&applying.plan, error) && check_for_copies(&applying.plan, error) && carry_out(&applying, error);
 
     if (succeeded) {
         report(&applying);

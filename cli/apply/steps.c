@@ -1,5 +1,7 @@
 #include "cli/apply/steps.h"
 
+#include "common/pg/lineage.h"
+
 /* Adds a step whose first parameter is the name of what it changes. Takes over `second`, which may be NULL. */
 static void add_step(struct plan_database *database, const char *sql, const char *kind, const char *name, char *second)
 {
@@ -103,12 +105,21 @@ static void add_source_steps(struct plan *plan, struct plan_database *source)
             continue;
         if (!add_live_columns(plan, source->endpoint->name, table->name, NULL)) {
             add_step(source, "select outdex.drop_table($1)", "table", table->name, NULL);
-            if (topic && plan->kafka && plan->prune)
+            if (topic && plan->kafka && plan->prune && kafka_has_prefix(plan->config->kafka, topic))
                 names_include(&plan->unused_topics, topic);
         } else if (topic && !plan_find_topic(plan, topic)) {
             list_add(plan->topics, (struct plan_topic){.name = text_copy(topic)});
         }
     }
+}
+
+/* This comes last, since it lets daemons with this file's prefix work on what the other steps have defined. */
+static void add_lineage_step(const struct plan *plan, struct plan_database *database)
+{
+    add_step(database,
+             database->role == ROLE_SOURCE ? "select outdex.settle_lineage('source', $1, $2)"
+                                           : "select outdex.settle_lineage('store', $1, $2)",
+             "prefix", lineage_prefix_of(plan->config), lineage_address_of(database->pg));
 }
 
 bool steps_plan(struct plan *plan, struct error *error)
@@ -120,6 +131,9 @@ bool steps_plan(struct plan *plan, struct error *error)
             add_source_steps(plan, database);
         else if (!add_store_steps(plan, database, error))
             return false;
+    each (database, plan->databases)
+        add_lineage_step(plan, database);
+
     /* A topic that one source gives up may still be used by another. */
     each_name (topic, plan->unused_topics)
         if (!plan_find_topic(plan, topic))

@@ -183,3 +183,10 @@ const struct index_config *config_index(const struct config *config, const char 
             return index;
     return NULL;
 }
+
+bool kafka_has_prefix(const struct kafka_config *kafka, const char *topic)
+{
+    size_t length = strlen(kafka->prefix);
+
+    return strncmp(topic, kafka->prefix, length) == 0 && topic[length] == '.';
+}

@@ -65,3 +65,6 @@ void config_destroy(struct config *config);
 const struct endpoint *config_source(const struct config *config, const char *name);
 const struct endpoint *config_store(const struct config *config, const char *name);
 const struct index_config *config_index(const struct config *config, const char *name);
+
+/* Whether a topic's name starts as this file's do. */
+bool kafka_has_prefix(const struct kafka_config *kafka, const char *topic);

@@ -1,4 +1,4 @@
-/* The inside of a connection, which only pg.c and connect.c look at. */
+/* The inside of a connection, which only the files of this folder look at. */
 #pragma once
 
 #include "common/buffer.h"

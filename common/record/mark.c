@@ -70,6 +70,7 @@ struct mark *mark_decode(json_t *json)
                     &mark.problem, "resync_done", &mark.resync_done, "resync_total", &mark.resync_total) != 0 ||
         !is_time(mark.sent) || (mark.snapshot && !(is_snapshot(mark.snapshot) && is_time(mark.time))))
         return NULL;
+    mark.lineage = member_text(json, "lineage");
     mark.as_of = json_object_get(json, "as_of") ? member_integer(json, "as_of") : mark.time;
     mark.types = described_types_decode(json_object_get(json, "types"));
     mark.identity = names_decode(json_object_get(json, "identity"));
@@ -118,6 +119,7 @@ char *mark_encode(const struct mark *mark)
         set_in_group(json, "collations", column->name, column->collation);
         set_in_group(json, "faults", column->name, column->fault);
     }
+    member_set_text(json, "lineage", mark->lineage);
     each (type, mark->types)
         set_in_group(json, "types", type->name, type->description);
     if (mark->oldest_change)

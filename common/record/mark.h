@@ -35,6 +35,7 @@ struct mark_link {
 struct mark {
     struct mark_link link;
     int64_t sent;
+    const char *lineage; /* of the database that sent it; NULL from schema version 1 */
     /* Unless the snapshot is NULL, the mark covers it: all transactions that it sees, and all that had committed by
      * this time, came before the mark. */
     const char *snapshot;

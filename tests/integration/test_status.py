@@ -102,7 +102,8 @@ def test_errors_that_may_quote_a_row_are_in_status_but_not_on_the_page(direct):
                            tables={"notes": {"derive": {"size": "refuse(note)"}}})
     direct.store.run(refuse + "alter table by_town add check (refuse(town) > 0) not valid")
 
-    for kind, write in (("invalid", "insert into notes values (1, %s)"), ("trouble", "update customers set town = %s")):
+    for kind, write in (("invalid", "insert into notes select generate_series(1, 9), %s"),
+                        ("trouble", "update customers set town = %s")):
         source.run(write, PRIVATE)
         assert PRIVATE in until(lambda: problems(direct).get(kind))["detail"]
         assert PRIVATE not in until(lambda: f'"kind":"{kind}"' in (page := daemon.get("/status.json")[1]) and page)

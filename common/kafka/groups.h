@@ -1,0 +1,14 @@
+/* What a broker tells of a consumer group, with no need to join it. */
+#pragma once
+
+#include "common/kafka/client.h"
+
+enum {
+    MEMBERS_UNTOLD = -1
+};
+
+/* `members` is MEMBERS_UNTOLD if the broker will not say. */
+bool kafka_count_members(struct kafka_client *client, const char *group, int *members, struct error *error) MUST_CHECK;
+
+/* NULL if the cluster has none. The caller frees it. */
+char *kafka_cluster_id(struct kafka_client *client);

@@ -1,0 +1,69 @@
+#include "common/pg/lineage.h"
+
+#include "common/json.h"
+#include "common/pg/state.h"
+
+const char lineage_remedy[] =
+    "To run a copy beside its original, give its file only copies or new databases and another kafka.prefix, and run "
+    "`outdex apply`. To have it replace the original, stop that one's daemons and run `outdex apply`";
+
+char *lineage_address_of(const struct pg *pg)
+{
+    return text_format("%s:%s/%s", PQhost(pg->connection), PQport(pg->connection), PQdb(pg->connection));
+}
+
+static void copy_member(char text[static LINEAGE_SIZE], const json_t *json, const char *name)
+{
+    snprintf(text, LINEAGE_SIZE, "%s", member_text(json, name) ? member_text(json, name) : "");
+}
+
+bool lineage_read(struct pg *pg, enum role role, struct lineage *lineage, struct error *error)
+{
+    AUTO_FREE char *address = lineage_address_of(pg);
+    AUTO_JSON json_t *json = pg_json(pg, error, "select outdex.lineage_state($1, $2)", role_name(role), address);
+
+    *lineage = (struct lineage){.is_applied = member_text(json, "prefix") != NULL,
+                                .has_moved = member_flag(json, "has_moved"),
+                                .has_other_address = member_flag(json, "has_other_address"),
+                                .has_rival = member_flag(json, "has_rival"),
+                                .is_copy = member_flag(json, "is_copy")};
+    copy_member(lineage->text, json, "lineage");
+    copy_member(lineage->prefix, json, "prefix");
+    copy_member(lineage->broker, json, "broker");
+    return json != NULL;
+}
+
+const char *lineage_prefix_of(const struct config *config)
+{
+    return config->kafka ? config->kafka->prefix : "";
+}
+
+bool lineage_check_prefix(struct pg *pg, enum role role, const struct config *config, struct error *error)
+{
+    return pg_run(pg, error, "select outdex.check_prefix($1, $2)", role_name(role), lineage_prefix_of(config));
+}
+
+bool lineage_refuse(enum role role, struct error *error)
+{
+    error_record(error, ERROR_USAGE, "another database has been at work as this %s, so this one is taken for a copy",
+                 role_name(role));
+    return error_remedy(error, "%s", lineage_remedy);
+}
+
+bool lineage_await_turn(struct pg *pg, enum role role, const struct lineage *lineage, struct watch watch,
+                        const char *broker, struct error *error)
+{
+    AUTO_FREE char *address = lineage_address_of(pg);
+    enum sighting verdict = SAW_NO_SIGN;
+
+    /* A database that answers at its original's own address has most likely replaced it. */
+    watch.silence_ms = lineage->has_other_address || lineage->has_rival ? WATCH_LONG_MS : WATCH_SHORT_MS;
+    watch.is_suspect |= lineage->has_moved || lineage->has_rival;
+    if (!watch_run(watch, &verdict, error))
+        return false;
+    if (verdict == SAW_RIVAL && !pg_run(pg, error, "select outdex.note_rival($1)", role_name(role)))
+        return false;
+    if (verdict == SAW_RIVAL || (lineage->is_copy && verdict != SAW_OWN_WORK))
+        return lineage_refuse(role, error);
+    return pg_run(pg, error, "select outdex.claim_stream($1, $2, $3)", role_name(role), address, broker);
+}

@@ -1,0 +1,40 @@
+/* Whether a source or a store is the database that holds its stream, or a copy of that one. */
+#pragma once
+
+#include "common/pg/schema.h"
+#include "common/watch.h"
+
+enum {
+    LINEAGE_SIZE = 64
+};
+
+/* What a database knows of itself. All is zero until `apply` has recorded it. */
+struct lineage {
+    char text[LINEAGE_SIZE]; /* the same in no copy but a disk snapshot */
+    bool is_applied;
+    char prefix[LINEAGE_SIZE], broker[LINEAGE_SIZE];
+    bool has_moved;         /* it is a dump or a promoted standby of the database that last held the stream */
+    bool has_other_address; /* than that one had */
+    bool has_rival;         /* another was at work under its name when a daemon last looked */
+    bool is_copy;           /* it must not take over, even when that one falls silent */
+};
+
+/* The remedy for a database that has a rival. */
+extern const char lineage_remedy[];
+
+bool lineage_read(struct pg *pg, enum role role, struct lineage *lineage, struct error *error) MUST_CHECK;
+
+/* The host, port and database that the connection reached. The caller frees it. */
+char *lineage_address_of(const struct pg *pg);
+/* What is stored as the prefix for this file. */
+const char *lineage_prefix_of(const struct config *config);
+/* Fails if the database was applied with another prefix. */
+bool lineage_check_prefix(struct pg *pg, enum role role, const struct config *config, struct error *error) MUST_CHECK;
+
+/* Watches for as long as the database's past calls for, and records the verdict there. It fails unless the stream is
+ * this database's. `broker` may be NULL. */
+bool lineage_await_turn(struct pg *pg, enum role role, const struct lineage *lineage, struct watch watch,
+                        const char *broker, struct error *error) MUST_CHECK;
+
+/* Records that the database has a rival, with the remedy. Returns false. */
+bool lineage_refuse(enum role role, struct error *error);

@@ -1,0 +1,36 @@
+/* The two ways in which a source and its next stage can fail to belong together. Both show by comparing the source's
+ * versions with the newest mark that the next stage has from a source of that name. */
+#pragma once
+
+#include "common/pg/lineage.h"
+
+/* Zero is none. The lineage is empty in a mark of schema version 1. */
+struct newest_mark {
+    int64_t version;
+    char lineage[LINEAGE_SIZE];
+};
+
+/* Keeps the newer of the two. `lineage` may be NULL. */
+void newest_mark_take(struct newest_mark *newest, int64_t version, const char *lineage);
+
+/* Takes in the next stage's marks from that source, and changes nothing there. */
+typedef bool mark_finder(void *stage, const char *source, struct newest_mark *newest, struct error *error);
+/* The one for a store. Its stage is the store's connection. */
+mark_finder find_mark_in_store;
+
+struct pairing {
+    struct pg *pg; /* the source's */
+    const char *source;
+    const char *lineage; /* the source's, or empty if it is not known */
+    mark_finder *find_mark;
+    void *stage;
+
+    /* What the last look found. The caller leaves these zero. */
+    bool has_looked;
+    int64_t marked, acknowledged;
+};
+
+/* Is another database publishing to the next stage under this source's name? */
+struct watch watch_for_other_source(struct pairing *pairing);
+/* Is the source being relayed to another next stage than this one? */
+struct watch watch_for_other_stage(struct pairing *pairing);
