@@ -13,11 +13,14 @@ language sql stable as $$
               from jsonb_to_recordset(definition->'inputs') i (name text) where not layout->'columns' ? name) end
 $$;
 
--- SQL for the text of one of the table's columns, or of a derived one.
+-- SQL for the text of one of the table's columns, or of a derived one. That may be a join, so it is worked out only once.
 create or replace function outdex.column_text(spec jsonb, name text) returns text language sql stable as $$
-    select outdex.as_text(
-        coalesce('(' || (spec->'derive'->>name) || E'\n)', format('%I.%I', spec->>'table', name)),
-        (select atttypid from pg_attribute where attrelid = outdex.relation_of(spec) and attname = name))
+    select case when spec->'derive' ? name
+        then format(E'(select %s from (select (%s\n) offset 0) "outdex derived" (value))',
+                    outdex.as_text('"outdex derived".value', null), spec->'derive'->>name)
+        else outdex.as_text(format('%I.%I', spec->>'table', name),
+                            (select atttypid from pg_attribute where attrelid = outdex.relation_of(spec) and attname = name))
+        end
 $$;
 
 -- The $2 rows after the key $1, in the order of the relay's scan. Gives their number, the bytes of the widest, the last
