@@ -38,6 +38,11 @@ def cpu_nanoseconds(pids: list[int]) -> dict[pathlib.Path, int]:
     return used
 
 
+def cpu_seconds(pids: list[int]) -> float:
+    """Since they began, and of the threads that are still there."""
+    return sum(cpu_nanoseconds(pids).values()) / 1e9
+
+
 def cpu_percent(*groups: list[int]) -> list[float]:
     """The share of one core that each group of processes uses over the next few seconds."""
     before = [cpu_nanoseconds(group) for group in groups]

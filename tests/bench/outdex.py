@@ -4,7 +4,7 @@ import pathlib
 import subprocess
 import time
 
-from support.deployment import BINARY, Deployment
+from support.deployment import Deployment
 from support.kafka import Kafka
 
 from .pipeline import PATIENCE_SECONDS, Pipeline, Setup
@@ -36,6 +36,11 @@ class Outdex(Pipeline):
         self.deployment.start()
         self.deployment.wait(seconds=PATIENCE_SECONDS)
 
+    def restart(self, **settings: object) -> None:
+        self.deployment.daemons[-1].stop()
+        self.deployment.write_file({index.name: declaration(index) for index in self.indexes}, **settings)
+        self.start()
+
     def catch_up(self) -> None:
         for token in [writer.value("select outdex.token()") for writer in self.writers]:
             for index in self.indexes:
@@ -54,7 +59,8 @@ class Outdex(Pipeline):
     def measure_command(self, *arguments: str) -> tuple[float, float]:
         """Its seconds and peak MiB. A child of ours would inherit Python's peak, hence GNU time in between."""
         start = time.perf_counter()
-        done = subprocess.run(["/usr/bin/time", "--format=%M", BINARY, *arguments, "-c", self.deployment.file],
+        done = subprocess.run(["/usr/bin/time", "--format=%M", self.deployment.binary, *arguments,
+                               "-c", self.deployment.file],
                               capture_output=True, text=True, timeout=PATIENCE_SECONDS)
         elapsed = time.perf_counter() - start
         if done.returncode:

@@ -6,7 +6,8 @@ import statistics
 from ..results import Results
 
 LABELS = {"debezium": "Debezium", "limit": "PostgreSQL alone", "image": "`jsonb` trigger", "small": "a tenth the rows",
-          "nothing": "no capture", "scan": "shards, unindexed", "native": "shards, each indexed"}
+          "nothing": "no capture", "scan": "shards, unindexed", "native": "shards, each indexed",
+          "released": "the last release"}
 RATES = ("rows/s", "updates/s", "tps")  # in every other unit, less is better
 
 
@@ -89,6 +90,14 @@ LOOKUPS = (
     Figure("Lookup by key in SQL", "ms", "lookup", "milliseconds", "scan"),
     Figure("Lookup by key in SQL", "ms", "lookup", "milliseconds", "native"),
     Figure("`outdex get`, with the process's start", "ms", "lookup", "milliseconds", None, "get"),
+)
+
+AUDIT = (
+    Figure("`verify` of a right index", "rows/s", "audit", "rows", "released", "today", "≥ 3"),
+    Figure("CPU of an audit pass", "µs a row", "audit", "microseconds", None, "quiet"),
+    Figure("The same under writes", "µs a row", "audit", "microseconds", None, "written"),
+    Figure("Auditing ten million rows a day", "% of a core", "audit", "percent", None, "quiet", "< 1% of a core"),
+    Figure("The same under writes", "% of a core", "audit", "percent", None, "written", "< 1% of a core"),
 )
 
 # Scenarios that are shown whole, a contender to a row: measure -> heading.

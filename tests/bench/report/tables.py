@@ -16,6 +16,7 @@ def sections(results: Results) -> dict[str, str]:
         "shapes": grid(results, "shapes", "Shape", figures.SHAPE_COLUMNS),
         "peer": grid(results, "peer", "Settings", figures.PEER_COLUMNS),
         "release": grid(results, "release", "Binary", {"inserts": "Inserts, rows/s", "moves": "Key moves, rows/s"}),
+        "audit": comparison(results, figures.AUDIT),
         "conditions": conditions(results),
     }
 
