@@ -179,3 +179,34 @@ tests:
             exp_annotations:
               summary: "The outbox of source eu is at 90% of max_outbox"
               runbook: docs/runbook.md#the-outbox-grows
+
+  - name: the audit mends rows, which is told for an hour, and a restart is not
+    interval: 1m
+    input_series:
+      - {series: 'outdex_audit_drift_total{job="outdex", instance="a", index="by_town"}', values: 0x5 3x64 0x20}
+      - {series: 'outdex_audit_drift_total{job="outdex", instance="b", index="by_town"}', values: 0x90}
+    alert_rule_test:
+      - {alertname: OutdexDriftFound, eval_time: 5m}
+      - alertname: OutdexDriftFound
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {job: outdex, severity: warning, index: by_town}
+            exp_annotations:
+              summary: "The audit found wrong entries in index by_town, and mended them"
+              runbook: docs/monitoring.md#the-audit-finds-drift
+      - {alertname: OutdexDriftFound, eval_time: 80m}
+
+  - name: the audit ends no pass
+    interval: 1m
+    input_series:
+      - {series: 'outdex_audit_overdue{job="outdex", index="by_town"}', values: 0x3 1x20}
+      - {series: 'outdex_audit_overdue{job="outdex", index="by_name"}', values: 0x24}
+    alert_rule_test:
+      - {alertname: OutdexAuditOverdue, eval_time: 10m}
+      - alertname: OutdexAuditOverdue
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {job: outdex, severity: warning, index: by_town}
+            exp_annotations:
+              summary: "Index by_town has not been proved exact for two audit periods"
+              runbook: docs/monitoring.md#the-audit-is-overdue

@@ -107,3 +107,19 @@ groups:
         annotations:
           summary: "The outbox of source {{ $labels.source }} is at {{ $value | humanizePercentage }} of max_outbox"
           runbook: docs/runbook.md#the-outbox-grows
+
+      # The rows are right again, but something other than outdex wrote the index, or a change was missed.
+      - alert: OutdexDriftFound
+        expr: sum by (job, index) (increase(outdex_audit_drift_total[1h])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "The audit found wrong entries in index {{ $labels.index }}, and mended them"
+          runbook: docs/monitoring.md#the-audit-finds-drift
+
+      - alert: OutdexAuditOverdue
+        expr: max by (job, index) (outdex_audit_overdue) == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Index {{ $labels.index }} has not been proved exact for two audit periods"
+          runbook: docs/monitoring.md#the-audit-is-overdue

@@ -61,9 +61,9 @@ def test_every_alert_has_a_passing_case():
     assert fired == {rule["alert"] for rule in RULES}
 
 
-def test_every_alert_links_to_a_section_of_the_runbook():
-    headings = re.findall(r"^## (.*)", (ROOT / "docs/runbook.md").read_text(), re.M)
-    sections = {"docs/runbook.md#" + heading.lower().replace(" ", "-") for heading in headings}
+def test_every_alert_links_to_a_section_of_the_manual():
+    sections = {f"{page}#{heading.lower().replace(' ', '-')}" for page in ("docs/runbook.md", "docs/monitoring.md")
+                for heading in re.findall(r"^##+ (.*)", (ROOT / page).read_text(), re.M)}
     assert {rule["annotations"]["runbook"] for rule in RULES} <= sections
 
 

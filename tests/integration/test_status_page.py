@@ -58,6 +58,7 @@ def test_a_healthy_page_shows_the_way_from_sources_to_indexes(brokered, browser,
 
     assert page.texts("h3") == ["eu", "us", "public.customers", "by_town"]
     assert page.shows(".topic", brokered.topic("by_town"))
+    assert page.shows(".audit", "Proved exact") and not page.shows(".audit", "overdue")
     assert page.texts("#problems li, #lost") == []
     page.assert_fits_every_screen("healthy")
     assert browser.get_log("browser") == []
@@ -80,6 +81,9 @@ def test_a_broken_page_gives_remedies_and_says_when_the_daemon_is_lost(direct, b
 
     direct.apply(BY_TOWN | {"by_id": {"table": "orders", "key": ["id"]}}, "--prune", backfill_rate=200)
     until(lambda: page.shows(".build", "of about 50,000 rows") and MARKUP not in page.texts("h3"))
+    assert page.shows(".audit", "Not proved exact yet")
+    direct.store.run("update outdex.audits set mended = 2, completed_at = now() - interval '3 d'")
+    until(lambda: page.shows(".audit", "2 rows mended; the audit is overdue"))
     assert browser.get_log("browser") == []
 
     daemon.freeze()
