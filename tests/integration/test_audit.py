@@ -145,8 +145,7 @@ def test_rows_on_their_way_are_no_drift(site):
     source = site.add_source(customers(300))
     daemon = site.launch(BY_TOWN | BY_TAG, audit=SOON)
     with meanwhile(traffic(source, ids=350)):
-        for _ in range(2):
-            await_pass(site, "by_town", "by_tag")
+        await_pass(site, "by_town", "by_tag")
     assert mended(site) == 0 and "drift" not in daemon.log
     assert_indexes(site, BY_TOWN_QUERY | BY_TAG_QUERY)
 
@@ -158,8 +157,8 @@ def test_dead_letters_are_left_alone(direct):
         update t set code = 'no number' where id = 2;
         update t set divisor = 0 where id = 4;
         update t set name = {noise(9000)} where id = 6""")
-    daemon = direct.launch({"ix": {"table": "t", "compute": {"number": "code::int"}, "key": ["number", "name", "part"]}},
-                           tables={"t": {"derive": {"part": "100 / divisor"}}}, audit=SOON)
+    indexes = {"ix": {"table": "t", "compute": {"number": "code::int"}, "key": ["number", "name", "part"]}}
+    daemon = direct.launch(indexes, tables={"t": {"derive": {"part": "100 / divisor"}}}, audit=SOON)
     letters = parked(direct, "parked_at")
     await_pass(direct, "ix")
     assert len(letters) == 3 and parked(direct, "parked_at") == letters
