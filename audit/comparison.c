@@ -1,6 +1,7 @@
 #include "audit/comparison.h"
 
 #include "common/pg/await.h"
+#include "common/pg/lineage.h"
 #include "common/pg/rows.h"
 
 const char *drift_name(enum drift drift)
@@ -73,12 +74,17 @@ static bool check_source(struct databases *databases, const char *index, const c
 {
     struct pg *pg = databases_store(databases, store, error);
     int64_t marked = 0, issued = 0;
+    struct lineage lineage;
 
     if (!pg || !pg_number(pg, &marked, error, "select outdex.marked_version($1, $2)", index, source))
         return error_wrap(error, "store %s", store);
     pg = databases_source(databases, source, error);
     if (!pg || !pg_number(pg, &issued, error, "select last_value from outdex.last_version"))
         return error_wrap(error, "source %s", source);
+    if (!lineage_read(pg, ROLE_SOURCE, &lineage, error))
+        return error_wrap(error, "source %s", source);
+    if (lineage.has_rival)
+        return lineage_refuse(ROLE_SOURCE, error) || error_wrap(error, "source %s", source);
     if (marked <= issued)
         return true;
     error_record(error, ERROR_ANSWER_IS_NO, "source %s is behind its store %s, so nothing is mended", source, store);

@@ -4,7 +4,9 @@
 #include "common/clock.h"
 #include "common/log.h"
 #include "common/metrics.h"
+#include "common/pg/lineage.h"
 #include "common/retry.h"
+#include "common/task.h"
 
 enum {
     TURN_MS = 1000,
@@ -174,15 +176,21 @@ static bool save(const struct turn *turn, struct error *error)
     return end_turn(turn, place, share, 0, error);
 }
 
+static int64_t pause_of(const struct turn *turn)
+{
+    int64_t pause_ms = greatest(turn->period_ms / PAUSES_PER_PERIOD, PAUSE_FACTOR * (clock_ms() - turn->began_at));
+
+    return least(greatest(pause_ms, LEAST_PAUSE_MS), LONGEST_PAUSE_MS);
+}
+
 /* Leaves the place as the turn found it, unless a server may have refused it, as it does an enum's former label. */
 static void put_off(const struct turn *turn, const json_t *place, const struct error *cause)
 {
-    int64_t pause_ms = greatest(turn->period_ms / PAUSES_PER_PERIOD, PAUSE_FACTOR * (clock_ms() - turn->began_at));
     AUTO_FREE char *kept = error_is(cause, "22") ? NULL : json_text(place);
     struct error error;
 
     /* If this fails too, the turn runs out by itself. */
-    if (!end_turn(turn, kept, NULL, least(greatest(pause_ms, LEAST_PAUSE_MS), LONGEST_PAUSE_MS), &error))
+    if (!end_turn(turn, kept, NULL, pause_of(turn), &error))
         return;
 }
 
@@ -224,6 +232,9 @@ static enum turn_outcome run(struct audit_connections *connections, struct pg *p
     }
     free(turn.place.cursor);
     comparison_finish(&turn.comparison);
+    if (error.kind == ERROR_USAGE)
+        task_sleep(2 *
+                   pause_of(&turn)); /* The fault is this file's, so a daemon with another must get the next turn. */
     return succeeded ? TURN_WORKED : TURN_PUT_OFF;
 }
 
@@ -234,8 +245,10 @@ enum turn_outcome turn_take(struct audit_connections *connections, const char *s
     AUTO_JSON json_t *taken =
         pg ? pg_json(pg, &error,
                      "select outdex.take_audit_turn($1::int8 * interval '1 ms', "
-                     "case when not $2::boolean then pg_catalog.pg_backend_pid() end)",
-                     PG_INTEGER(connections->databases.config->audit_ms), PG_BOOLEAN(pg_is_pooled(pg)))
+                     "case when not $2::boolean then pg_catalog.pg_backend_pid() end) from "
+                     "outdex.check_prefix('store', $3)",
+                     PG_INTEGER(connections->databases.config->audit_ms), PG_BOOLEAN(pg_is_pooled(pg)),
+                     lineage_prefix_of(connections->databases.config))
            : NULL;
 
     if (!taken) {

@@ -51,6 +51,8 @@ SAFEGUARDS = {
                                         "!write_all(indexer, false, error) &&", "test_an_outage_parks_nothing"),
     "lineage": Safeguard("common/pg/lineage.c", "if (!watch_run(watch, &verdict, error))", "if (false)",
                          "test_a_copy_of_the_source and direct"),
+    "audit": Safeguard("audit/auditor.c", "was_due = go_round(", "was_due = false && go_round(",
+                       "test_each_kind_of_drift_is_mended and direct"),
     "fingerprint": Safeguard("sql/routines/source/follow.sql", "where facts <> history",
                              "where false and facts <> history",
                              "test_a_truncate_in_the_middle or test_a_disabled_trigger"),
