@@ -69,15 +69,13 @@ def test_a_bad_value_that_is_reported_as_a_syntax_error_is_parked(direct):
     assert_indexes(direct, {"derived": "select to_tsquery('simple', town) as query, id from people"})
 
 
-def test_a_shard_made_from_a_dump_of_the_schema_gets_a_remedy_that_works(direct):
+def test_a_shard_made_from_a_dump_of_the_schema_is_set_up_afresh(direct):
     original = direct.add_source(PEOPLE, "eu")
     direct.apply(BY_TOWN)
     schema = subprocess.check_output([binaries() / "pg_dump", "--schema-only", original.url(ADMIN)])
     clone = direct.add_source("select", "us")
     subprocess.run([binaries() / "psql", "-q", clone.url(ADMIN)], input=schema, stdout=subprocess.DEVNULL, check=True)
-    direct.write_file(BY_TOWN)
-    assert "drop schema outdex cascade" in direct.command("apply", expect=2).stderr
-    clone.run("drop schema outdex cascade; insert into people values (1, 'new')")
+    clone.run("insert into people values (1, 'new')")
     direct.launch(BY_TOWN)
     assert_indexes(direct, BY_TOWN_QUERY)
 
