@@ -42,7 +42,12 @@ static bool check_installation(const json_t *row, enum role role, const struct e
 json_t *schema_inspect(struct pg *pg, enum role role, const struct endpoint *endpoint, struct error *error)
 {
     AUTO_JSON json_t *row = read_installation(pg, role_name(role), error);
+    AUTO_FREE char *damage = NULL;
+    struct error unasked;
 
+    /* Damage may put the row out of reach, and must not keep `apply` from mending it. */
+    if (!row && (error_is(error, "42501") || error_is(error, "42703")) && damage_find(pg, role, &damage, &unasked) && damage)
+        return json_null();
     return row && check_installation(row, role, endpoint, error) ? json_incref(row) : NULL;
 }
 

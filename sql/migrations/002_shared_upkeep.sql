@@ -3,5 +3,5 @@ create table outdex.inventory (
     single boolean primary key default true check (single),
     objects text[] not null,
     home oid not null, -- this table's id, which a restore from a dump changes
-    emptied text       -- a table that has lost rows by another's hand
+    altered text       -- a table whose rows another's hand has removed or changed
 );

@@ -30,7 +30,7 @@ create or replace function outdex.take_inventory() returns void language sql as 
 $$;
 
 -- Our own sessions are told by their name, or by two settings that they pin, since a pooler may drop the name.
-create or replace function outdex.note_emptying() returns trigger language plpgsql security definer
+create or replace function outdex.note_tampering() returns trigger language plpgsql security definer
 set search_path = pg_catalog, pg_temp as $$
 declare
     has_rows boolean;
@@ -46,7 +46,7 @@ begin
             return null;
         end if;
         execute format('select exists (select from %s)', tg_relid::regclass) into has_rows;
-        update outdex.inventory set emptied = tg_table_name where has_rows and emptied is null;
+        update outdex.inventory set altered = tg_table_name where has_rows and altered is null;
     exception when others then
         null;  -- The statement must not fail for our sake. What is missing here will be noticed too.
     end;
@@ -58,14 +58,17 @@ create or replace function outdex.guard_tables() returns void language plpgsql a
 declare
     bare regclass[] := array(
         select oid from pg_class c where oid = any (array(select outdex.members('pg_class'))) and relkind = 'r'
-        and not exists (select from pg_trigger where tgrelid = c.oid and tgname = 'note_emptying')
+        and not exists (select from pg_trigger where tgrelid = c.oid and tgname = 'note_tampering')
         order by relname = 'outbox', relname);
     relation regclass;
 begin
     perform outdex.take_locks(bare, 'share row exclusive');
     foreach relation in array bare loop
-        execute format('create trigger note_emptying before delete or truncate on %1$s execute function '
-                       'outdex.note_emptying(); alter table %1$s enable always trigger note_emptying', relation);
+        -- Of updates, only those of a document count, since a daemon takes its members on trust.
+        execute format('create trigger note_tampering before delete or truncate %2$s on %1$s execute function '
+                       'outdex.note_tampering(); alter table %1$s enable always trigger note_tampering', relation, (
+            select 'or update of ' || string_agg(quote_ident(attname), ', ') from pg_attribute
+            where attrelid = relation and atttypid = 'jsonb'::regtype));
     end loop;
 end $$;
 
@@ -96,13 +99,14 @@ begin
     if not found then
         return 'its tables have lost their rows';
     end if;
-    cause := coalesce('rows were removed from outdex.' || recorded.emptied, (
+    cause := coalesce('rows of outdex.' || recorded.altered || ' were removed or changed', (
         select object || ' is missing' from (select unnest(recorded.objects) except select unnest(outdex.objects())) m (object)
         order by object collate "C" limit 1));
-    if cause is null and to_regproc('outdex.source_damage') is not null then
+    -- A role's routines outlive a clearing of the schema, so they do not show that it is installed.
+    if cause is null and exists (select from outdex.installation where part = 'source') then
         cause := outdex.source_damage();
     end if;
-    if cause is null and to_regproc('outdex.store_damage') is not null then
+    if cause is null and exists (select from outdex.installation where part = 'store') then
         cause := outdex.store_damage();
     end if;
     return cause;
