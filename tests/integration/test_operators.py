@@ -49,6 +49,17 @@ def test_a_restore_runs_beside_a_daemon(direct, dumped, restored):
     assert_follows(direct)
 
 
+@pytest.mark.slow
+def test_a_script_restores_a_whole_database_beside_a_daemon(direct):
+    database = direct.stores["main"] = direct.add_source(customers() + SLOW_TO_LOAD)
+    direct.launch(BY_TOWN)
+    direct.postgres.program("pg_dump", "--clean", "--if-exists", "--file=script", database.url())
+    database.run("delete from customers where id < 20; insert into customers (id) values (1000)")
+    direct.wait()
+    direct.postgres.program("psql", "--set=ON_ERROR_STOP=1", "--file=script", database.url(ADMIN))
+    assert_follows(direct)
+
+
 def test_a_new_owner_keeps_up_its_partitions(direct):
     source, heir = direct.add_source(events(2)), new_role(direct.postgres)
     direct.launch(BY_KIND)

@@ -73,17 +73,12 @@ def test_a_reader_on_a_standby_without_feedback_never_sees_part_of_an_index(dire
 def test_wait_works_on_a_standby_with_feedback(direct, servers):
     database, replica, _ = launch(direct, servers, feedback=True)
     with replica.session() as reader:
-        # The locks of a wait last as long as its transaction, so replay must never need one of those tables.
         reader.run("begin")
-        for town in range(100):
-            assert reader.value(WAIT, write(database, str(town)), "30s")
-            assert reader.value("select town from by_town where id = 1") == str(town)
-        reader.run("commit")
-        database.run("select pg_sleep(1.2)")
-        reader.run("begin")
-        assert reader.value(WAIT, write(database, "before"), "30s")
-        database.run("vacuum outdex.progress, outdex.feeds, outdex.copies")
-        assert reader.value(WAIT, write(database, "after"), "30s")
+        for town in ("first", "second"):
+            assert reader.value(WAIT, write(database, town), "30s")
+            assert reader.value("select town from by_town where id = 1") == town
+            # A vacuum takes this lock to shorten a table, and replay takes it again.
+            database.run("begin; lock table outdex.progress; commit")
 
 
 def test_wait_says_why_it_cannot_on_a_standby_without_feedback(direct, servers):

@@ -47,7 +47,15 @@ begin
         raise exception 'the timeout is null' using errcode = 'invalid_parameter_value', hint = 'Pass one such as ''5s''.';
     end if;
     loop
-        covered := outdex.covers((outdex.live_copy(index)).id, token);
+        begin
+            covered := outdex.covers((outdex.live_copy(index)).id, token);
+            -- A rollback gives up the locks, which a standby needs to replay a vacuum that shortens one of our tables.
+            if pg_is_in_recovery() then
+                raise no_data_found;
+            end if;
+        exception when no_data_found then
+            null;
+        end;
         if covered is null then
             raise exception 'index "%" is not fed by source "%"', index, split_part(token, ':', 1)
                 using errcode = 'invalid_parameter_value', hint = 'Take the token on the source that you wrote to.';
