@@ -50,7 +50,7 @@ def test_every_table_is_truncated(site):
     assert "install the schema outdex again" in site.command("apply", "--dry-run").stdout
     assert_mended(site, daemon)
 
-    assert database.value("select count(*) from by_town", role=reader) == database.value("select count(*) from towns") > 0
+    assert database.run("select town from by_town order by 1", role=reader) == database.run("table towns order by 1")
     assert database.run("table states") == [("by_town", "ready")]
     assert "nothing to change" in site.command("apply").stdout
 

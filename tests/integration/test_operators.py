@@ -23,7 +23,8 @@ SLOW_TO_LOAD = """
 
 
 def events(days):
-    return "create table events (day int, id serial, kind text, primary key (day, id)) partition by list (day);" + "".join(
+    parent = "create table events (day int, id serial, kind text, primary key (day, id)) partition by list (day);"
+    return parent + "".join(
         f"create table day_{day} partition of events for values in ({day}); insert into events (day) values ({day});"
         for day in range(days))
 
@@ -149,7 +150,8 @@ def test_apply_and_swaps_do_not_wait_out_an_autovacuum(direct):
         database = direct.stores["main"] = direct.add_source(customers(20000), server=server)
 
         def start_endless_vacuum(table):
-            database.run(f"""alter table {table} set (autovacuum_vacuum_cost_delay = 100, autovacuum_vacuum_cost_limit = 1,
+            database.run(f"""alter table {table} set (
+                             autovacuum_vacuum_cost_delay = 100, autovacuum_vacuum_cost_limit = 1,
                              autovacuum_vacuum_threshold = 0, autovacuum_vacuum_scale_factor = 0);
                              update {table} set email = email""")
             until(lambda: server.admin(f"select from pg_stat_activity where query like 'autovacuum: %.{table}'"))
@@ -178,7 +180,7 @@ def test_a_build_that_is_stuck_on_one_shard_names_it(direct):
 def test_an_event_trigger_that_refuses_our_ddl_is_named(direct):
     source = direct.add_source(customers())
     source.run("""
-        create function forbid() returns event_trigger language plpgsql as $$ begin raise 'the schema is frozen'; end $$;
+        create function forbid() returns event_trigger language plpgsql as $$ begin raise 'DDL is frozen'; end $$;
         create function observe() returns event_trigger language plpgsql as $$ begin end $$;
         create event trigger watchdog on ddl_command_start when tag in ('CREATE TRIGGER') execute function forbid();
         create event trigger bystander on ddl_command_end execute function observe()""", role=ADMIN)
