@@ -85,8 +85,8 @@ create or replace function outdex.standing(index_names jsonb, tokens jsonb) retu
             select from outdex.feeds where copy = c.id
             and (retired or not outdex.covers(c.id, coalesce(tokens->>source, source || '::0')))),
         -- One that was reported just after the token may have been cured just before it.
-        'problem', (select min(format('source %s: ', source) || problem) from outdex.feed_states
-                    where copy = c.id and newest_mark > split_part(tokens->>source, ':', 3)::bigint + 1000000),
+        'problem', (select min(format('source %s: ', source) || problem) from outdex.marks
+                    where copy = c.id and version > split_part(tokens->>source, ':', 3)::bigint + 1000000),
         'trouble', c.trouble,
         'resync_done', (select sum(resync_done) from outdex.feed_states where copy = c.id),
         'resync_total', (select sum(resync_total) from outdex.feed_states where copy = c.id),
