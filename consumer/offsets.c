@@ -10,6 +10,15 @@ enum {
     REPLAY_GRACE_MS = 60000,
 };
 
+/* Several sources leave several markers in a row. If it is not known how long deletes are kept, every pause after those
+ * would look like a loss. But a mark follows each delete, and only a later mark can have it compacted away. So no
+ * delete is missing just before a message that is too young for compaction. */
+static bool is_gap_of_markers(const struct kafka_origin *origin)
+{
+    return !origin->topic->delete_retention_ms &&
+           origin->received_ms - origin->published_ms < SHORTEST_COMPACTION_LAG_MS / 2;
+}
+
 static enum continuity advance(const struct origin *base, bool is_built, struct position *position)
 {
     const struct kafka_origin *origin = (const struct kafka_origin *)base;
@@ -19,7 +28,7 @@ static enum continuity advance(const struct origin *base, bool is_built, struct 
     if (base->address < position->offset)
         return CONTINUITY_ALREADY_READ;
     /* A transaction's marker leaves a gap of one offset. A wider one may be where compaction removed a delete. */
-    bool has_gap = base->address > position->offset + 1;
+    bool has_gap = base->address > position->offset + 1 && !is_gap_of_markers(origin);
     bool is_broken =
         has_gap && position->time && position->time < deletes_kept_since - (is_built ? 0 : REPLAY_GRACE_MS);
 

@@ -25,11 +25,13 @@ static bool check_topic(struct plan *plan, const struct topic_description *found
         return error_remedy(error, "Add the partitions, or delete the topic and apply again");
     }
     if (!json_object_size(found->settings))
-        plan_warn(plan, json_sprintf("the broker does not tell the settings of topic %s: see that its cleanup.policy "
-                                     "is compact", found->name));
-    each_member (name, value, plan->config->kafka->topic_config)
-        if (json_is_string(value) && json_object_get(found->settings, name) && !json_equal(value, json_object_get(found->settings, name)))
+        plan_warn(plan, json_sprintf(KAFKA_SETTINGS_UNKNOWN, found->name));
+    each_member (name, wanted, plan->config->kafka->topic_config) {
+        const json_t *present = json_object_get(found->settings, name);
+
+        if (json_is_string(wanted) && present && !json_equal(wanted, present))
             plan_warn(plan, json_sprintf("topic %s exists with another %s, which is left as it is", found->name, name));
+    }
     return true;
 }
 

@@ -5,6 +5,7 @@
 #include <ctype.h>
 #include <librdkafka/rdkafka.h>
 #include <stdio.h>
+#include <strings.h>
 
 enum {
     MAX_PARTITIONS = 1024,
@@ -99,6 +100,14 @@ static bool check_topic_setting(const char *name, const char *text, int line, st
     return true;
 }
 
+static bool add_pair(json_t *pairs, const char *name, json_t *value, int line, struct error *error)
+{
+    if (json_object_get(pairs, name))
+        return mistake(error, line, "Keep one of the two.", "`%s` is repeated", mistake_safe_name(name));
+    json_object_set(pairs, name, value);
+    return true;
+}
+
 typedef bool pair_check(const char *name, const char *text, int line, struct error *error);
 
 /* Gives {name: text}. */
@@ -114,13 +123,31 @@ static bool read_pairs(const struct setting *setting, const struct node *node, p
         AUTO_FREE char *name = lower_case(member_text(pair, "name"));
         int line = (int)member_integer(pair, "line");
 
-        if (json_object_get(*value, name))
-            return mistake(error, line, "Keep one of the two.", "`%s` is repeated", mistake_safe_name(name));
-        if (!check(name, member_text(pair, "text"), line, error))
+        if (!add_pair(*value, name, json_object_get(pair, "text"), line, error) ||
+            !check(name, member_text(pair, "text"), line, error))
             return false;
-        json_object_set(*value, name, json_object_get(pair, "text"));
     }
     return true;
+}
+
+static bool is_set_to(const json_t *properties, const char *name, const char *value)
+{
+    return member_text(properties, name) && strcasecmp(member_text(properties, name), value) == 0;
+}
+
+/* Without one of librdkafka's own sources of tokens, a client would wait for ever for ours. */
+static bool check_token_source(const json_t *properties, int line, struct error *error)
+{
+    bool wants_tokens = is_set_to(properties, "sasl.mechanism", "OAUTHBEARER") ||
+                        is_set_to(properties, "sasl.mechanisms", "OAUTHBEARER");
+    bool uses_sasl = is_set_to(properties, "security.protocol", "sasl_ssl") ||
+                     is_set_to(properties, "security.protocol", "sasl_plaintext");
+
+    if (!wants_tokens || !uses_sasl || is_set_to(properties, "sasl.oauthbearer.method", "oidc") ||
+        member_text(properties, "enable.sasl.oauthbearer.unsecure.jwt"))
+        return true;
+    return mistake(error, line, "Set `sasl.oauthbearer.method: oidc`, with its endpoint, client id and secret.",
+                   "OAUTHBEARER has nowhere to get its tokens from");
 }
 
 static bool read_properties(const struct setting *setting, const struct node *node, json_t **value, struct error *error)
@@ -128,13 +155,41 @@ static bool read_properties(const struct setting *setting, const struct node *no
     if (!read_pairs(setting, node, check_property, value, error))
         return false;
     const char *servers = member_text(*value, "bootstrap.servers");
-    return (servers && *servers) || setting_expects(setting, node, "`bootstrap.servers` among them", error);
+    if (!servers || !*servers)
+        return setting_expects(setting, node, "`bootstrap.servers` among them", error);
+    return check_token_source(*value, node->line, error);
 }
 
+/* A name with nothing after it is more likely a slip, such as a comma in a value. */
+static bool is_left_out(const struct member *member)
+{
+    return member->value->kind == NODE_SCALAR && node_is_null(member->value) && *member->value->text;
+}
+
+/* Gives {name: text}, or null for a setting that is left to the broker. */
 static bool read_topic_config(const struct setting *setting, const struct node *node, json_t **value,
                               struct error *error)
 {
-    return read_pairs(setting, node, check_topic_setting, value, error);
+    if (node->kind != NODE_MAP)
+        return read_pairs(setting, node, check_topic_setting, value, error);
+
+    AUTO_FREE struct member *members = allocate(node->count, sizeof *members);
+    struct node given = *node;
+
+    given.members = members;
+    given.count = 0;
+    for (size_t at = 0; at < node->count; at++)
+        if (!is_left_out(&node->members[at]))
+            members[given.count++] = node->members[at];
+    if (!read_pairs(setting, &given, check_topic_setting, value, error))
+        return false;
+    for (const struct member *member = node->members; member < node->members + node->count; member++) {
+        AUTO_FREE char *name = lower_case(member->key->text);
+
+        if (is_left_out(member) && !add_pair(*value, name, json_null(), member->key->line, error))
+            return false;
+    }
+    return true;
 }
 
 static bool read_prefix(const struct setting *setting, const struct node *node, json_t **value, struct error *error)

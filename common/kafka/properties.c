@@ -43,6 +43,7 @@ static const char *const ignored[] = {
     "enabled_events",
     "group.instance.id", /* workers would fence one another */
     "group.protocol",
+    "group.protocol.type",
     "internal.termination.signal",
     "log.queue",
     "offset.store.method",
@@ -81,6 +82,12 @@ static const struct range {
     {"batch.size", 16384, INT32_MAX, false},
     {"queue.buffering.max.kbytes", 1 << 20, INT32_MAX, false},
     {"queue.buffering.max.messages", 10000000, INT32_MAX, false},
+    /* librdkafka idles for a second whenever a consumer's queue is full. */
+    {"queued.max.messages.kbytes", 1024, INT32_MAX, false},
+    {"queued.min.messages", 1000, INT32_MAX, false},
+    /* A large record must pass within a request's deadline. */
+    {"socket.receive.buffer.bytes", 65536, INT32_MAX, true},
+    {"socket.send.buffer.bytes", 65536, INT32_MAX, true},
     /* librdkafka asks these of a transactional producer, and of a consumer. */
     {"max.in.flight", 1, MOST_IN_FLIGHT, false},
     {"retries", 1, INT32_MAX, false},
@@ -103,9 +110,14 @@ static bool is_ignored(const char *name)
     return false;
 }
 
+/* As librdkafka reads it: only `linger.ms` may have a fraction or an exponent. */
 static int64_t number(const json_t *properties, const char *name, int64_t fallback)
 {
-    return member_text(properties, name) ? strtoll(member_text(properties, name), NULL, 0) : fallback;
+    const char *text = member_text(properties, name);
+
+    if (!text)
+        return fallback;
+    return text_equal(name, "linger.ms") ? (int64_t)strtod(text, NULL) : strtoll(text, NULL, 0);
 }
 
 static void set_number(json_t *properties, const char *name, int64_t value)

@@ -50,12 +50,13 @@ json_t *kafka_topic_settings(const struct kafka_config *kafka, unsigned choice)
 void topic_description_decode(struct topic_description *topic, const struct kafka_config *kafka)
 {
     const char *policy = member_text(topic->settings, "cleanup.policy");
-    /* Here the file's word can be taken: if it is wrong, the broker refuses a record, and nothing is lost. */
+    /* Where the broker does not tell, the file's word is taken. `apply` warns of that. */
     int64_t assumed_bytes = number(kafka->topic_config, "max.message.bytes", CAUTIOUS_MESSAGE_BYTES);
+    int64_t assumed_retention_ms = number(kafka->topic_config, "delete.retention.ms", 0);
     int64_t lag_ms = number(topic->settings, "min.compaction.lag.ms", 0);
 
     topic->is_compacted = !policy || text_equal(policy, "compact");
     topic->max_message_bytes = number(topic->settings, "max.message.bytes", assumed_bytes);
     topic->min_compaction_lag_ms = lag_ms == UNLIMITED ? 0 : lag_ms;
-    topic->delete_retention_ms = number(topic->settings, "delete.retention.ms", 0);
+    topic->delete_retention_ms = number(topic->settings, "delete.retention.ms", assumed_retention_ms);
 }

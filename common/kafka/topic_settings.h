@@ -19,6 +19,6 @@ struct topic_description {
 /* Name -> text. Choice 0 has all of our own settings, and every choice has the file's. */
 json_t *kafka_topic_settings(const struct kafka_config *kafka, unsigned choice);
 
-/* Fills in the members that follow `settings`. A time that is unknown is 0, so that readers expect compaction at any
- * moment. One that is unlimited is very long, but safe to add to a clock's. */
+/* Fills in the members that follow `settings`. A time that neither broker nor file tells is 0, so that readers expect
+ * compaction at any moment. One that is unlimited is very long, but safe to add to a clock's. */
 void topic_description_decode(struct topic_description *topic, const struct kafka_config *kafka);

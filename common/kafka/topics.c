@@ -185,8 +185,11 @@ static bool await_topic(struct kafka_client *client, const char *topic, struct e
     do {
         AUTO_TOPICS struct topic_descriptions found = {0};
 
-        if (kafka_describe_topics(client, (struct names){&topic, 1}, &found, error) && found.count)
-            return kafka_check_compacted(found.items, error);
+        if (!kafka_describe_topics(client, (struct names){&topic, 1}, &found, error) || !found.count)
+            continue;
+        if (!json_object_size(found.items->settings))
+            log_warning("Kafka", KAFKA_SETTINGS_UNKNOWN, topic);
+        return kafka_check_compacted(found.items, error);
     } while (clock_ms() < deadline && task_sleep(20));
     return kafka_failed(client, topic, "the new topic did not appear", error);
 }

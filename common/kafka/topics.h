@@ -5,6 +5,11 @@
 #include "common/kafka/topic_settings.h"
 #include "common/list.h"
 
+/* A warning, which takes the topic's name. */
+#define KAFKA_SETTINGS_UNKNOWN                                                                             \
+    "the broker does not tell the settings of topic %s: see that its cleanup.policy is compact, and that " \
+    "kafka.topic_config states its delete.retention.ms"
+
 struct topic_descriptions {
     struct topic_description *items;
     size_t count;

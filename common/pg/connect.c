@@ -106,9 +106,12 @@ static bool set_up(struct pg *pg, struct error *error)
         return pg_connection_failed(pg, error);
     if (PQserverVersion(pg->connection) < OLDEST_SERVER)
         return error_set(error, ERROR_USAGE, "the server is older than PostgreSQL 14; upgrade it");
-    if (!detect_pooler(pg, error) || !pin_all(pg, pinned_settings, COUNT_OF(pinned_settings), error))
+    if (!detect_pooler(pg, error))
         return false;
+    /* This one ends the session, so it goes first. */
     if (PQserverVersion(pg->connection) >= TRANSACTION_TIMEOUT_FROM && !pg_pin(pg, "transaction_timeout", "0", error))
+        return false;
+    if (!pin_all(pg, pinned_settings, COUNT_OF(pinned_settings), error))
         return false;
     /* This setting has the server end a statement once we have hung up on it. Some platforms refuse it. */
     return pg->pooled || pg_pin(pg, "client_connection_check_interval", "2s", &unsupported) || !pg->abandoned ||

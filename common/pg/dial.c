@@ -32,8 +32,9 @@ static bool is_endless(const char *timeout)
     return strtol(timeout, NULL, 10) <= 0;
 }
 
-/* A default that is given as a parameter would override a service file. One in the environment does not. */
-void pg_dial_init(void)
+/* A default that is given as a parameter would override a service file. One in the environment does not. This runs
+ * before `main`, since the environment must not change once there are threads. */
+__attribute__((constructor)) static void set_default_timeout(void)
 {
     const char *timeout = getenv("PGCONNECT_TIMEOUT");
 
@@ -69,9 +70,15 @@ static void *connect_blocking(void *argument)
     struct attempt *attempt = argument;
     const char *timeout = asks_for_no_timeout(attempt->url) ? DEFAULT_TIMEOUT : NULL;
     /* What comes before dbname is a default that the connection string may override. */
-    const char *const keywords[] = {"keepalives_idle",  "keepalives_interval", "keepalives_count",
-                                    "tcp_user_timeout", "dbname",              "application_name",
-                                    "client_encoding",  "connect_timeout",     NULL};
+    const char *const keywords[] = {"keepalives_idle",
+                                    "keepalives_interval",
+                                    "keepalives_count",
+                                    "tcp_user_timeout",
+                                    "dbname",
+                                    "application_name",
+                                    "client_encoding",
+                                    "connect_timeout",
+                                    NULL};
     const char *const values[] = {"10", "5", "3", "30000", attempt->url, attempt->application, "UTF8", timeout, NULL};
 
     attempt->connection = PQconnectdbParams(keywords, values, 1);

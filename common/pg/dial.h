@@ -5,8 +5,5 @@
 
 #include <libpq-fe.h>
 
-/* Sets the default timeout in the environment, so call it before there are threads. */
-void pg_dial_init(void);
-
 /* Returns NULL on failure, and at once if asked to stop. */
 PGconn *pg_dial(const char *url, const char *application, struct error *error) MUST_CHECK;

@@ -4,6 +4,7 @@ import subprocess
 
 import pytest
 
+from support.collations import fit_collations
 from support.databases import unreachable
 from support.deployment import BINARY
 from support.shop import BY_TOWN, customers
@@ -29,7 +30,7 @@ def people(deploy):
     """Only to be read. Both shards have the same rows."""
     with deploy() as site:
         for name in ("east", "west"):
-            site.add_source(PEOPLE, name)
+            site.add_source(fit_collations(site.postgres, PEOPLE), name)
         for name in STORES:
             site.add_store(name)
         site.launch(INDEXES).stop()

@@ -2,6 +2,7 @@
 
 import pytest
 
+from support.collations import fit_collations
 from support.databases import catalog
 from support.indexes import assert_indexes, assert_invalid, index_field, parked
 from support.postgres import ADMIN, OWNER
@@ -148,8 +149,8 @@ def test_a_source_with_no_known_encoding_is_refused(direct):
 
 def test_a_key_sorts_in_the_store_as_it_does_on_the_source(direct):
     words = "create table t (id serial primary key, word text); insert into t (word) values ('b'), ('A'), ('é'), ('Z')"
-    source = direct.add_source(words.replace("word text", 'word text collate "en-x-icu"') + ";"
-                               + words.replace(" t ", " plain "), options=encoded("UTF8"))
+    collated = fit_collations(direct.postgres, words.replace("word text", 'word text collate "en-x-icu"'))
+    source = direct.add_source(collated + ";" + words.replace(" t ", " plain "), options=encoded("UTF8"))
     direct.launch({"by_word": {"table": "t", "key": "word"}, "by_plain": {"table": "plain", "key": "word"}})
     for table, index in (("t", "by_word"), ("plain", "by_plain")):
         ordered = "select word, upper(word) from {} order by word".format

@@ -2,6 +2,7 @@
 
 import pytest
 
+from support.collations import fit_collations, has_icu
 from support.databases import column_types
 from support.indexes import assert_indexes
 from support.postgres import ADMIN
@@ -143,10 +144,11 @@ def test_as_included_columns_by_backfill_change_and_rebuild(site):
 
 def test_identities_that_are_equal_but_not_identical(direct):
     respellings = {"numeric": ("1.0", "1.00"), "float8": ("0", "-0"), "interval": ("1 day", "24 hours"),
-                   "jsonb": ("[1.0]", "[1]"), "bpchar": ("a", "a "), "citext": ("ann", "ANN"),
-                   "text collate caseless": ("ann", "ANN")}
-    shared = ("create extension citext; "
-              "create collation caseless (provider = icu, locale = 'und-u-ks-level2', deterministic = false);")
+                   "jsonb": ("[1.0]", "[1]"), "bpchar": ("a", "a "), "citext": ("ann", "ANN")}
+    shared = "create extension citext;"
+    if has_icu(direct.postgres):
+        respellings["text collate caseless"] = ("ann", "ANN")
+        shared += "create collation caseless (provider = icu, locale = 'und-u-ks-level2', deterministic = false);"
     direct.store.run(shared)
     source = direct.add_source(shared + "".join(
         f"create table t{n} (id {name} primary key, town text); insert into t{n} values ('{old}', 'a');"
@@ -184,12 +186,12 @@ def test_types_that_users_and_extensions_define(direct):
 
 
 def test_expressions_mean_in_the_store_what_they_mean_on_the_source(direct):
-    source = direct.add_source("""
+    source = direct.add_source(fit_collations(direct.postgres, """
         create type mood as enum ('sad', 'happy');
         create domain word as text collate "en-x-icu";
         create table t (id int primary key, feeling mood, padded char(5), name word, price numeric(5, 2),
                         at timestamptz);
-        insert into t values (1, 'sad', 'a', 'Zoë', 1.5, '2020-01-01 23:00+00'), (2, 'happy', '', 'ann', 0, null)""")
+        insert into t values (1, 'sad', 'a', 'Zoë', 1.5, '2020-01-01 23:00+00'), (2, 'happy', '', 'ann', 0, null)"""))
     computed = {"is_sad": "feeling = 'sad'", "listed": "feeling in ('happy')", "joined": "padded || '|'",
                 "is_early": "name < 'b'", "loud": "upper(name)", "third": "price / 3", "cut": "name::varchar(2)",
                 "day": "(at at time zone 'Asia/Tokyo')::date", "constant": "1.50", "nothing": "null::int"}

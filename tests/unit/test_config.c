@@ -87,12 +87,13 @@ START_TEST(kafka_defaults)
 START_TEST(kafka_settings)
 {
     load(SOURCE "indexes: {}\nkafka:\n  prefix: a.b-c\n  partitions: 8\n  replication: 3\n"
-                "  topic_config: {cleanup.policy: compact, segment.ms: 100}\n"
+                "  topic_config: {cleanup.policy: compact, segment.ms: 100, Max.Message.Bytes: null}\n"
                 "  properties: {Bootstrap.Servers: '127.0.0.1:9092', socket.nagle.disable: true}\n");
     ck_assert_str_eq(config->kafka->prefix, "a.b-c");
     ck_assert_int_eq(config->kafka->partitions, 8);
     ck_assert_int_eq(config->kafka->replication, 3);
-    assert_json(config->kafka->topic_config, "{'cleanup.policy': 'compact', 'segment.ms': '100'}");
+    assert_json(config->kafka->topic_config,
+                "{'cleanup.policy': 'compact', 'segment.ms': '100', 'max.message.bytes': null}");
     assert_json(config->kafka->properties, "{'bootstrap.servers': '127.0.0.1:9092', 'socket.nagle.disable': 'true'}");
 }
 
