@@ -15,6 +15,7 @@ common_sources = files(
     'kafka/client.c',
     'kafka/message.c',
     'kafka/properties.c',
+    'kafka/tokens.c',
     'kafka/topic_names.c',
     'kafka/topic_settings.c',
     'kafka/topics.c',

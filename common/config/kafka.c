@@ -138,15 +138,16 @@ static bool is_set_to(const json_t *properties, const char *name, const char *va
 /* Without one of librdkafka's own sources of tokens, a client would wait for ever for ours. */
 static bool check_token_source(const json_t *properties, int line, struct error *error)
 {
+    const char *unsigned_tokens = member_text(properties, "enable.sasl.oauthbearer.unsecure.jwt");
     bool wants_tokens = is_set_to(properties, "sasl.mechanism", "OAUTHBEARER") ||
                         is_set_to(properties, "sasl.mechanisms", "OAUTHBEARER");
     bool uses_sasl = is_set_to(properties, "security.protocol", "sasl_ssl") ||
                      is_set_to(properties, "security.protocol", "sasl_plaintext");
 
     if (!wants_tokens || !uses_sasl || is_set_to(properties, "sasl.oauthbearer.method", "oidc") ||
-        member_text(properties, "enable.sasl.oauthbearer.unsecure.jwt"))
+        (unsigned_tokens && strpbrk(unsigned_tokens, "tT1")))
         return true;
-    return mistake(error, line, "Set `sasl.oauthbearer.method: oidc`, with its endpoint, client id and secret.",
+    return mistake(error, line, "Set `sasl.oauthbearer.method: oidc`, which needs a librdkafka built with curl.",
                    "OAUTHBEARER has nowhere to get its tokens from");
 }
 

@@ -2,6 +2,7 @@
 
 #include "common/json.h"
 #include "common/kafka/properties.h"
+#include "common/kafka/tokens.h"
 
 #include <pthread.h>
 #include <stdio.h>
@@ -47,6 +48,7 @@ static bool start(struct kafka_client *client, rd_kafka_type_t type, rd_kafka_co
     AUTO_JSON json_t *properties = kafka_properties(kafka, type == RD_KAFKA_CONSUMER, defaults);
     char cause[512];
 
+    kafka_supply_tokens(conf, properties);
     each_member (name, value, properties) {
         if (!set_property(conf, name, json_string_value(value), error))
             return false;

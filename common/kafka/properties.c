@@ -58,9 +58,11 @@ static const struct range {
     int64_t least, most;
     bool may_be_off; /* by zero or less */
 } ranges[] = {
-    /* A pause must end well within our own deadline for a request. */
-    {"fetch.error.backoff.ms", 0, 1000, false},
-    {"fetch.wait.max.ms", 0, 1000, false},
+    /* A pause must end well within our own deadline for a request, and no loop may spin. */
+    {"coordinator.query.interval.ms", 1000, INT32_MAX, false},
+    {"fetch.error.backoff.ms", 10, 1000, false},
+    {"fetch.wait.max.ms", 10, 1000, false},
+    {"heartbeat.interval.ms", 100, 3000, false}, /* a rebalance waits for every member's next one */
     {"linger.ms", 0, 1000, false},
     {"reconnect.backoff.ms", 0, 5000, false},
     {"retry.backoff.ms", 1, 1000, false},
@@ -85,13 +87,15 @@ static const struct range {
     /* librdkafka idles for a second whenever a consumer's queue is full. */
     {"queued.max.messages.kbytes", 1024, INT32_MAX, false},
     {"queued.min.messages", 1000, INT32_MAX, false},
+    /* A smaller fetch would bring one batch for each round trip. */
+    {"fetch.max.bytes", 65536, INT32_MAX, false},
+    {"max.partition.fetch.bytes", 65536, INT32_MAX, false},
     /* A large record must pass within a request's deadline. */
     {"socket.receive.buffer.bytes", 65536, INT32_MAX, true},
     {"socket.send.buffer.bytes", 65536, INT32_MAX, true},
-    /* librdkafka asks these of a transactional producer, and of a consumer. */
+    /* librdkafka asks these of a transactional producer. */
     {"max.in.flight", 1, MOST_IN_FLIGHT, false},
     {"retries", 1, INT32_MAX, false},
-    {"fetch.max.bytes", 1000, INT32_MAX, false},
 };
 
 static const char *usual_name(const char *name)

@@ -11,13 +11,15 @@
 #include <poll.h>
 #include <pthread.h>
 #include <stdatomic.h>
+#include <stdio.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
 
 #define DEFAULT_TIMEOUT "10"
 
 enum {
-    LONGEST_MS = 3600 * 1000 /* for what libpq does not time, such as looking up a name */
+    GRACE_MS = 200,
+    LONGEST_MS = 3600 * 1000, /* for what libpq does not time, such as looking up a name */
 };
 
 struct attempt {
@@ -99,6 +101,25 @@ static void record_failure(const PGconn *connection, struct error *error)
     error_record(error, ERROR_SERVER, "%s", causes.data ? causes.data : "no connection");
 }
 
+static void exit_at_once(int status, void *unused)
+{
+    (void)unused;
+    fflush(NULL);
+    _exit(status);
+}
+
+/* The libraries under libpq must not be torn down while a thread is in them, so the process will skip their exit
+ * handlers. Those run last first, and the short wait lets the thread register its own before ours. */
+static void abandon(const struct attempt *attempt, pthread_t thread)
+{
+    if (poll(&(struct pollfd){.fd = attempt->done, .events = POLLIN}, 1, GRACE_MS) > 0) {
+        pthread_join(thread, NULL);
+        return;
+    }
+    pthread_detach(thread);
+    on_exit(exit_at_once, NULL);
+}
+
 PGconn *pg_dial(const char *url, const char *application, struct error *error)
 {
     struct attempt *attempt = allocate(1, sizeof *attempt);
@@ -112,7 +133,7 @@ PGconn *pg_dial(const char *url, const char *application, struct error *error)
         attempt->holders = 1;
         error_record(error, ERROR_SERVER, "cannot begin to connect: %s", strerror(fault));
     } else if (!task_await(attempt->done, POLLIN, clock_ms() + LONGEST_MS)) {
-        pthread_detach(thread);
+        abandon(attempt, thread);
         error_record(error, ERROR_SERVER, "gave up waiting for a connection");
     } else {
         pthread_join(thread, NULL);

@@ -38,8 +38,8 @@ def test_a_silent_host_gives_way_to_the_next(direct, silent_port):
     assert_indexes(direct, BY_TOWN_QUERY)
 
 
-@pytest.mark.parametrize("options", [pytest.param(options, marks=pytest.mark.slow) for options in (
-    "", "?connect_timeout=0")])
+@pytest.mark.slow
+@pytest.mark.parametrize("options", ["", "?connect_timeout=0"])
 def test_a_silent_host_gives_way_when_the_file_sets_no_timeout(direct, silent_port, options):
     source = direct.add_source(customers())
     direct.write_file(BY_TOWN)
@@ -84,7 +84,7 @@ USUAL = {"message.max.bytes": 1000000, "socket.timeout.ms": 60000, "delivery.tim
 @pytest.mark.parametrize("properties", [lambda: USUAL, lambda: extremes(0), lambda: extremes(1)],
                          ids=["usual", "least", "most"])
 def test_whatever_properties_the_file_accepts_work(brokered, properties):
-    source, chosen = brokered.add_source(customers(2000)), properties()
+    source, chosen = brokered.add_source(customers()), properties()
     brokered.launch(BY_TOWN, kafka={"properties": brokered.kafka.properties | chosen})
     source.run(f"update customers set email = {noise(1500000)} where id = 2;" + WRITES)
     is_too_large = int(chosen["message.max.bytes"]) < 1500000
