@@ -27,7 +27,8 @@ install_version() {
         return 1
     fi
     echo "Installing PostgreSQL $1 in $2" >&2
-    (umask 022 && micromamba create --yes --quiet --always-copy --prefix "$2" --channel conda-forge "postgresql=$1")
+    (umask 022 && micromamba create --yes --quiet --always-copy --prefix "$2" \
+        --override-channels --channel conda-forge "postgresql=$1")
     touch "$2/installed"
 }
 

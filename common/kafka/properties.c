@@ -59,7 +59,7 @@ static const struct range {
     bool may_be_off; /* by zero or less */
 } ranges[] = {
     /* A pause must end well within our own deadline for a request, and no loop may spin. */
-    {"coordinator.query.interval.ms", 1000, INT32_MAX, false},
+    {"coordinator.query.interval.ms", 1000, 600000, false}, /* at an hour, a consumer stalls */
     {"fetch.error.backoff.ms", 10, 1000, false},
     {"fetch.wait.max.ms", 10, 1000, false},
     {"heartbeat.interval.ms", 100, 3000, false}, /* a rebalance waits for every member's next one */
