@@ -97,7 +97,7 @@ class ManagedBroker(BrokerWithListeners):
         """The properties of a client that makes its own unsigned tokens."""
         return {"bootstrap.servers": f"127.0.0.1:{self.oauth.port}", "security.protocol": "SASL_PLAINTEXT",
                 "sasl.mechanism": "OAUTHBEARER", "enable.sasl.oauthbearer.unsecure.jwt": True,
-                "sasl.oauthbearer.config": f"principal={user} scope=a,b extension_cluster=c lifeSeconds={token_seconds}"}
+                "sasl.oauthbearer.config": f"principal={user} scope=a,b extension_id=c lifeSeconds={token_seconds}"}
 
     def allow(self, user, prefix, rights):
         """`rights` is resource type -> operations. Sends CreateAcls, version 1, which Debian's client does not have."""
