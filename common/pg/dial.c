@@ -11,13 +11,15 @@
 #include <poll.h>
 #include <pthread.h>
 #include <stdatomic.h>
+#include <stdio.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
 
 #define DEFAULT_TIMEOUT "10"
 
 enum {
-    LONGEST_MS = 3600 * 1000 /* for what libpq does not time, such as looking up a name */
+    GRACE_MS = 200,
+    LONGEST_MS = 3600 * 1000, /* for what libpq does not time, such as looking up a name */
 };
 
 struct attempt {
@@ -32,8 +34,9 @@ static bool is_endless(const char *timeout)
     return strtol(timeout, NULL, 10) <= 0;
 }
 
-/* A default that is given as a parameter would override a service file. One in the environment does not. */
-void pg_dial_init(void)
+/* A default that is given as a parameter would override a service file. One in the environment does not. This runs
+ * before `main`, since the environment must not change once there are threads. */
+__attribute__((constructor)) static void set_default_timeout(void)
 {
     const char *timeout = getenv("PGCONNECT_TIMEOUT");
 
@@ -69,9 +72,15 @@ static void *connect_blocking(void *argument)
     struct attempt *attempt = argument;
     const char *timeout = asks_for_no_timeout(attempt->url) ? DEFAULT_TIMEOUT : NULL;
     /* What comes before dbname is a default that the connection string may override. */
-    const char *const keywords[] = {"keepalives_idle",  "keepalives_interval", "keepalives_count",
-                                    "tcp_user_timeout", "dbname",              "application_name",
-                                    "client_encoding",  "connect_timeout",     NULL};
+    const char *const keywords[] = {"keepalives_idle",
+                                    "keepalives_interval",
+                                    "keepalives_count",
+                                    "tcp_user_timeout",
+                                    "dbname",
+                                    "application_name",
+                                    "client_encoding",
+                                    "connect_timeout",
+                                    NULL};
     const char *const values[] = {"10", "5", "3", "30000", attempt->url, attempt->application, "UTF8", timeout, NULL};
 
     attempt->connection = PQconnectdbParams(keywords, values, 1);
@@ -92,6 +101,25 @@ static void record_failure(const PGconn *connection, struct error *error)
     error_record(error, ERROR_SERVER, "%s", causes.data ? causes.data : "no connection");
 }
 
+static void exit_at_once(int status, void *unused)
+{
+    (void)unused;
+    fflush(NULL);
+    _exit(status);
+}
+
+/* The libraries under libpq must not be torn down while a thread is in them, so the process will skip their exit
+ * handlers. Those run last first, and the short wait lets the thread register its own before ours. */
+static void abandon(const struct attempt *attempt, pthread_t thread)
+{
+    if (poll(&(struct pollfd){.fd = attempt->done, .events = POLLIN}, 1, GRACE_MS) > 0) {
+        pthread_join(thread, NULL);
+        return;
+    }
+    pthread_detach(thread);
+    on_exit(exit_at_once, NULL);
+}
+
 PGconn *pg_dial(const char *url, const char *application, struct error *error)
 {
     struct attempt *attempt = allocate(1, sizeof *attempt);
@@ -105,7 +133,7 @@ PGconn *pg_dial(const char *url, const char *application, struct error *error)
         attempt->holders = 1;
         error_record(error, ERROR_SERVER, "cannot begin to connect: %s", strerror(fault));
     } else if (!task_await(attempt->done, POLLIN, clock_ms() + LONGEST_MS)) {
-        pthread_detach(thread);
+        abandon(attempt, thread);
         error_record(error, ERROR_SERVER, "gave up waiting for a connection");
     } else {
         pthread_join(thread, NULL);
