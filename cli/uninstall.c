@@ -1,5 +1,6 @@
 #include "cli/command.h"
 #include "cli/copies.h"
+#include "common/kafka/groups.h"
 #include "common/kafka/topics.h"
 #include "common/pg/damage.h"
 #include "common/pg/lock_retry.h"

@@ -12,6 +12,7 @@ common_sources = files(
     'config/values.c',
     'embedded.c',
     'error.c',
+    'kafka/admin.c',
     'kafka/client.c',
     'kafka/groups.c',
     'kafka/message.c',

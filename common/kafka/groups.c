@@ -1,18 +1,14 @@
 #include "common/kafka/groups.h"
 
+#include "common/kafka/admin.h"
+
 bool kafka_count_members(struct kafka_client *client, const char *group, int *members, struct error *error)
 {
-    rd_kafka_t *handle = kafka_handle(client);
-    rd_kafka_queue_t *queue = rd_kafka_queue_new(handle);
-    rd_kafka_AdminOptions_t *options = rd_kafka_AdminOptions_new(handle, RD_KAFKA_ADMIN_OP_ANY);
+    struct request request = request_begin(client);
     size_t count = 0;
 
-    rd_kafka_AdminOptions_set_request_timeout(options, KAFKA_TIMEOUT_MS, NULL, 0);
-    rd_kafka_DescribeConsumerGroups(handle, &group, 1, options, queue);
-    rd_kafka_event_t *answer = rd_kafka_queue_poll(queue, 2 * KAFKA_TIMEOUT_MS);
-    rd_kafka_AdminOptions_destroy(options);
-    rd_kafka_queue_destroy(queue);
-
+    rd_kafka_DescribeConsumerGroups(request.handle, &group, 1, request.options, request.queue);
+    AUTO_EVENT rd_kafka_event_t *answer = request_answer(&request);
     rd_kafka_resp_err_t code = answer ? rd_kafka_event_error(answer) : RD_KAFKA_RESP_ERR__TIMED_OUT;
     const rd_kafka_ConsumerGroupDescription_t **found =
         code ? NULL : rd_kafka_DescribeConsumerGroups_result_groups(answer, &count);
@@ -22,13 +18,28 @@ bool kafka_count_members(struct kafka_client *client, const char *group, int *me
         code = rd_kafka_error_code(rd_kafka_ConsumerGroupDescription_error(*found));
         *members = (int)rd_kafka_ConsumerGroupDescription_member_count(*found);
     }
-    rd_kafka_event_destroy(answer);
-    if (code == RD_KAFKA_RESP_ERR_GROUP_AUTHORIZATION_FAILED || code == RD_KAFKA_RESP_ERR__UNSUPPORTED_FEATURE ||
-        code == RD_KAFKA_RESP_ERR_UNSUPPORTED_VERSION || code == RD_KAFKA_RESP_ERR_INVALID_REQUEST)
+    if (request_is_refused(code))
         *members = MEMBERS_UNTOLD;
     else if (code && code != RD_KAFKA_RESP_ERR_GROUP_ID_NOT_FOUND)
         return kafka_failed(client, group, rd_kafka_err2str(code), error);
     return true;
+}
+
+bool kafka_delete_group(struct kafka_client *client, const char *group, struct error *error)
+{
+    rd_kafka_DeleteGroup_t *unwanted = rd_kafka_DeleteGroup_new(group);
+    struct request request = request_begin(client);
+    size_t count = 0;
+
+    rd_kafka_DeleteGroups(request.handle, &unwanted, 1, request.options, request.queue);
+    rd_kafka_DeleteGroup_destroy(unwanted);
+
+    AUTO_EVENT rd_kafka_event_t *answer = request_end(&request, "deleting a consumer group", error);
+    if (!answer)
+        return false;
+    const rd_kafka_error_t *fault = rd_kafka_group_result_error(rd_kafka_DeleteGroups_result_groups(answer, &count)[0]);
+    return !fault || rd_kafka_error_code(fault) == RD_KAFKA_RESP_ERR_GROUP_ID_NOT_FOUND ||
+           kafka_failed(client, group, rd_kafka_error_string(fault), error);
 }
 
 char *kafka_cluster_id(struct kafka_client *client)

@@ -1,70 +1,9 @@
 #include "common/kafka/topics.h"
 
 #include "common/clock.h"
+#include "common/kafka/admin.h"
 #include "common/log.h"
 #include "common/task.h"
-
-static void event_destroy_at_exit(rd_kafka_event_t **event)
-{
-    rd_kafka_event_destroy(*event);
-}
-
-#define AUTO_EVENT __attribute__((cleanup(event_destroy_at_exit)))
-
-/* One request to the admin API. */
-struct request {
-    struct kafka_client *client;
-    rd_kafka_t *handle;
-    rd_kafka_queue_t *queue;
-    rd_kafka_AdminOptions_t *options;
-};
-
-static struct request request_begin(struct kafka_client *client)
-{
-    rd_kafka_t *handle = kafka_handle(client);
-    struct request request = {client, handle, rd_kafka_queue_new(handle),
-                              rd_kafka_AdminOptions_new(handle, RD_KAFKA_ADMIN_OP_ANY)};
-
-    rd_kafka_AdminOptions_set_request_timeout(request.options, KAFKA_TIMEOUT_MS, NULL, 0);
-    return request;
-}
-
-/* Waits for the answer, and frees the request. NULL if none came. */
-static rd_kafka_event_t *request_answer(struct request *request)
-{
-    rd_kafka_event_t *answer = rd_kafka_queue_poll(request->queue, 2 * KAFKA_TIMEOUT_MS);
-
-    rd_kafka_AdminOptions_destroy(request->options);
-    rd_kafka_queue_destroy(request->queue);
-    return answer;
-}
-
-static bool check_answer(struct kafka_client *client, rd_kafka_event_t *answer, const char *attempt,
-                         struct error *error)
-{
-    return (answer && !rd_kafka_event_error(answer)) ||
-           kafka_failed(client, attempt, answer ? rd_kafka_event_error_string(answer) : "no answer", error);
-}
-
-/* The same as request_answer(), but NULL for any failure. */
-static rd_kafka_event_t *request_end(struct request *request, const char *attempt, struct error *error)
-{
-    rd_kafka_event_t *answer = request_answer(request);
-
-    if (check_answer(request->client, answer, attempt, error))
-        return answer;
-    rd_kafka_event_destroy(answer);
-    return NULL;
-}
-
-/* Whether the broker will not do a thing, as opposed to cannot just now. */
-static bool is_refusal(rd_kafka_resp_err_t code)
-{
-    return code == RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED ||
-           code == RD_KAFKA_RESP_ERR_CLUSTER_AUTHORIZATION_FAILED || code == RD_KAFKA_RESP_ERR_POLICY_VIOLATION ||
-           code == RD_KAFKA_RESP_ERR_INVALID_CONFIG || code == RD_KAFKA_RESP_ERR_INVALID_REQUEST ||
-           code == RD_KAFKA_RESP_ERR_UNSUPPORTED_VERSION || code == RD_KAFKA_RESP_ERR__UNSUPPORTED_FEATURE;
-}
 
 static void take_settings(struct topic_description *topic, const rd_kafka_ConfigResource_t *resource)
 {
@@ -89,9 +28,9 @@ static bool add_settings(struct kafka_client *client, struct topic_descriptions 
     rd_kafka_ConfigResource_destroy_array(asked, count);
 
     AUTO_EVENT rd_kafka_event_t *answer = request_answer(&request);
-    if (answer && is_refusal(rd_kafka_event_error(answer)))
+    if (answer && request_is_refused(rd_kafka_event_error(answer)))
         return true;
-    if (!check_answer(client, answer, "reading the topics' settings", error))
+    if (!request_check(client, answer, "reading the topics' settings", error))
         return false;
     const rd_kafka_ConfigResource_t **found = rd_kafka_DescribeConfigs_result_resources(answer, &count);
     for (size_t i = 0; i < count; i++) {
@@ -99,7 +38,7 @@ static bool add_settings(struct kafka_client *client, struct topic_descriptions 
         struct topic_description *topic = topic_descriptions_find(topics, name);
         rd_kafka_resp_err_t code = rd_kafka_ConfigResource_error(found[i]);
 
-        if (code && !is_refusal(code))
+        if (code && !request_is_refused(code))
             return kafka_failed(client, name, rd_kafka_err2str(code), error);
         if (!code && topic)
             take_settings(topic, found[i]);
@@ -217,7 +156,7 @@ static bool ask_for_topic(struct kafka_client *client, const char *topic, int pa
     const rd_kafka_topic_result_t *result = rd_kafka_CreateTopics_result_topics(answer, &count)[0];
     rd_kafka_resp_err_t code = rd_kafka_topic_result_error(result);
 
-    *is_refused = is_refusal(code) && code != RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED;
+    *is_refused = request_is_refused(code) && code != RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED;
     return topic_outcome(client, result, RD_KAFKA_RESP_ERR_TOPIC_ALREADY_EXISTS, error);
 }
 
@@ -255,21 +194,4 @@ bool kafka_delete_topic(struct kafka_client *client, const char *topic, struct e
     AUTO_EVENT rd_kafka_event_t *answer = request_end(&request, "deleting a topic", error);
     return answer && topic_outcome(client, rd_kafka_DeleteTopics_result_topics(answer, &count)[0],
                                    RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART, error);
-}
-
-bool kafka_delete_group(struct kafka_client *client, const char *group, struct error *error)
-{
-    rd_kafka_DeleteGroup_t *unwanted = rd_kafka_DeleteGroup_new(group);
-    struct request request = request_begin(client);
-    size_t count = 0;
-
-    rd_kafka_DeleteGroups(request.handle, &unwanted, 1, request.options, request.queue);
-    rd_kafka_DeleteGroup_destroy(unwanted);
-
-    AUTO_EVENT rd_kafka_event_t *answer = request_end(&request, "deleting a consumer group", error);
-    if (!answer)
-        return false;
-    const rd_kafka_error_t *fault = rd_kafka_group_result_error(rd_kafka_DeleteGroups_result_groups(answer, &count)[0]);
-    return !fault || rd_kafka_error_code(fault) == RD_KAFKA_RESP_ERR_GROUP_ID_NOT_FOUND ||
-           kafka_failed(client, group, rd_kafka_error_string(fault), error);
 }

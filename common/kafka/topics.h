@@ -29,6 +29,5 @@ void topic_descriptions_finish(struct topic_descriptions *topics);
 bool kafka_create_topic(struct kafka_client *client, const struct kafka_config *kafka, const char *topic,
                         int partitions, struct error *error) MUST_CHECK;
 bool kafka_delete_topic(struct kafka_client *client, const char *topic, struct error *error) MUST_CHECK;
-bool kafka_delete_group(struct kafka_client *client, const char *group, struct error *error) MUST_CHECK;
 
 #define AUTO_TOPICS __attribute__((cleanup(topic_descriptions_finish)))

@@ -2,6 +2,7 @@
 
 import pytest
 
+from support.collations import fit_collations
 from support.databases import awaits_lock
 from support.indexes import assert_indexes, await_entry, entry_count, index_field
 from support.shop import BY_TOWN, BY_TOWN_QUERY, customers
@@ -40,14 +41,14 @@ def test_a_truncate_in_the_middle_of_a_backfill(direct):
 
 
 def test_a_backfill_pages_through_an_awkward_identity(direct):
-    direct.add_source("""
+    direct.add_source(fit_collations(direct.postgres, """
         create table t (word text collate "en-x-icu", amount numeric, town text, primary key (amount, word));
         insert into t select (array['a', 'B', 'é', '', ' ', 'NULL', '{"', '\\'])[n % 8 + 1] || n / 80,
                              (n % 80 / 8 - 5) * 1.50, n % 9
         from generate_series(0, 1199) n;
         create table downward (a int not null, b int not null, town text);
         create unique index on downward (b desc, a);
-        insert into downward select n % 40, n / 40, n % 9 from generate_series(0, 1199) n""")
+        insert into downward select n % 40, n / 40, n % 9 from generate_series(0, 1199) n"""))
     direct.launch({"words": {"table": "t", "key": "town"}, "numbers": {"table": "downward", "key": "town"}},
                   tables={"downward": {"identity": ["a", "b"]}}, backfill_rate=1000)
     assert_indexes(direct, {"words": "select town, word, amount from t", "numbers": "select town, a, b from downward"})

@@ -2,6 +2,7 @@
 
 import pytest
 
+from support.collations import fit_collations
 from support.cases import PARTITIONED, PLAIN
 from support.databases import column_types
 from support.indexes import assert_indexes, assert_invalid
@@ -126,7 +127,7 @@ def test_apply_follows_a_new_primary_key(direct):
 def test_a_new_collation_that_changes_what_a_condition_means(direct):
     source = direct.add_source(PLAIN + "update t set town = 'Zug' where id = 1")
     direct.launch({"early": {"table": "t", "key": "town", "where": "town < 'm'"}})
-    source.run('alter table t alter town type text collate "en-x-icu"')
+    source.run(fit_collations(direct.postgres, 'alter table t alter town type text collate "en-x-icu"'))
     query = {"early": "select town, id from t where town < 'm'"}
     assert_exact_or_invalid(direct, query, "town")
     direct.command("apply")
