@@ -8,6 +8,7 @@ LOG4J_VERSION=2.25.4
 if (($# < 2)) || [[ ! $2 =~ ^[0-9]+$ ]]; then
     echo "usage: $0 DIR PORT [BROKER_SETTING=VALUE...]" >&2
     echo "Data is kept in DIR; start again with the same DIR to continue. DIR/controller-port holds a second port." >&2
+    echo "To make a cluster, give each node the same DIR/cluster-id, and its node.id and voters as settings." >&2
     exit 2
 fi
 # shellcheck source=deploy/lib/packages.sh
@@ -64,7 +65,8 @@ PROPERTIES
 
 java=(java -Xmx768m -XX:+UseSerialGC -cp "$jars/*" "-Dlog4j2.configurationFile=$dir/log4j2.properties")
 if [[ ! -f $dir/data/meta.properties ]]; then
-    cluster_id=$(head -c 16 /dev/urandom | base64 | tr '+/' 'AB' | tr -d '=')
-    "${java[@]}" -XX:TieredStopAtLevel=1 kafka.tools.StorageTool format -t "$cluster_id" -c "$dir/server.properties" >&2
+    [[ -s $dir/cluster-id ]] || head -c 16 /dev/urandom | base64 | tr '+/' 'AB' | tr -d '=' >"$dir/cluster-id"
+    "${java[@]}" -XX:TieredStopAtLevel=1 kafka.tools.StorageTool format -t "$(<"$dir/cluster-id")" \
+        -c "$dir/server.properties" >&2
 fi
 exec "${java[@]}" kafka.Kafka "$dir/server.properties"

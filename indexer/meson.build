@@ -6,6 +6,7 @@ indexer_sources = files(
     'high_water.c',
     'indexer.c',
     'lanes.c',
+    'last_good.c',
     'maintenance.c',
     'new_rows.c',
     'write.c',

@@ -3,6 +3,7 @@
 #include "common/pg/bisect.h"
 #include "indexer/dead_letters.h"
 #include "indexer/entry_changes.h"
+#include "indexer/last_good.h"
 #include "indexer/new_rows.h"
 
 enum {
@@ -14,6 +15,7 @@ struct writing {
     const struct build *build;
     struct pg *pg;
     const struct change *changes;
+    size_t count;
     int64_t applied;
     struct dead_letters *letters;
 };
@@ -61,9 +63,37 @@ static bool note_refusal(void *context, size_t row, struct error *error)
     return true;
 }
 
-static bool write_or_refuse(struct writing *writing, size_t count, struct error *error)
+static bool passes(const struct writing *writing, const struct change *change)
 {
-    return bisect(&(struct bisection){write_some, note_refusal, writing, .evaluate = evaluate_some}, 0, &count, error);
+    struct error ignored;
+
+    return evaluate_some(&(struct writing){writing->build, writing->pg, .changes = change}, 0, &(size_t){1}, &ignored);
+}
+
+/* The record that was last applied should pass again. In case the SQL has changed its mind about that one, some of the
+ * batch are tried too. A delete would prove nothing, since the file's SQL does not run for it. */
+static bool other_records_pass(void *context, size_t row)
+{
+    const struct writing *writing = context;
+    __attribute__((cleanup(last_good_finish))) struct last_good good;
+
+    if (!(writing->changes[row].flags & CHANGE_EXISTS) || !last_good_find(writing->build, &good) ||
+        passes(writing, &(struct change){&good.arrival, .flags = CHANGE_EXISTS}))
+        return true;
+    for (size_t left = writing->count; left; left /= 2) {
+        const struct change *other = &writing->changes[left - 1];
+
+        if (left - 1 != row && other->flags & CHANGE_EXISTS && !(other->flags & CHANGE_IS_LATE) &&
+            passes(writing, other))
+            return true;
+    }
+    return false;
+}
+
+static bool write_or_refuse(struct writing *writing, struct error *error)
+{
+    return bisect(&(struct bisection){write_some, note_refusal, writing, evaluate_some, other_records_pass}, 0,
+                  &(size_t){writing->count}, error);
 }
 
 /* A parked row's old entries are deleted, since absent is better than wrong. If even that is refused, the identity is
@@ -76,10 +106,10 @@ static bool delete_old_entries(const struct build *build, struct pg *pg, struct 
 
     for (size_t i = 0; i < letters->count;) {
         struct change delete = *letters->items[i].change;
-        struct writing alone = {build, pg, &delete, .applied = 0};
+        struct writing alone = {build, pg, &delete, .count = 1};
 
         delete.flags &= ~(CHANGE_EXISTS | CHANGE_IS_NEW);
-        if (delete.flags & CHANGE_IS_LATE && !write_or_refuse(&alone, 1, error))
+        if (delete.flags & CHANGE_IS_LATE && !write_or_refuse(&alone, error))
             return false;
         if (delete.flags & CHANGE_IS_LATE && !alone.applied) {
             free(letters->items[i].cause);
@@ -90,7 +120,7 @@ static bool delete_old_entries(const struct build *build, struct pg *pg, struct 
             deletes[count++] = delete;
         i++;
     }
-    return write_or_refuse(&(struct writing){build, pg, .changes = deletes}, count, error);
+    return write_or_refuse(&(struct writing){build, pg, deletes, .count = count}, error);
 }
 
 /* Moves the changes that can only be parked to the end, and returns how many others there are. */
@@ -114,8 +144,8 @@ bool write_changes(struct build *build, struct pg *pg, struct admission *admissi
 {
     __attribute__((cleanup(dead_letters_finish))) struct dead_letters letters = {0};
     struct change *changes = admission->changes.items;
-    struct writing writing = {build, pg, changes, .letters = &letters};
     size_t writable = set_errors_apart(admission);
+    struct writing writing = {build, pg, changes, writable, .letters = &letters};
     bool needs_savepoint = finds_faults || writable < admission->changes.count;
 
     if (!flag_new_rows(build, pg, changes, writable, error))
@@ -124,8 +154,10 @@ bool write_changes(struct build *build, struct pg *pg, struct admission *admissi
         !entry_changes_apply(build, pg, changes, writable, PG_BATCH_SECONDS, &writing.applied, error))
         return false;
     if ((needs_savepoint && !pg_script(pg, "savepoint attempt", error)) ||
-        (finds_faults && !write_or_refuse(&writing, writable, error)))
+        (finds_faults && !write_or_refuse(&writing, error)))
         return false;
+    if (!letters.count)
+        last_good_keep(build, changes, writable);
     *counts =
         (struct write_counts){writing.applied, .superseded = (int64_t)(writable - letters.count) - writing.applied};
     for (size_t i = writable; i < admission->changes.count; i++)

@@ -7,7 +7,7 @@
 
 enum {
     FIRST_WATCH_SLICE = 16,
-    OTHER_ROWS_TRIED = 4,
+    OTHER_ROWS_SCANNED = 4 * BATCH_RECORDS,
     /* A read gets this long at first. Kafka ends a transaction that stays open for twice as long. */
     FIRST_DEADLINE_SECONDS = 5,
     QUICK_READ_MS = 100,
@@ -26,6 +26,7 @@ struct reading {
     struct bytes keys;
     size_t taken;
     bool has_delivery_failed;
+    struct buffer *good_key; /* an array of one other row's key, which was read well when a row had failed */
 };
 
 static void add_error(struct reading *reading, struct bytes key, const char *sqlstate, const char *message)
@@ -109,29 +110,41 @@ static bool read_rows(void *context, size_t first, size_t *count, struct error *
     return succeeded;
 }
 
-/* Tries the table's first few rows. What it reads is dropped again. */
+/* What it reads is dropped again. */
+static bool can_read_key(struct reading *reading, struct bytes key)
+{
+    size_t before = reading->publisher->batch.count;
+    struct error ignored;
+    bool succeeded = read_keys(reading, key, FIRST_DEADLINE_SECONDS, &ignored);
+
+    batch_truncate(&reading->publisher->batch, before);
+    return succeeded;
+}
+
+/* Bad rows tend to be neighbours, so the rows that it tries lie far apart. */
 static bool other_rows_pass(void *context, size_t row)
 {
     struct reading *reading = context;
-    struct pg_statement *scan = PG_STATEMENT(reading->table->layout.first_page_sql, NULL, PG_INTEGER(OTHER_ROWS_TRIED));
-    AUTO_BUFFER struct buffer suspect = {0}, other = {0};
-    size_t before = reading->publisher->batch.count;
+    struct pg_statement *scan =
+        PG_STATEMENT(reading->table->layout.first_page_sql, NULL, PG_INTEGER(OTHER_ROWS_SCANNED));
+    AUTO_BUFFER struct buffer suspect = {0};
     struct error ignored;
 
+    if (reading->good_key->length && can_read_key(reading, buffer_bytes(reading->good_key)))
+        return true;
     scan->binary_result = true;
     AUTO_RESULT PGresult *page = pg_execute(reading->publisher->pg, scan, &ignored);
     bool has_any_failed = !page;
     pg_array_slice(&suspect, reading->keys, row, 1);
-    for (size_t i = 0; i < pg_array_count(pg_value(page)); i++) {
-        pg_array_slice(&other, pg_value(page), i, 1);
-        if (bytes_equal(buffer_bytes(&other), buffer_bytes(&suspect)))
+    for (size_t left = pg_array_count(pg_value(page)); left; left /= 2) {
+        pg_array_slice(reading->good_key, pg_value(page), left - 1, 1);
+        if (bytes_equal(buffer_bytes(reading->good_key), buffer_bytes(&suspect)))
             continue;
-        if (read_keys(reading, buffer_bytes(&other), FIRST_DEADLINE_SECONDS, &ignored)) {
-            batch_truncate(&reading->publisher->batch, before);
+        if (can_read_key(reading, buffer_bytes(reading->good_key)))
             return true;
-        }
         has_any_failed = true;
     }
+    buffer_finish(reading->good_key);
     return !has_any_failed;
 }
 
@@ -163,7 +176,8 @@ static void adjust_size(size_t *size, size_t count, int64_t began)
 
 bool publish_rows(struct publisher *publisher, struct table *table, struct bytes keys, struct error *error)
 {
-    struct reading reading = {publisher, table, .keys = keys};
+    AUTO_BUFFER struct buffer good_key = {0};
+    struct reading reading = {publisher, table, keys, .good_key = &good_key};
     struct bisection bisection = {read_rows, reject_row, &reading, .others_pass = other_rows_pass};
 
     for (size_t done = 0, total = pg_array_count(keys); done < total;) {

@@ -18,6 +18,13 @@ static bool is_refusal_of_value(const struct error *error)
     return error_is(error, "22") || error_is(error, "23") || error_is(error, "54");
 }
 
+/* An error that SQL raises about a value needs little proof. Any other, such as a missing privilege inside a function,
+ * might meet every row and still spare the empty statement. */
+static bool is_about_value(const struct error *error)
+{
+    return error_is(error, "0A") || error_is(error, "P0") || error_is(error, "21") || is_refusal_of_value(error);
+}
+
 /* Tries the row alone, no row, and the row again. A fault that was passing cannot give fail, pass, fail. */
 static bool is_rows_fault(const struct bisection *bisection, size_t row, struct error *error)
 {
@@ -33,15 +40,25 @@ static bool is_rows_fault(const struct bisection *bisection, size_t row, struct 
     }
     if (!error_may_be_rows_fault(error) || !evaluate(bisection->context, row, &(size_t){0}, error))
         return false;
-    /* An error that SQL raises about a value needs no more proof. Any other, such as a missing privilege inside a
-     * function, might meet every row and still spare the empty statement. */
-    bool is_about_value =
-        error_is(error, "0A") || error_is(error, "P0") || error_is(error, "21") || is_refusal_of_value(error);
-    if (!is_about_value && bisection->others_pass && !bisection->others_pass(bisection->context, row))
+    if (!is_about_value(error) && bisection->others_pass && !bisection->others_pass(bisection->context, row))
         return false;
-    if (is_about_value || error->timed_out)
+    if (is_about_value(error) || error->timed_out)
         return true;
     return !evaluate(bisection->context, row, &(size_t){1}, &repeated) && error_is(&repeated, error->sqlstate);
+}
+
+/* Bad rows come in runs. After one has been proved bad, each that follows it and fails alike takes one statement. */
+static bool reject_run(const struct bisection *bisection, size_t first, size_t count, size_t *done, struct error *error)
+{
+    __typeof__(bisection->attempt) evaluate = bisection->evaluate;
+    struct error proved = *error;
+
+    do {
+        if (!bisection->reject(bisection->context, first + (*done)++, error))
+            return false;
+    } while (*done < count && evaluate && is_about_value(&proved) &&
+             !evaluate(bisection->context, first + *done, &(size_t){1}, error) && error_is(error, proved.sqlstate));
+    return true;
 }
 
 bool bisect(const struct bisection *bisection, size_t first, size_t *count, struct error *error)
@@ -66,8 +83,7 @@ bool bisect(const struct bisection *bisection, size_t first, size_t *count, stru
         span = 1 + (wanted - 1) / (error->timed_out ? SHRINK_AFTER_TIMEOUT : 2);
         if (wanted > 1)
             continue;
-        if (!is_rows_fault(bisection, first + done, error) ||
-            !bisection->reject(bisection->context, first + done++, error))
+        if (!is_rows_fault(bisection, first + done, error) || !reject_run(bisection, first, *count, &done, error))
             return false;
     }
     return true;

@@ -20,18 +20,23 @@ def main():
     parser.add_argument("--seed", type=int, default=1, help="fixes the faults, their targets and their times")
     parser.add_argument("--faults", type=int, default=1000, help="how many to inflict (default: 1000)")
     parser.add_argument("--kafka", action="store_true", help="go through a broker")
+    parser.add_argument("--brokers", type=int, choices=[1, 3],
+                        help="go through this many brokers; three add leader changes and unclean elections")
+    parser.add_argument("--only", nargs="+", default=KINDS, choices=KINDS, metavar="KIND",
+                        help="inflict only these kinds")
     parser.add_argument("--without", nargs="+", default=[], choices=KINDS, metavar="KIND",
                         help="leave out these kinds, of: " + ", ".join(KINDS))
     options = parser.parse_args()
+    brokers = options.brokers or int(options.kafka)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the servers are stopped
 
     say = functools.partial(print, file=sys.stderr, flush=True)
     directory, began = pathlib.Path(tempfile.mkdtemp(prefix="outdex-chaos-")), time.monotonic()
     say(f"Logs are in {directory}, and stay there if the run fails.")
-    figures = run_storm(directory, options.seed, options.faults, options.kafka,
-                        [name for name in KINDS if name not in options.without], say)
+    figures = run_storm(directory, options.seed, options.faults, brokers,
+                        [name for name in options.only if name not in options.without], say)
     shutil.rmtree(directory)
-    print(json.dumps({"seed": options.seed, "kafka": options.kafka, "seconds": round(time.monotonic() - began),
+    print(json.dumps({"seed": options.seed, "brokers": brokers, "seconds": round(time.monotonic() - began),
                       **figures}, indent=2))
 
 

@@ -7,6 +7,8 @@ import time
 
 import psycopg2
 
+from support.postgres import OWNER
+
 PROBED_ROWS = 8  # enough to fall in every partition of a topic
 FIRST_PASSING_ID = 100
 
@@ -14,8 +16,8 @@ FIRST_PASSING_ID = 100
 class Client:
     """A connection that outlives its server's outages, and forgives no other error."""
 
-    def __init__(self, database):
-        self.database, self.session, self.outages = database, None, 0
+    def __init__(self, database, role=OWNER):
+        self.database, self.role, self.session, self.outages = database, role, None, 0
 
     def attempt(self, action):
         """Returns action(session), or None if an outage got in the way."""
@@ -26,7 +28,7 @@ class Client:
                 if self.outages % 2:
                     time.sleep(0.05)
                     return None
-                self.session = self.database.session()
+                self.session = self.database.session(self.role)
                 self.session.run("set lock_timeout = '60s'")
             return action(self.session)
         except psycopg2.Error:
@@ -44,6 +46,13 @@ class Client:
     def insist(self, statement):
         while not self.attempt(lambda session: session.run(statement) or True):
             pass
+
+    def insist_politely(self, statement):
+        while True:
+            try:
+                return self.insist(f"set local lock_timeout = '50ms'; {statement}")
+            except (psycopg2.errors.LockNotAvailable, psycopg2.errors.DeadlockDetected):
+                time.sleep(0.05)
 
     def close(self):
         if self.session:

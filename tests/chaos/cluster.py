@@ -1,4 +1,4 @@
-"""What is harmed: two shards, two stores, three daemons and perhaps a broker, with a proxy before every server."""
+"""What is harmed: two shards, two stores, three daemons and perhaps brokers, with a proxy before every server."""
 
 import collections
 import contextlib
@@ -8,22 +8,24 @@ import signal
 import threading
 
 from support.deployment import Daemon, Deployment
-from support.listeners import ProxiedBroker
-from support.postgres import Postgres
+from support.postgres import OWNER, PostgresWithClock
 from support.proxy import Proxy, reroute
 
 from . import schema
+from .brokers import Brokers
 
 SOURCES, STORES = ("eu", "us"), ("north", "south")
 DAEMONS = {False: {"first": (), "second": (), "third": ()},
            True: {"relay": ("--only", "relay"), "worker": ("--only", "worker"), "both": ()}}
 
 
-class Server(Postgres):
+class Server(PostgresWithClock):
     def __init__(self):
         super().__init__(shared_buffers="32MB", wal_keep_size="32MB", log_lock_waits="on")
         self.outages = 0  # odd during one
         self.restores = 0
+        self.is_just_restored = False  # since the last quiet point
+        self.admin(f"create role heir role {OWNER}; create role stranger")
 
     @contextlib.contextmanager
     def outage(self):
@@ -50,29 +52,30 @@ class Server(Postgres):
 
 
 class Cluster:
-    def __init__(self, directory, with_kafka, cleanup):
+    def __init__(self, directory, broker_count, cleanup):
         """`cleanup` is an ExitStack, which takes over all that is started."""
         def owned(thing):
             return cleanup.enter_context(contextlib.closing(thing))
 
-        self.broker = owned(ProxiedBroker()) if with_kafka else None
+        self.brokers = Brokers(broker_count, cleanup) if broker_count else None
         self.servers = {name: owned(Server()) for name in SOURCES + STORES}
         self.proxies = {name: owned(Proxy(server.port)) for name, server in self.servers.items()}
-        if self.broker:
-            self.proxies["broker"] = self.broker.proxy
-        self.site = owned(Deployment(directory, None, self.broker))
+        if self.brokers:
+            self.proxies |= {f"broker {node.id}": node.proxy for node in self.brokers.nodes}
+        self.site = owned(Deployment(directory, None, self.brokers))
         for name in SOURCES:
             self.site.add_source(schema.TABLES, name, self.servers[name])
         for name in STORES:
             self.site.add_store(name, self.servers[name])
         self.locks = collections.defaultdict(threading.Lock)
         self.daemon_file = directory / "daemon.yaml"
-        self.roles, self.daemons = DAEMONS[with_kafka], {}
+        self.roles, self.daemons = DAEMONS[bool(broker_count)], {}
 
     def write_file(self, is_widened):
         self.is_widened = is_widened
-        self.site.write_file(schema.indexes(is_widened), tables=schema.TABLE_SETTINGS,
-                             kafka=self.broker and {"properties": self.broker.proxied_properties, "partitions": 3})
+        # An audit would mend, and so hide, whatever the other mechanisms miss.
+        self.site.write_file(schema.indexes(is_widened), tables=schema.TABLE_SETTINGS, audit="none",
+                             kafka=self.brokers and self.brokers.file_section())
         reroute(self.site.file, self.proxies.values())
 
     def launch(self):

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import os
 import random
 import signal
 import subprocess
@@ -9,11 +10,15 @@ import time
 
 from support.backups import back_up, restore
 from support.deployment import assert_sanitary
+from support.postgres import ADMIN, OWNER
+from support.waiting import until
 
 from . import schema
 from .application import Client
+from .brokers import partitions_of
 
 KINDS = {}
+ELECTION_SECONDS = 120
 
 
 @dataclasses.dataclass
@@ -103,6 +108,7 @@ def lose_history(server, fault, new_timeline):
     with server.outage():
         server.crash()
         server.restores += 1
+        server.is_just_restored = True
         restore(server, new_timeline)
 
 
@@ -122,30 +128,132 @@ def fail_over(cluster, fault):
     lose_history(cluster.servers[fault.target], fault, new_timeline=True)
 
 
-@kind("brokers", 1)
+@kind("databases", 4)
+def step_clock(cluster, fault):
+    """The clock jumps ahead or not, steps back, and in the end returns to the latest time that it has shown.
+
+    Tokens cannot tell a source's two histories apart if it is both restored and set back, so those two never meet.
+    """
+    server = cluster.servers[fault.target]
+    server.set_clock(latest := server.seconds_ahead + fault.dice.choice([0, 0, 2, 30, 3600]))
+    time.sleep(fault.seconds / 3)
+    if not (server.is_just_restored and fault.target in cluster.site.sources):
+        server.set_clock(latest - fault.dice.choice([1, 5, 30, 3600, 86400]))
+    time.sleep(fault.seconds * 2 / 3)
+    server.set_clock(latest)
+
+
+def change_owner(database, fault, there, back):
+    """The operator gives way to any other session, or the application could deadlock with it."""
+    with contextlib.closing(Client(database, ADMIN)) as client:
+        client.insist_politely(there)
+        fault.last()
+        client.insist_politely(back)
+
+
+def change_table_owner(database, fault, table, role):
+    change_owner(database, fault, *(f"alter table if exists {table} owner to {owner}" for owner in (role, OWNER)))
+
+
+# The application and outdex have the rights of `heir`, and not those of `stranger`.
+@kind("sources", 2, "tables of {}", "file")
+def give_away_table(cluster, fault):
+    table = fault.dice.choice(["customers", "low", "films", "roles"])
+    change_table_owner(cluster.site.sources[fault.target], fault, table, "heir")
+
+
+@kind("sources", 1, "tables of {}", "file")
+def give_away_our_table(cluster, fault):
+    table = fault.dice.choice(["outdex.outbox", "outdex.captures", "outdex.lease"])
+    change_table_owner(cluster.site.sources[fault.target], fault, table, fault.dice.choice(["heir", "stranger"]))
+
+
+@kind("stores", 1, "{}", "file")
+def give_away_store_table(cluster, fault):
+    table = fault.dice.choice(["outdex.progress", "outdex.tombstones", "outdex.parked"])
+    change_table_owner(cluster.site.stores[fault.target], fault, table, fault.dice.choice(["heir", "stranger"]))
+
+
+@kind("sources", 1, "tables of {}", "file")
+def give_away_everything(cluster, fault):
+    change_owner(cluster.site.sources[fault.target], fault,
+                 f"reassign owned by {OWNER} to heir", f"reassign owned by heir to {OWNER}")
+
+
+def some_partition(cluster, fault):
+    """A topic, one of its partitions and the node that leads it; or three Nones while there is no such thing."""
+    leaders = cluster.brokers.leaders()
+    place = fault.dice.choice(sorted(leaders)) if leaders else (None, None)
+    return *place, leaders.get(place)
+
+
+def some_leader(cluster, fault):
+    return some_partition(cluster, fault)[2] or cluster.brokers.nodes[0]
+
+
+@kind("brokers", 0.7)
 def kill_broker(cluster, fault):
-    cluster.broker.crash()
-    cluster.broker.start()
+    leader = some_leader(cluster, fault)
+    leader.crash()
+    leader.start()
 
 
-@kind("brokers", 0.5)
+@kind("brokers", 0.3)
 def restart_broker(cluster, fault):
-    cluster.broker.process.terminate()
-    cluster.broker.process.wait()
-    cluster.broker.start()
+    leader = some_leader(cluster, fault)
+    leader.process.terminate()
+    leader.process.wait()
+    leader.start()
 
 
 @kind("brokers", 3)
 def freeze_broker(cluster, fault):
-    cluster.broker.process.send_signal(signal.SIGSTOP)
-    fault.last()
-    cluster.broker.process.send_signal(signal.SIGCONT)
+    with fault.dice.choice(cluster.brokers.nodes).frozen():
+        fault.last()
+
+
+@kind("lone brokers", 1)
+def lose_tail(cluster, fault):
+    """As in a power cut: what some partitions have acknowledged lately never reached the disk."""
+    node, = cluster.brokers.nodes
+    sizes = {}
+    for _ in range(fault.dice.randint(1, 3)):
+        topic, partition, _ = some_partition(cluster, fault)
+        if segment := node.last_segment(topic, partition):
+            sizes[segment] = segment.stat().st_size
+    time.sleep(1 + fault.seconds)
+    node.crash()
+    for segment, size in sizes.items():
+        os.truncate(segment, size)
+    node.start()
+
+
+def is_alone(leader, topic, partition):
+    state = partitions_of(leader).get((topic, partition))
+    return state and len(state.isrs) <= 1
+
+
+@kind("replicated brokers", 1)
+def elect_uncleanly(cluster, fault):
+    """A leader goes on alone and then dies, and a follower that lacks its last records takes over."""
+    brokers = cluster.brokers
+    topic, partition, leader = some_partition(cluster, fault)
+    if not leader:
+        return
+    with contextlib.ExitStack() as followers:
+        for node in set(brokers.nodes) - {leader}:
+            followers.enter_context(node.frozen())
+        until(lambda: is_alone(leader, topic, partition), ELECTION_SECONDS)
+        time.sleep(2 + fault.seconds)
+        leader.crash()
+    until(lambda: brokers.leaders().get((topic, partition)) not in (None, leader), ELECTION_SECONDS)
+    leader.start()
 
 
 @kind("brokers", 1, "{}", "file")
 def delete_topic(cluster, fault):
     if topics := cluster.site.topics():
-        cluster.broker.delete_topics([fault.dice.choice(topics)])
+        cluster.brokers.delete_topics([fault.dice.choice(topics)])
 
 
 def some_links(cluster, fault):
@@ -201,7 +309,7 @@ def run_briefly(cluster, fault, *arguments):
 
 @kind("indexes", 6, "file")
 def rebuild(cluster, fault):
-    origin = fault.dice.choice(["topic", "source"]) if cluster.broker else "source"
+    origin = fault.dice.choice(["topic", "source"]) if cluster.brokers else "source"
     run_briefly(cluster, fault, "rebuild", fault.target, "--from", origin)
 
 
@@ -248,6 +356,8 @@ def migrate(cluster, fault):
 
 def targets(cluster):
     sources, stores = list(cluster.site.sources), list(cluster.site.stores)
+    nodes = len(cluster.brokers.nodes) if cluster.brokers else 0
     return {"daemons": list(cluster.roles), "sources": sources, "stores": stores, "databases": sources + stores,
-            "brokers": ["broker"] * bool(cluster.broker), "proxies": list(cluster.proxies),
+            "brokers": ["Kafka"] * (nodes > 0), "lone brokers": ["Kafka"] * (nodes == 1),
+            "replicated brokers": ["Kafka"] * (nodes > 1), "proxies": list(cluster.proxies),
             "indexes": list(schema.indexes(False)), "files": ["by_town"]}

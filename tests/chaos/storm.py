@@ -5,6 +5,8 @@ import concurrent.futures
 import contextlib
 import datetime
 import random
+import shutil
+import statistics
 import time
 
 from support.indexes import differences
@@ -45,6 +47,7 @@ class Storm:
         self.cluster, self.site, self.say = cluster, cluster.site, say
         self.dice, self.application = random.Random(seed), Application(cluster.site, seed)
         self.inflicted, self.recoveries = collections.Counter(), []
+        self.durations = collections.defaultdict(list)
 
     def note(self, event):
         """The journal lies beside the daemons' logs, and keeps the same time."""
@@ -57,7 +60,9 @@ class Storm:
             for claim in fault.claims():
                 held.enter_context(self.cluster.locks[claim])
             self.note(f"begin {fault}")
+            began = time.monotonic()
             KINDS[fault.kind].inflict(self.cluster, fault)
+            self.durations[fault.kind].append(time.monotonic() - began)
             self.note(f"end {fault}")
 
     def judge(self, faults):
@@ -72,6 +77,8 @@ class Storm:
         assert not self.site.dead_letters(), "an outage was taken for a bad record"
         for name in self.cluster.roles:
             self.cluster.running_daemon(name)
+        for server in self.cluster.servers.values():
+            server.is_just_restored = False
 
     def run_round(self, count, kinds):
         faults = plan_round(self.dice, targets(self.cluster), count, kinds)
@@ -87,13 +94,15 @@ class Storm:
         recoveries = sorted(self.recoveries)
         return {"faults": self.inflicted.total(), "quiet points": len(recoveries), **self.application.totals(),
                 "median seconds to catch up": round(recoveries[len(recoveries) // 2], 1),
-                "most seconds to catch up": round(recoveries[-1], 1), "kinds": dict(sorted(self.inflicted.items()))}
+                "most seconds to catch up": round(recoveries[-1], 1), "kinds": dict(sorted(self.inflicted.items())),
+                "mean seconds": {name: round(statistics.mean(self.durations[name]), 1)
+                                 for name in sorted(self.inflicted)}}
 
 
-def run_storm(directory, seed, count, with_kafka, kinds=tuple(KINDS), say=print):
+def run_storm(directory, seed, count, broker_count, kinds=tuple(KINDS), say=print):
     """Returns its figures, or raises at the first broken promise. Logs are left in `directory`."""
     with contextlib.ExitStack() as cleanup:
-        cluster = Cluster(directory, with_kafka, cleanup)
+        cluster = Cluster(directory, broker_count, cleanup)
         cluster.launch()
         cluster.site.wait(seconds=RECOVERY_SECONDS)
         storm = Storm(cluster, seed, say)
@@ -107,6 +116,8 @@ def run_storm(directory, seed, count, with_kafka, kinds=tuple(KINDS), say=print)
 
 
 def keep_evidence(cluster):
+    for node in cluster.brokers.nodes if cluster.brokers else []:
+        shutil.copy(node.directory / "broker.log", cluster.site.directory / f"broker-{node.id}.log")
     for name, database in {**cluster.site.sources, **cluster.site.stores}.items():
         server = database.server
         (cluster.site.directory / f"{name}.log").write_bytes((server.directory / "server.log").read_bytes())

@@ -5,12 +5,12 @@ import pytest
 from chaos.faults import KINDS
 from chaos.storm import run_storm
 
-SLOW_KINDS = {"kill_broker", "restart_broker"}
+SLOW_KINDS = {"kill_broker", "restart_broker", "lose_tail"}
 
 
 @pytest.mark.parametrize("with_kafka", [False, True], ids=["direct", "brokered"])
 def test_indexes_writes_and_tokens_survive_random_faults(request, tmp_path, with_kafka):
     if with_kafka:
         request.getfixturevalue("kafka")  # skips where no broker can run
-    figures = run_storm(tmp_path, 1, 25, with_kafka, [name for name in KINDS if name not in SLOW_KINDS])
+    figures = run_storm(tmp_path, 1, 25, int(with_kafka), [name for name in KINDS if name not in SLOW_KINDS])
     assert figures["writes"] > 0

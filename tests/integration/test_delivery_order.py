@@ -53,8 +53,10 @@ class StandInRelay:
         """Returns once they are applied. All changes up to version `covering` must have been delivered by then."""
         self.marked_version = max(self.marked_version, covering) + 1
         self.mark_time += 1000
-        body = compact(json.loads(self.real_mark.value) | {"time": self.mark_time, "sent": self.mark_time})
-        marks = [Message(partition, self.real_mark.key, body, headers(self.marked_version, "mark"))
+        body = json.loads(self.real_mark.value) | {"time": self.mark_time, "sent": self.mark_time,
+                                                   "as_of": self.marked_version - 1}
+        del body["previous"], body["records"]  # With no link, a mark lets records come late and twice.
+        marks = [Message(partition, self.real_mark.key, compact(body), headers(self.marked_version, "mark"))
                  for partition in range(PARTITIONS)]
         for message in messages + marks:
             self.writer.produce(self.topic, key=message.key, value=message.value, partition=message.partition,

@@ -1,6 +1,7 @@
 """A throwaway Apache Kafka broker, and a client for looking into its topics."""
 
 import dataclasses
+import os
 import pathlib
 import shutil
 import subprocess
@@ -86,6 +87,7 @@ class Broker(Kafka):
     """A broker of our own. `settings` are further lines of server.properties."""
 
     is_shared = False
+    java_options = ""
 
     def __init__(self, *settings):
         self.directory, self.port = pathlib.Path(tempfile.mkdtemp(prefix="outdex-kafka-")), claim_port()
@@ -95,14 +97,23 @@ class Broker(Kafka):
         self.start()
 
     def start(self):
+        self.start_process()
+        self.topics()
+
+    def start_process(self):
+        """Returns once it listens, which is before it serves."""
+        environment = os.environ | ({"JAVA_TOOL_OPTIONS": self.java_options} if self.java_options else {})
         log = self.directory / "broker.log"
         with log.open("a") as output:
-            self.process = subprocess.Popen([SCRIPT, self.directory, str(self.port), *self.settings],
+            self.process = subprocess.Popen([SCRIPT, self.directory, str(self.port), *self.settings], env=environment,
                                             stdin=subprocess.DEVNULL, stdout=output, stderr=output)
         until(lambda: self.process.poll() is not None or accepts(self.port), 600)
         if self.process.poll() is not None:
             raise RuntimeError("the broker did not start:\n" + log.read_text()[-2000:])
-        self.topics()
+
+    def last_segment(self, topic, partition):
+        """The file that the partition's next message goes to, or None."""
+        return max((self.directory / f"data/{topic}-{partition}").glob("*.log"), default=None)
 
     def crash(self):
         self.process.kill()

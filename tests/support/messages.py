@@ -2,8 +2,11 @@
 
 import json
 
+from confluent_kafka import admin
+
 from .indexes import index_field
 from .kafka import Message
+from .waiting import until
 
 
 def compact(document):
@@ -45,3 +48,25 @@ def newest_row_version(site, index):
 
 def write_topic(site, index, messages):
     site.kafka.write(index_field(site, index, "topic"), messages)
+
+
+def lose_messages(site, index, is_lost):
+    """Makes the topic anew without some messages, while no daemon runs. Returns how many it left out.
+
+    The others keep their offsets: each gap is filled with the mark before it, and a repeated mark means nothing.
+    """
+    topic = index_field(site, index, "topic")
+    messages, partitions = site.kafka.read(topic), len(site.kafka.topics()[topic].partitions)
+    settings = {name: value for name, value in site.kafka.topic_config(topic).items()
+                if name in ("cleanup.policy", "min.compaction.lag.ms", "delete.retention.ms")}
+    kept, logs = [message for message in messages if not is_lost(message)], [[] for _ in range(partitions)]
+    for message in kept:
+        log = logs[message.partition]
+        filler = next((earlier for earlier in reversed(log) if header(earlier, "kind") == b"mark"), message)
+        log += [filler] * (message.offset - len(log)) + [message]
+    site.kafka.delete_topics([topic])
+    until(lambda: topic not in site.kafka.topics())
+    site.kafka.administer("create_topics", [admin.NewTopic(topic, partitions, 1, config=settings)])
+    until(lambda: topic in site.kafka.topics())
+    site.kafka.write(topic, [message for log in logs for message in log])
+    return len(messages) - len(kept)

@@ -40,6 +40,8 @@ def server_directory():
 class Postgres:
     """One running server. Keyword arguments are postgresql.conf settings; `standby_of` clones another server."""
 
+    environment = {}  # what its programs get besides ours
+
     def __init__(self, standby_of=None, **settings):
         self.directory, self.port = server_directory(), claim_port()
         self.data = self.directory / "data"
@@ -58,7 +60,7 @@ class Postgres:
 
     def program(self, name, *arguments, check=True):
         done = subprocess.run([binaries() / name, *arguments], cwd=self.directory, text=True, capture_output=True,
-                              **unprivileged())
+                              env=os.environ | self.environment, **unprivileged())
         if check and done.returncode:
             raise RuntimeError(f"{name} failed: {done.stderr}")
         return done.stdout
@@ -91,6 +93,25 @@ class Postgres:
         name = f"db{next(self.numbers)}"
         self.admin(f"create database {name} owner {OWNER} {options}")
         return self.database(name)
+
+
+class PostgresWithClock(Postgres):
+    """A server whose wall clock can be set while it runs."""
+
+    def start(self):
+        if not self.environment:
+            self.set_clock(0)
+            self.environment = {
+                "LD_PRELOAD": str(next(pathlib.Path("/usr/lib").glob("*/faketime/libfaketime.so.1"))),
+                "FAKETIME_TIMESTAMP_FILE": str(self.directory / "clock"), "FAKETIME_NO_CACHE": "1",
+                "FAKETIME_DONT_FAKE_MONOTONIC": "1", "FAKETIME_DISABLE_SHM": "1", "NO_FAKE_STAT": "1"}
+        super().start()
+
+    def set_clock(self, seconds_ahead):
+        """All its processes see the step at once."""
+        self.seconds_ahead = seconds_ahead
+        (self.directory / "next clock").write_text(f"{seconds_ahead:+d}\n")
+        (self.directory / "next clock").rename(self.directory / "clock")
 
 
 class Database:

@@ -5,10 +5,12 @@
 #include <inttypes.h>
 
 static struct build build;
+static bool is_uncompacted;
 
 static void set_up(void)
 {
     build = test_build(true, NULL);
+    is_uncompacted = true;
 }
 
 static void tear_down(void)
@@ -101,6 +103,102 @@ START_TEST(a_malformed_message_is_kept_to_be_parked)
 }
 END_TEST
 
+static enum continuity advance_unbroken(const struct origin *origin, bool is_built, struct position *position)
+{
+    (void)origin, (void)is_built, (void)position;
+    return CONTINUITY_UNBROKEN;
+}
+
+static bool keeps_links(const struct origin *origin, bool is_built)
+{
+    (void)origin, (void)is_built;
+    return is_uncompacted;
+}
+
+static struct arrival linked_mark(const char *source, int64_t version, int64_t previous, int64_t records)
+{
+    static const struct origin origin = {advance_unbroken, keeps_links, 0};
+    struct mark mark = fitting_mark();
+    AUTO_FREE char *key = mark_key(source), *encoded = mark_encode(&mark);
+    AUTO_BUFFER struct buffer value = {0};
+
+    mark_write_linked(&value, bytes_of(encoded), (struct mark_link){previous, records});
+    struct arrival arrival = message_arrival(RECORD_MARK, version, key, value.data);
+    arrival.origin = &origin;
+    return arrival;
+}
+
+/* The version from which the source needs a resync, or 0. */
+static int64_t floor_of(const char *source)
+{
+    return high_water_of(&build, source)->floor;
+}
+
+START_TEST(a_whole_chain_holds_across_batches_and_restarts)
+{
+    EXPECT("3/EU", linked_mark("eu", 2, 0, 0), row_arrival("eu", 1, 3, "a"));
+    restart(&build);
+    EXPECT("4/", row_arrival("eu", 2, 4, NULL), linked_mark("eu", 5, 2, 2), linked_mark("eu", 6, 5, 0));
+    ck_assert_int_eq(floor_of("eu"), 0);
+}
+END_TEST
+
+START_TEST(records_that_the_build_skips_count_too)
+{
+    EXPECT("4/E", linked_mark("eu", 2, 0, 0), row_arrival("eu", 1, 3, "a"), row_arrival("eu", 1, 4, "b"),
+           message_arrival(RECORD_ROW, 5, "{\"id\":\"2\",\"_source\":\"eu\"}", "{}"), linked_mark("eu", 6, 2, 3));
+    ck_assert_int_eq(floor_of("eu"), 0);
+}
+END_TEST
+
+START_TEST(a_lost_record_breaks_the_chain_even_after_a_restart)
+{
+    EXPECT("3/EU", linked_mark("eu", 2, 0, 0), row_arrival("eu", 1, 3, "a"));
+    restart(&build);
+    ck_assert(EXPECT("", linked_mark("eu", 5, 2, 2)).marks.needs_maintenance);
+    ck_assert_int_eq(floor_of("eu"), 5);
+}
+END_TEST
+
+START_TEST(a_lost_mark_breaks_the_chain)
+{
+    EXPECT("", linked_mark("eu", 2, 0, 0), linked_mark("eu", 9, 5, 0));
+    ck_assert_int_eq(floor_of("eu"), 9);
+}
+END_TEST
+
+START_TEST(a_replay_misses_a_lost_beginning)
+{
+    EXPECT("", linked_mark("eu", 9, 5, 0));
+    ck_assert_int_eq(floor_of("eu"), 9);
+}
+END_TEST
+
+START_TEST(neither_a_repeat_nor_another_source_makes_up_for_a_lost_record)
+{
+    EXPECT("4/E", linked_mark("eu", 2, 0, 0), linked_mark("us", 2, 0, 0), row_arrival("eu", 1, 1, "a"),
+           row_arrival("us", 1, 4, "b"), linked_mark("eu", 5, 2, 1), linked_mark("us", 5, 2, 1));
+    ck_assert_int_eq(floor_of("eu"), 5);
+    ck_assert_int_eq(floor_of("us"), 0);
+}
+END_TEST
+
+START_TEST(a_new_relay_may_name_an_older_mark)
+{
+    EXPECT("6/E", linked_mark("eu", 2, 0, 0), linked_mark("eu", 5, 2, 0), row_arrival("eu", 1, 6, "a"),
+           linked_mark("eu", 9, 2, 0));
+    ck_assert_int_eq(floor_of("eu"), 0);
+}
+END_TEST
+
+START_TEST(a_link_that_compaction_may_have_broken_proves_nothing)
+{
+    is_uncompacted = false;
+    EXPECT("", linked_mark("eu", 2, 0, 0), linked_mark("eu", 9, 5, 3));
+    ck_assert_int_eq(floor_of("eu"), 0);
+}
+END_TEST
+
 /* The property test's store. It treats the flags as outdex.batch_statement() does, and trusts them as much. */
 enum {
     ROWS = 6,
@@ -186,5 +284,13 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, a_record_with_other_columns_is_skipped);
     tcase_add_test(tests, after_a_change_of_type_only_deletes_are_admitted);
     tcase_add_test(tests, a_malformed_message_is_kept_to_be_parked);
+    tcase_add_test(tests, a_whole_chain_holds_across_batches_and_restarts);
+    tcase_add_test(tests, records_that_the_build_skips_count_too);
+    tcase_add_test(tests, a_lost_record_breaks_the_chain_even_after_a_restart);
+    tcase_add_test(tests, a_lost_mark_breaks_the_chain);
+    tcase_add_test(tests, a_replay_misses_a_lost_beginning);
+    tcase_add_test(tests, neither_a_repeat_nor_another_source_makes_up_for_a_lost_record);
+    tcase_add_test(tests, a_new_relay_may_name_an_older_mark);
+    tcase_add_test(tests, a_link_that_compaction_may_have_broken_proves_nothing);
     tcase_add_loop_test(tests, any_delivery_that_keeps_the_marks_promise_ends_exact, 0, 200);
 }
