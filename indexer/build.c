@@ -25,18 +25,33 @@ struct build build_decode(json_t *json)
     return build;
 }
 
+/* It is stored, so it must be the same in every process and release. Zero stands for no types. */
+static int64_t digest_of(struct described_types types)
+{
+    uint64_t digest = 0;
+
+    each (type, types)
+        for (const char *letter = type->description; letter && *letter; letter++)
+            digest = (digest ^ (unsigned char)*letter) * 0x100000001b3U;
+    return (int64_t)(digest >> 1);
+}
+
 void build_take_types(struct build *build, json_t *json)
 {
-    if (build->types_json && !json_equal(json, build->types_json))
-        each (lane, build->lanes) {
-            lane_note_loss(lane, "holds values of a type that has changed in the store");
-            each (high_water, lane->sources)
-                high_water->is_mismatched = true;
-        }
     free(build->types.items);
     json_decref(build->types_json);
     build->types_json = json_incref(json);
     build->types = described_types_decode(json);
+
+    int64_t digest = digest_of(build->types);
+    each (lane, build->lanes)
+        each (high_water, lane->sources) {
+            if (high_water->types_digest && high_water->types_digest != digest) {
+                lane_note_loss(lane, "holds values of a type that has changed in the store");
+                high_water->is_mismatched = true;
+            }
+            high_water->types_digest = digest;
+        }
 }
 
 void build_finish(struct build *build)

@@ -17,6 +17,7 @@ static const struct stored_number {
     {"earlier_time", offsetof(struct high_water, earlier_time)},
     {"earlier_needs", offsetof(struct high_water, earlier_needed_sweep)},
     {"sweep", offsetof(struct high_water, sweep)},
+    {"types", offsetof(struct high_water, types_digest)},
     {"sent", offsetof(struct high_water, sent)},
     {"resync_done", offsetof(struct high_water, resync_done)},
     {"resync_total", offsetof(struct high_water, resync_total)},

@@ -33,6 +33,8 @@ struct high_water {
     char *lineage, *problem;
     bool is_mismatched; /* the source's columns are no longer those that the build was made for */
 
+    int64_t types_digest; /* of the store's types, as they were when `is_mismatched` was decided */
+
     /* These are not stored. */
     int64_t unmarked;     /* records since the last mark */
     int64_t max_identity; /* see new_rows.h */

@@ -20,14 +20,26 @@ enum {
     MESSAGE_VALUE,
 };
 
+/* What is learnt at the first bad row, and serves for the others. */
+struct search {
+    struct buffer good_key; /* an array with the key of one row that can be read */
+    PGresult *message_keys; /* of all the reading's rows */
+};
+
 struct reading {
     struct publisher *publisher;
     struct table *table;
     struct bytes keys;
     size_t taken;
     bool has_delivery_failed;
-    struct buffer *good_key; /* an array of one other row's key, which was read well when a row had failed */
+    struct search *search;
 };
+
+static void search_finish(struct search *search)
+{
+    buffer_finish(&search->good_key);
+    PQclear(search->message_keys);
+}
 
 static void add_error(struct reading *reading, struct bytes key, const char *sqlstate, const char *message)
 {
@@ -127,24 +139,25 @@ static bool other_rows_pass(void *context, size_t row)
     struct reading *reading = context;
     struct pg_statement *scan =
         PG_STATEMENT(reading->table->layout.first_page_sql, NULL, PG_INTEGER(OTHER_ROWS_SCANNED));
+    struct buffer *good_key = &reading->search->good_key;
     AUTO_BUFFER struct buffer suspect = {0};
     struct error ignored;
 
-    if (reading->good_key->length && can_read_key(reading, buffer_bytes(reading->good_key)))
+    if (good_key->length && can_read_key(reading, buffer_bytes(good_key)))
         return true;
     scan->binary_result = true;
     AUTO_RESULT PGresult *page = pg_execute(reading->publisher->pg, scan, &ignored);
     bool has_any_failed = !page;
     pg_array_slice(&suspect, reading->keys, row, 1);
     for (size_t left = pg_array_count(pg_value(page)); left; left /= 2) {
-        pg_array_slice(reading->good_key, pg_value(page), left - 1, 1);
-        if (bytes_equal(buffer_bytes(reading->good_key), buffer_bytes(&suspect)))
+        pg_array_slice(good_key, pg_value(page), left - 1, 1);
+        if (bytes_equal(buffer_bytes(good_key), buffer_bytes(&suspect)))
             continue;
-        if (can_read_key(reading, buffer_bytes(reading->good_key)))
+        if (can_read_key(reading, buffer_bytes(good_key)))
             return true;
         has_any_failed = true;
     }
-    buffer_finish(reading->good_key);
+    buffer_finish(good_key);
     return !has_any_failed;
 }
 
@@ -153,14 +166,15 @@ static bool reject_row(void *context, size_t row, struct error *error)
 {
     struct reading *reading = context;
     struct error cause = *error;
-    AUTO_BUFFER struct buffer one = {0};
+    PGresult **message_keys = &reading->search->message_keys;
 
-    pg_array_slice(&one, reading->keys, row, 1);
-    AUTO_RESULT PGresult *key = query_keys(&(struct reading){reading->publisher, .keys = buffer_bytes(&one)},
-                                           PG_STATEMENT(reading->table->layout.key_sql, "1", "1"), error);
-    if (!key)
+    if (!*message_keys)
+        *message_keys = query_keys(
+            reading, PG_STATEMENT(reading->table->layout.key_sql, "1", PG_INTEGER(pg_array_count(reading->keys))),
+            error);
+    if (!*message_keys)
         return false;
-    add_error(reading, pg_value(key), cause.sqlstate, cause.message);
+    add_error(reading, pg_bytes(*message_keys, (int)row, MESSAGE_KEY), cause.sqlstate, cause.message);
     reading->table->batch.records++;
     return true;
 }
@@ -176,8 +190,8 @@ static void adjust_size(size_t *size, size_t count, int64_t began)
 
 bool publish_rows(struct publisher *publisher, struct table *table, struct bytes keys, struct error *error)
 {
-    AUTO_BUFFER struct buffer good_key = {0};
-    struct reading reading = {publisher, table, keys, .good_key = &good_key};
+    __attribute__((cleanup(search_finish))) struct search search = {0};
+    struct reading reading = {publisher, table, keys, .search = &search};
     struct bisection bisection = {read_rows, reject_row, &reading, .others_pass = other_rows_pass};
 
     for (size_t done = 0, total = pg_array_count(keys); done < total;) {

@@ -22,6 +22,7 @@ class Client:
     def attempt(self, action):
         """Returns action(session), or None if an outage got in the way."""
         server = self.database.server
+        clock = server.seconds_ahead
         try:
             if not self.session:
                 self.outages = server.outages
@@ -31,7 +32,10 @@ class Client:
                 self.session = self.database.session(self.role)
                 self.session.run("set lock_timeout = '60s'")
             return action(self.session)
-        except psycopg2.Error:
+        except psycopg2.Error as error:
+            if isinstance(error, psycopg2.errors.LockNotAvailable) and server.seconds_ahead > clock:
+                self.close()  # The server's own timeout has jumped ahead with its clock.
+                return None
             is_disconnected = not self.session or self.session.connection.closed
             was_standby = server.outages != self.outages and not is_disconnected and self.is_read_only()
             if server.outages == self.outages or not (is_disconnected or was_standby):
@@ -94,12 +98,18 @@ class Writer:
 
     def write_slowly(self):
         """Commits long after later transactions have, and changes many rows."""
+        def write(session):
+            session.run(f"""
+                begin;
+                delete from customers where id between {first} and {first} + 20;
+                insert into customers (id, tags) select n, array[{self.word()}]
+                from generate_series({first} + 21, {first} + 99) n
+                on conflict (id) do update set town = {self.word()}""")
+            time.sleep(self.dice.uniform(0, 0.8))  # pg_sleep() would follow the server's clock.
+            self.count(session.run("commit"))
+
         first = self.dice.randint(500, 1400)
-        self.client.attempt(lambda session: self.count(session.run(f"""
-            delete from customers where id between {first} and {first} + 20;
-            insert into customers (id, tags) select n, array[{self.word()}]
-            from generate_series({first} + 21, {first} + 99) n on conflict (id) do update set town = {self.word()};
-            select pg_sleep({self.dice.uniform(0, 0.8)})""")))
+        self.client.attempt(write)
 
     def count(self, _):
         self.tally["writes"] += 1

@@ -2,6 +2,8 @@
 
 import collections
 import contextlib
+import functools
+import itertools
 import os
 import pathlib
 import signal
@@ -67,9 +69,14 @@ class Cluster:
             self.site.add_source(schema.TABLES, name, self.servers[name])
         for name in STORES:
             self.site.add_store(name, self.servers[name])
+        self.owned, self.staging_numbers = owned, itertools.count()
         self.locks = collections.defaultdict(threading.Lock)
         self.daemon_file = directory / "daemon.yaml"
         self.roles, self.daemons = DAEMONS[bool(broker_count)], {}
+
+    @functools.cached_property
+    def staging_server(self):
+        return self.owned(Server())
 
     def write_file(self, is_widened):
         self.is_widened = is_widened

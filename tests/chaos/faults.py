@@ -16,6 +16,7 @@ from support.waiting import until
 from . import schema
 from .application import Client
 from .brokers import partitions_of
+from .copies import Staging
 
 KINDS = {}
 ELECTION_SECONDS = 120
@@ -27,6 +28,7 @@ class Kind:
     targets: str   # a group of targets()
     weight: float
     claims: tuple  # what of its target no other fault may have meanwhile
+    prepare: object = None  # runs before the round, while all is quiet, and its result is the fault's `prepared`
 
 
 @dataclasses.dataclass
@@ -36,6 +38,7 @@ class Fault:
     start: float
     seconds: float
     seed: int
+    prepared: object = None
 
     def __post_init__(self):
         self.dice = random.Random(self.seed)
@@ -47,12 +50,12 @@ class Fault:
         time.sleep(self.seconds)
 
     def __str__(self):
-        return f"{self.kind} {self.target} for {self.seconds:.1f} s"
+        return f"{self.kind} {self.prepared or self.target} for {self.seconds:.1f} s"
 
 
-def kind(targets, weight, *claims):
+def kind(targets, weight, *claims, prepare=None):
     def register(inflict):
-        KINDS[inflict.__name__] = Kind(inflict, targets, weight, claims or ("{}",))
+        KINDS[inflict.__name__] = Kind(inflict, targets, weight, claims or ("{}",), prepare)
         return inflict
     return register
 
@@ -138,7 +141,9 @@ def step_clock(cluster, fault):
     server.set_clock(latest := server.seconds_ahead + fault.dice.choice([0, 0, 2, 30, 3600]))
     time.sleep(fault.seconds / 3)
     if not (server.is_just_restored and fault.target in cluster.site.sources):
-        server.set_clock(latest - fault.dice.choice([1, 5, 30, 3600, 86400]))
+        # In a store, outdex.wait() would sleep for the length of the step, as pg_sleep() does.
+        steps = [1, 5, 30, 3600, 86400] if fault.target in cluster.site.sources else [1, 3]
+        server.set_clock(latest - fault.dice.choice(steps))
     time.sleep(fault.seconds * 2 / 3)
     server.set_clock(latest)
 
@@ -182,7 +187,8 @@ def give_away_everything(cluster, fault):
 
 def some_partition(cluster, fault):
     """A topic, one of its partitions and the node that leads it; or three Nones while there is no such thing."""
-    leaders = cluster.brokers.leaders()
+    leaders = {place: node for place, node in cluster.brokers.leaders().items()
+               if place[0].startswith(cluster.site.prefix)}
     place = fault.dice.choice(sorted(leaders)) if leaders else (None, None)
     return *place, leaders.get(place)
 
@@ -296,28 +302,45 @@ def black_hole(cluster, fault):
     proxy.cut()
 
 
-def run_briefly(cluster, fault, *arguments):
+def run_briefly(site, seconds, *arguments, may_be_copy=False):
     """A command may fail among faults, or be killed halfway, but it may not crash."""
-    with cluster.site.spawn(*arguments) as process:
+    with site.spawn(*arguments) as process:
         with contextlib.suppress(subprocess.TimeoutExpired):
-            process.wait(fault.seconds)
+            process.wait(seconds)
         process.kill()
         errors = process.stderr.read()
     assert_sanitary(errors)
-    assert process.returncode in (0, 1, 3, -signal.SIGKILL), f"{arguments} exited {process.returncode}: {errors}"
+    is_refused_copy = process.returncode == 2 and may_be_copy
+    assert is_refused_copy or process.returncode in (0, 1, 3, -signal.SIGKILL), (
+        f"{arguments} exited {process.returncode}: {errors}")
 
 
 @kind("indexes", 6, "file")
 def rebuild(cluster, fault):
     origin = fault.dice.choice(["topic", "source"]) if cluster.brokers else "source"
-    run_briefly(cluster, fault, "rebuild", fault.target, "--from", origin)
+    run_briefly(cluster.site, fault.seconds, "rebuild", fault.target, "--from", origin)
 
 
 # `apply` rightly refuses shards whose columns differ, as they do halfway through a migration.
 @kind("files", 3, "file", "tables of eu", "tables of us")
 def redefine_index(cluster, fault):
     cluster.write_file(not cluster.is_widened)
-    run_briefly(cluster, fault, "apply")
+    run_briefly(cluster.site, fault.seconds, "apply")
+
+
+@kind("files", 1, "file", prepare=Staging)
+def run_copy(cluster, fault):
+    """Other faults may silence the original. The copy is gone before it could take that for a death."""
+    staging, seconds = fault.prepared, 3 + min(fault.seconds, 4)
+    if staging.runs_apply:
+        run_briefly(staging.site, seconds, "apply", may_be_copy=True)
+    daemon = staging.site.start()
+    time.sleep(seconds)
+    assert daemon.process.poll() in (None, 2), f"{daemon.log_file} exited {daemon.process.returncode}"
+    daemon.kill()
+    with contextlib.closing(Client(cluster.site.stores["north"])) as store:
+        assert not store.attempt(lambda session: session.run("select from by_town where town = 'scrubbed'")), (
+            f"the live index has rows of a copy: {staging}")
 
 
 def unless_done(statement, condition):

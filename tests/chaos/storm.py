@@ -6,7 +6,6 @@ import contextlib
 import datetime
 import random
 import shutil
-import statistics
 import time
 
 from support.indexes import differences
@@ -47,7 +46,7 @@ class Storm:
         self.cluster, self.site, self.say = cluster, cluster.site, say
         self.dice, self.application = random.Random(seed), Application(cluster.site, seed)
         self.inflicted, self.recoveries = collections.Counter(), []
-        self.durations = collections.defaultdict(list)
+        self.seconds = collections.Counter()  # for each kind, in all
 
     def note(self, event):
         """The journal lies beside the daemons' logs, and keeps the same time."""
@@ -62,7 +61,7 @@ class Storm:
             self.note(f"begin {fault}")
             began = time.monotonic()
             KINDS[fault.kind].inflict(self.cluster, fault)
-            self.durations[fault.kind].append(time.monotonic() - began)
+            self.seconds[fault.kind] += time.monotonic() - began
             self.note(f"end {fault}")
 
     def judge(self, faults):
@@ -80,14 +79,23 @@ class Storm:
         for server in self.cluster.servers.values():
             server.is_just_restored = False
 
+    def prepare(self, fault, cleanup):
+        began = time.monotonic()
+        if prepare := KINDS[fault.kind].prepare:
+            fault.prepared = prepare(self.cluster, fault.dice, cleanup)
+        self.seconds[fault.kind] += time.monotonic() - began
+
     def run_round(self, count, kinds):
         faults = plan_round(self.dice, targets(self.cluster), count, kinds)
-        with meanwhile(*self.application.writes, pause=0.02), meanwhile(*self.application.probes, pause=0.1):
-            with concurrent.futures.ThreadPoolExecutor(count) as pool:
-                list(pool.map(self.inflict, faults))
-        self.inflicted.update(fault.kind for fault in faults)
-        self.note("quiet point")
-        self.judge(faults)
+        with contextlib.ExitStack() as cleanup:
+            for fault in faults:
+                self.prepare(fault, cleanup)
+            with meanwhile(*self.application.writes, pause=0.02), meanwhile(*self.application.probes, pause=0.1):
+                with concurrent.futures.ThreadPoolExecutor(count) as pool:
+                    list(pool.map(self.inflict, faults))
+            self.inflicted.update(fault.kind for fault in faults)
+            self.note("quiet point")
+            self.judge(faults)
         self.say(f"{self.inflicted.total()} faults: exact, {self.recoveries[-1]:.1f} s after the last")
 
     def figures(self):
@@ -95,7 +103,7 @@ class Storm:
         return {"faults": self.inflicted.total(), "quiet points": len(recoveries), **self.application.totals(),
                 "median seconds to catch up": round(recoveries[len(recoveries) // 2], 1),
                 "most seconds to catch up": round(recoveries[-1], 1), "kinds": dict(sorted(self.inflicted.items())),
-                "mean seconds": {name: round(statistics.mean(self.durations[name]), 1)
+                "mean seconds": {name: round(self.seconds[name] / self.inflicted[name], 1)
                                  for name in sorted(self.inflicted)}}
 
 

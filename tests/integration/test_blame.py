@@ -6,7 +6,7 @@ import json
 import pytest
 
 from support.gate import GATE, closed_gate, gated_reads
-from support.indexes import assert_indexes, assert_invalid, await_entry, entry_count, parked
+from support.indexes import assert_indexes, assert_invalid, entry_count, parked
 from support.pgbouncer import PgBouncer
 from support.postgres import ADMIN
 from support.proxy import reroute
@@ -120,14 +120,19 @@ def test_a_row_that_outlasts_its_deadline_is_one_dead_letter(site):
     assert parked(site, "sqlstate") == {("by_town", 7): "57014"}
 
 
-def test_a_flood_of_bad_rows_does_not_hold_up_good_ones(direct):
-    source = direct.add_source(PRICES)
-    launch_prices(direct, "price::int")
+@pytest.mark.parametrize("flood", [512, pytest.param(8192, marks=pytest.mark.slow)])
+def test_a_flood_of_bad_rows_takes_one_try_for_each(direct, flood):
+    """That is what keeps it from holding up the good rows behind it."""
+    source = direct.add_source(PRICES + NEEDY)
+    direct.store.run(NEEDY)
+    launch_prices(direct, "public.needy(price)")
     for table in ("computed", "derived"):
-        source.run(f"insert into {table} select n, 'NaN' from generate_series(101, 8292) n")
+        source.run(f"insert into {table} select n, 'NaN' from generate_series(101, 100 + {flood}) n")
     change_prices(source, "price + 1 where id <= 20")
-    await_entry(direct, "in_source", "whole = 21")
-    assert_prices(direct, dict.fromkeys(range(101, 8293), "0A000"))
+    direct.wait(seconds=300)
+    assert_prices(direct, dict.fromkeys(range(101, 101 + flood), "0A000"))
+    for database in (source, direct.store):
+        assert database.value("select last_value from attempts") < flood * 1.1 + 200
 
 
 def test_an_identity_that_the_stores_encoding_lacks_is_parked(site):
@@ -181,6 +186,25 @@ def test_a_type_that_gains_a_field_in_the_source(site):
 
 def test_a_type_that_gains_a_field_in_the_store(direct):
     assert_stops_whole_and_heals(direct, direct.store, direct.add_source(PERSON + PEOPLE))
+
+
+@pytest.mark.slow
+def test_a_type_that_gains_a_field_while_the_worker_is_away(brokered):
+    source = brokered.add_source(PERSON + PEOPLE)
+    brokered.store.run(PERSON)
+    brokered.apply(BY_FAMILY, audit="none")
+    brokered.start("--only", "relay")
+    worker = brokered.start("--only", "worker")
+    brokered.wait()
+    worker.stop()
+    source.run("update people set who.family = 'married'")
+    until(lambda: not source.value("select count(*) from outdex.outbox where hook <> 0"))
+    for database in (brokered.store, source):
+        database.run("alter type person add attribute title text")
+    brokered.start("--only", "worker")
+    until(lambda: brokered.command("wait", "--timeout", "60s", expect=None).returncode == 0)
+    assert_indexes(brokered, BY_FAMILY_QUERY)
+    assert brokered.dead_letters() == 0
 
 
 @pytest.mark.parametrize("cause", ["deadline", "shutdown"])

@@ -5,7 +5,7 @@ import pytest
 from chaos.faults import KINDS
 from chaos.storm import run_storm
 
-SLOW_KINDS = {"kill_broker", "restart_broker", "lose_tail"}
+SLOW_KINDS = {"kill_broker", "restart_broker", "lose_tail", "run_copy"}
 
 
 @pytest.mark.parametrize("with_kafka", [False, True], ids=["direct", "brokered"])

@@ -1,6 +1,8 @@
 """Throwaway PostgreSQL servers on loopback. Set PG_BIN to try another version."""
 
+import functools
 import itertools
+import mmap
 import os
 import pathlib
 import pwd
@@ -95,23 +97,35 @@ class Postgres:
         return self.database(name)
 
 
+@functools.cache
+def settable_clock():
+    with tempfile.TemporaryDirectory() as directory:
+        library = pathlib.Path(directory) / "library.so"
+        subprocess.run(["cc", "-D_GNU_SOURCE", "-shared", "-fPIC", "-o", library,
+                        pathlib.Path(__file__).with_name("settable_clock.c")], check=True)
+        return library.read_bytes()
+
+
 class PostgresWithClock(Postgres):
     """A server whose wall clock can be set while it runs."""
 
     def start(self):
         if not self.environment:
-            self.set_clock(0)
-            self.environment = {
-                "LD_PRELOAD": str(next(pathlib.Path("/usr/lib").glob("*/faketime/libfaketime.so.1"))),
-                "FAKETIME_TIMESTAMP_FILE": str(self.directory / "clock"), "FAKETIME_NO_CACHE": "1",
-                "FAKETIME_DONT_FAKE_MONOTONIC": "1", "FAKETIME_DISABLE_SHM": "1", "NO_FAKE_STAT": "1"}
+            library, file = self.directory / "settable_clock.so", self.directory / "clock"
+            library.write_bytes(settable_clock())
+            file.write_bytes(bytes(8))
+            with file.open("r+b") as shared:
+                self.clock = memoryview(mmap.mmap(shared.fileno(), 8)).cast("q")
+            self.environment = {"LD_PRELOAD": str(library), "OUTDEX_CLOCK_FILE": str(file)}
         super().start()
+
+    @property
+    def seconds_ahead(self):
+        return self.clock[0]
 
     def set_clock(self, seconds_ahead):
         """All its processes see the step at once."""
-        self.seconds_ahead = seconds_ahead
-        (self.directory / "next clock").write_text(f"{seconds_ahead:+d}\n")
-        (self.directory / "next clock").rename(self.directory / "clock")
+        self.clock[0] = seconds_ahead
 
 
 class Database:
