@@ -197,14 +197,14 @@ def some_leader(cluster, fault):
     return some_partition(cluster, fault)[2] or cluster.brokers.nodes[0]
 
 
-@kind("brokers", 0.7)
+@kind("brokers", 0.5)
 def kill_broker(cluster, fault):
     leader = some_leader(cluster, fault)
     leader.crash()
     leader.start()
 
 
-@kind("brokers", 0.3)
+@kind("brokers", 0.2)
 def restart_broker(cluster, fault):
     leader = some_leader(cluster, fault)
     leader.process.terminate()
@@ -218,7 +218,7 @@ def freeze_broker(cluster, fault):
         fault.last()
 
 
-@kind("lone brokers", 1)
+@kind("lone brokers", 0.8)
 def lose_tail(cluster, fault):
     """As in a power cut: what some partitions have acknowledged lately never reached the disk."""
     node, = cluster.brokers.nodes
@@ -239,21 +239,26 @@ def is_alone(leader, topic, partition):
     return state and len(state.isrs) <= 1
 
 
-@kind("replicated brokers", 1)
+def is_replaced(leader, witness, topic, partition):
+    state = partitions_of(witness).get((topic, partition))
+    return state and state.leader not in (-1, leader.id)
+
+
+@kind("replicated brokers", 1.5)
 def elect_uncleanly(cluster, fault):
-    """A leader goes on alone and then dies, and a follower that lacks its last records takes over."""
+    """A leader goes on alone and then falls silent, and a follower that lacks its last records takes over."""
     brokers = cluster.brokers
     topic, partition, leader = some_partition(cluster, fault)
     if not leader:
         return
-    with contextlib.ExitStack() as followers:
-        for node in set(brokers.nodes) - {leader}:
-            followers.enter_context(node.frozen())
+    with contextlib.ExitStack() as silence, contextlib.ExitStack() as followers:
+        for follower in set(brokers.nodes) - {leader}:
+            followers.enter_context(follower.frozen())
         until(lambda: is_alone(leader, topic, partition), ELECTION_SECONDS)
         time.sleep(2 + fault.seconds)
-        leader.crash()
-    until(lambda: brokers.leaders().get((topic, partition)) not in (None, leader), ELECTION_SECONDS)
-    leader.start()
+        silence.enter_context(leader.frozen())
+        followers.close()
+        until(lambda: is_replaced(leader, follower, topic, partition), ELECTION_SECONDS)
 
 
 @kind("brokers", 1, "{}", "file")

@@ -46,6 +46,7 @@ class Storm:
         self.cluster, self.site, self.say = cluster, cluster.site, say
         self.dice, self.application = random.Random(seed), Application(cluster.site, seed)
         self.inflicted, self.recoveries = collections.Counter(), []
+        self.is_over = False
         self.seconds = collections.Counter()  # for each kind, in all
 
     def note(self, event):
@@ -58,6 +59,8 @@ class Storm:
         with contextlib.ExitStack() as held:
             for claim in fault.claims():
                 held.enter_context(self.cluster.locks[claim])
+            if self.is_over:
+                return
             self.note(f"begin {fault}")
             began = time.monotonic()
             KINDS[fault.kind].inflict(self.cluster, fault)
@@ -92,7 +95,11 @@ class Storm:
                 self.prepare(fault, cleanup)
             with meanwhile(*self.application.writes, pause=0.02), meanwhile(*self.application.probes, pause=0.1):
                 with concurrent.futures.ThreadPoolExecutor(count) as pool:
-                    list(pool.map(self.inflict, faults))
+                    try:
+                        list(pool.map(self.inflict, faults))
+                    except BaseException:
+                        self.is_over = True  # The faults that still wait for their turn are dropped.
+                        raise
             self.inflicted.update(fault.kind for fault in faults)
             self.note("quiet point")
             self.judge(faults)

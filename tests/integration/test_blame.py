@@ -157,7 +157,7 @@ BY_FAMILY = {"by_family": {"table": "people", "compute": {"family": "(who).famil
 BY_FAMILY_QUERY = {"by_family": "select (who).family, who, id from people"}
 
 
-@pytest.mark.parametrize("column", ["person", "person[]", "couple", "someone"])
+@pytest.mark.parametrize("column", ["person", "couple[]", "someone"])
 def test_a_type_with_its_fields_in_another_order_is_refused_by_name(direct, column):
     wrappers = "create type couple as (one person, other person); create domain someone as person;"
     direct.add_source(PERSON + wrappers + f"create table people (id int primary key, town text, who {column})")
@@ -207,7 +207,7 @@ def test_a_type_that_gains_a_field_while_the_worker_is_away(brokered):
     assert brokered.dead_letters() == 0
 
 
-@pytest.mark.parametrize("cause", ["deadline", "shutdown"])
+@pytest.mark.parametrize("cause", ["deadline", pytest.param("shutdown", marks=pytest.mark.slow)])
 def test_a_statement_that_is_given_up_behind_a_pooler_is_cancelled(postgres, direct, cause):
     def held_statements():
         return set(source.run("select pid, query_start from pg_stat_activity "

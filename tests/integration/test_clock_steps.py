@@ -52,6 +52,7 @@ def test_no_token_is_covered_early_and_each_is_in_the_end(server, site):
         assert is_covered(site, source.value(take_token), "60s") and differences(site, BY_TOWN_QUERY) == {}
 
 
+@pytest.mark.parametrize("site", ["direct", pytest.param("brokered", marks=pytest.mark.slow)], indirect=True)
 def test_an_index_stays_ready_and_others_can_be_built(server, site):
     source = site.add_source(customers(20), server=server)
     site.launch(BY_TOWN, audit="none")
@@ -68,7 +69,7 @@ def test_an_index_stays_ready_and_others_can_be_built(server, site):
     assert states == {"ready"}
 
 
-@pytest.mark.parametrize("has_run", [False, True], ids=["first index", "second table"])
+@pytest.mark.parametrize("has_run", [False, pytest.param(True, marks=pytest.mark.slow)])
 def test_a_step_between_apply_and_the_first_run(server, direct, has_run):
     source = direct.add_source(customers(20) + "create table others as table customers;"
                                "alter table others add primary key (id)", server=server)
