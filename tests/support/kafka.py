@@ -88,6 +88,7 @@ class Broker(Kafka):
 
     is_shared = False
     java_options = ""
+    has_own_session = False
 
     def __init__(self, *settings):
         self.directory, self.port = pathlib.Path(tempfile.mkdtemp(prefix="outdex-kafka-")), claim_port()
@@ -106,7 +107,8 @@ class Broker(Kafka):
         log = self.directory / "broker.log"
         with log.open("a") as output:
             self.process = subprocess.Popen([SCRIPT, self.directory, str(self.port), *self.settings], env=environment,
-                                            stdin=subprocess.DEVNULL, stdout=output, stderr=output)
+                                            stdin=subprocess.DEVNULL, stdout=output, stderr=output,
+                                            start_new_session=self.has_own_session)
         until(lambda: self.process.poll() is not None or accepts(self.port), 600)
         if self.process.poll() is not None:
             raise RuntimeError("the broker did not start:\n" + log.read_text()[-2000:])
