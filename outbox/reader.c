@@ -7,7 +7,7 @@
 
 enum {
     FIRST_WATCH_SLICE = 16,
-    OTHER_ROWS_TRIED = 4,
+    OTHER_ROWS_SCANNED = 4 * BATCH_RECORDS,
     /* A read gets this long at first. Kafka ends a transaction that stays open for twice as long. */
     FIRST_DEADLINE_SECONDS = 5,
     QUICK_READ_MS = 100,
@@ -20,13 +20,26 @@ enum {
     MESSAGE_VALUE,
 };
 
+/* What is learnt at the first bad row, and serves for the others. */
+struct search {
+    struct buffer good_key; /* an array with the key of one row that can be read */
+    PGresult *message_keys; /* of all the reading's rows */
+};
+
 struct reading {
     struct publisher *publisher;
     struct table *table;
     struct bytes keys;
     size_t taken;
     bool has_delivery_failed;
+    struct search *search;
 };
+
+static void search_finish(struct search *search)
+{
+    buffer_finish(&search->good_key);
+    PQclear(search->message_keys);
+}
 
 static void add_error(struct reading *reading, struct bytes key, const char *sqlstate, const char *message)
 {
@@ -109,29 +122,42 @@ static bool read_rows(void *context, size_t first, size_t *count, struct error *
     return succeeded;
 }
 
-/* Tries the table's first few rows. What it reads is dropped again. */
+/* What it reads is dropped again. */
+static bool can_read_key(struct reading *reading, struct bytes key)
+{
+    size_t before = reading->publisher->batch.count;
+    struct error ignored;
+    bool succeeded = read_keys(reading, key, FIRST_DEADLINE_SECONDS, &ignored);
+
+    batch_truncate(&reading->publisher->batch, before);
+    return succeeded;
+}
+
+/* Bad rows tend to be neighbours, so the rows that it tries lie far apart. */
 static bool other_rows_pass(void *context, size_t row)
 {
     struct reading *reading = context;
-    struct pg_statement *scan = PG_STATEMENT(reading->table->layout.first_page_sql, NULL, PG_INTEGER(OTHER_ROWS_TRIED));
-    AUTO_BUFFER struct buffer suspect = {0}, other = {0};
-    size_t before = reading->publisher->batch.count;
+    struct pg_statement *scan =
+        PG_STATEMENT(reading->table->layout.first_page_sql, NULL, PG_INTEGER(OTHER_ROWS_SCANNED));
+    struct buffer *good_key = &reading->search->good_key;
+    AUTO_BUFFER struct buffer suspect = {0};
     struct error ignored;
 
+    if (good_key->length && can_read_key(reading, buffer_bytes(good_key)))
+        return true;
     scan->binary_result = true;
     AUTO_RESULT PGresult *page = pg_execute(reading->publisher->pg, scan, &ignored);
     bool has_any_failed = !page;
     pg_array_slice(&suspect, reading->keys, row, 1);
-    for (size_t i = 0; i < pg_array_count(pg_value(page)); i++) {
-        pg_array_slice(&other, pg_value(page), i, 1);
-        if (bytes_equal(buffer_bytes(&other), buffer_bytes(&suspect)))
+    for (size_t left = pg_array_count(pg_value(page)); left; left /= 2) {
+        pg_array_slice(good_key, pg_value(page), left - 1, 1);
+        if (bytes_equal(buffer_bytes(good_key), buffer_bytes(&suspect)))
             continue;
-        if (read_keys(reading, buffer_bytes(&other), FIRST_DEADLINE_SECONDS, &ignored)) {
-            batch_truncate(&reading->publisher->batch, before);
+        if (can_read_key(reading, buffer_bytes(good_key)))
             return true;
-        }
         has_any_failed = true;
     }
+    buffer_finish(good_key);
     return !has_any_failed;
 }
 
@@ -140,14 +166,15 @@ static bool reject_row(void *context, size_t row, struct error *error)
 {
     struct reading *reading = context;
     struct error cause = *error;
-    AUTO_BUFFER struct buffer one = {0};
+    PGresult **message_keys = &reading->search->message_keys;
 
-    pg_array_slice(&one, reading->keys, row, 1);
-    AUTO_RESULT PGresult *key = query_keys(&(struct reading){reading->publisher, .keys = buffer_bytes(&one)},
-                                           PG_STATEMENT(reading->table->layout.key_sql, "1", "1"), error);
-    if (!key)
+    if (!*message_keys)
+        *message_keys = query_keys(
+            reading, PG_STATEMENT(reading->table->layout.key_sql, "1", PG_INTEGER(pg_array_count(reading->keys))),
+            error);
+    if (!*message_keys)
         return false;
-    add_error(reading, pg_value(key), cause.sqlstate, cause.message);
+    add_error(reading, pg_bytes(*message_keys, (int)row, MESSAGE_KEY), cause.sqlstate, cause.message);
     reading->table->batch.records++;
     return true;
 }
@@ -163,7 +190,8 @@ static void adjust_size(size_t *size, size_t count, int64_t began)
 
 bool publish_rows(struct publisher *publisher, struct table *table, struct bytes keys, struct error *error)
 {
-    struct reading reading = {publisher, table, .keys = keys};
+    __attribute__((cleanup(search_finish))) struct search search = {0};
+    struct reading reading = {publisher, table, keys, .search = &search};
     struct bisection bisection = {read_rows, reject_row, &reading, .others_pass = other_rows_pass};
 
     for (size_t done = 0, total = pg_array_count(keys); done < total;) {

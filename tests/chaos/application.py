@@ -7,6 +7,8 @@ import time
 
 import psycopg2
 
+from support.postgres import OWNER
+
 PROBED_ROWS = 8  # enough to fall in every partition of a topic
 FIRST_PASSING_ID = 100
 
@@ -14,22 +16,26 @@ FIRST_PASSING_ID = 100
 class Client:
     """A connection that outlives its server's outages, and forgives no other error."""
 
-    def __init__(self, database):
-        self.database, self.session, self.outages = database, None, 0
+    def __init__(self, database, role=OWNER):
+        self.database, self.role, self.session, self.outages = database, role, None, 0
 
     def attempt(self, action):
         """Returns action(session), or None if an outage got in the way."""
         server = self.database.server
+        clock = server.seconds_ahead
         try:
             if not self.session:
                 self.outages = server.outages
                 if self.outages % 2:
                     time.sleep(0.05)
                     return None
-                self.session = self.database.session()
+                self.session = self.database.session(self.role)
                 self.session.run("set lock_timeout = '60s'")
             return action(self.session)
-        except psycopg2.Error:
+        except psycopg2.Error as error:
+            if isinstance(error, psycopg2.errors.LockNotAvailable) and server.seconds_ahead > clock:
+                self.close()  # The server's own timeout has jumped ahead with its clock.
+                return None
             is_disconnected = not self.session or self.session.connection.closed
             was_standby = server.outages != self.outages and not is_disconnected and self.is_read_only()
             if server.outages == self.outages or not (is_disconnected or was_standby):
@@ -44,6 +50,13 @@ class Client:
     def insist(self, statement):
         while not self.attempt(lambda session: session.run(statement) or True):
             pass
+
+    def insist_politely(self, statement):
+        while True:
+            try:
+                return self.insist(f"set local lock_timeout = '50ms'; {statement}")
+            except (psycopg2.errors.LockNotAvailable, psycopg2.errors.DeadlockDetected):
+                time.sleep(0.05)
 
     def close(self):
         if self.session:
@@ -85,12 +98,18 @@ class Writer:
 
     def write_slowly(self):
         """Commits long after later transactions have, and changes many rows."""
+        def write(session):
+            session.run(f"""
+                begin;
+                delete from customers where id between {first} and {first} + 20;
+                insert into customers (id, tags) select n, array[{self.word()}]
+                from generate_series({first} + 21, {first} + 99) n
+                on conflict (id) do update set town = {self.word()}""")
+            time.sleep(self.dice.uniform(0, 0.8))  # pg_sleep() would follow the server's clock.
+            self.count(session.run("commit"))
+
         first = self.dice.randint(500, 1400)
-        self.client.attempt(lambda session: self.count(session.run(f"""
-            delete from customers where id between {first} and {first} + 20;
-            insert into customers (id, tags) select n, array[{self.word()}]
-            from generate_series({first} + 21, {first} + 99) n on conflict (id) do update set town = {self.word()};
-            select pg_sleep({self.dice.uniform(0, 0.8)})""")))
+        self.client.attempt(write)
 
     def count(self, _):
         self.tally["writes"] += 1

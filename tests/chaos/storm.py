@@ -5,6 +5,7 @@ import concurrent.futures
 import contextlib
 import datetime
 import random
+import shutil
 import time
 
 from support.indexes import differences
@@ -45,6 +46,8 @@ class Storm:
         self.cluster, self.site, self.say = cluster, cluster.site, say
         self.dice, self.application = random.Random(seed), Application(cluster.site, seed)
         self.inflicted, self.recoveries = collections.Counter(), []
+        self.is_over = False
+        self.seconds = collections.Counter()  # for each kind, in all
 
     def note(self, event):
         """The journal lies beside the daemons' logs, and keeps the same time."""
@@ -56,8 +59,12 @@ class Storm:
         with contextlib.ExitStack() as held:
             for claim in fault.claims():
                 held.enter_context(self.cluster.locks[claim])
+            if self.is_over:
+                return
             self.note(f"begin {fault}")
+            began = time.monotonic()
             KINDS[fault.kind].inflict(self.cluster, fault)
+            self.seconds[fault.kind] += time.monotonic() - began
             self.note(f"end {fault}")
 
     def judge(self, faults):
@@ -72,28 +79,45 @@ class Storm:
         assert not self.site.dead_letters(), "an outage was taken for a bad record"
         for name in self.cluster.roles:
             self.cluster.running_daemon(name)
+        for server in self.cluster.servers.values():
+            server.is_just_restored = False
+
+    def prepare(self, fault, cleanup):
+        began = time.monotonic()
+        if prepare := KINDS[fault.kind].prepare:
+            fault.prepared = prepare(self.cluster, fault.dice, cleanup)
+        self.seconds[fault.kind] += time.monotonic() - began
 
     def run_round(self, count, kinds):
         faults = plan_round(self.dice, targets(self.cluster), count, kinds)
-        with meanwhile(*self.application.writes, pause=0.02), meanwhile(*self.application.probes, pause=0.1):
-            with concurrent.futures.ThreadPoolExecutor(count) as pool:
-                list(pool.map(self.inflict, faults))
-        self.inflicted.update(fault.kind for fault in faults)
-        self.note("quiet point")
-        self.judge(faults)
+        with contextlib.ExitStack() as cleanup:
+            for fault in faults:
+                self.prepare(fault, cleanup)
+            with meanwhile(*self.application.writes, pause=0.02), meanwhile(*self.application.probes, pause=0.1):
+                with concurrent.futures.ThreadPoolExecutor(count) as pool:
+                    try:
+                        list(pool.map(self.inflict, faults))
+                    except BaseException:
+                        self.is_over = True  # The faults that still wait for their turn are dropped.
+                        raise
+            self.inflicted.update(fault.kind for fault in faults)
+            self.note("quiet point")
+            self.judge(faults)
         self.say(f"{self.inflicted.total()} faults: exact, {self.recoveries[-1]:.1f} s after the last")
 
     def figures(self):
         recoveries = sorted(self.recoveries)
         return {"faults": self.inflicted.total(), "quiet points": len(recoveries), **self.application.totals(),
                 "median seconds to catch up": round(recoveries[len(recoveries) // 2], 1),
-                "most seconds to catch up": round(recoveries[-1], 1), "kinds": dict(sorted(self.inflicted.items()))}
+                "most seconds to catch up": round(recoveries[-1], 1), "kinds": dict(sorted(self.inflicted.items())),
+                "mean seconds": {name: round(self.seconds[name] / self.inflicted[name], 1)
+                                 for name in sorted(self.inflicted)}}
 
 
-def run_storm(directory, seed, count, with_kafka, kinds=tuple(KINDS), say=print):
+def run_storm(directory, seed, count, broker_count, kinds=tuple(KINDS), say=print):
     """Returns its figures, or raises at the first broken promise. Logs are left in `directory`."""
     with contextlib.ExitStack() as cleanup:
-        cluster = Cluster(directory, with_kafka, cleanup)
+        cluster = Cluster(directory, broker_count, cleanup)
         cluster.launch()
         cluster.site.wait(seconds=RECOVERY_SECONDS)
         storm = Storm(cluster, seed, say)
@@ -107,6 +131,8 @@ def run_storm(directory, seed, count, with_kafka, kinds=tuple(KINDS), say=print)
 
 
 def keep_evidence(cluster):
+    for node in cluster.brokers.nodes if cluster.brokers else []:
+        shutil.copy(node.directory / "broker.log", cluster.site.directory / f"broker-{node.id}.log")
     for name, database in {**cluster.site.sources, **cluster.site.stores}.items():
         server = database.server
         (cluster.site.directory / f"{name}.log").write_bytes((server.directory / "server.log").read_bytes())

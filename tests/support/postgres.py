@@ -1,6 +1,8 @@
 """Throwaway PostgreSQL servers on loopback. Set PG_BIN to try another version."""
 
+import functools
 import itertools
+import mmap
 import os
 import pathlib
 import pwd
@@ -40,6 +42,8 @@ def server_directory():
 class Postgres:
     """One running server. Keyword arguments are postgresql.conf settings; `standby_of` clones another server."""
 
+    environment = {}  # what its programs get besides ours
+
     def __init__(self, standby_of=None, **settings):
         self.directory, self.port = server_directory(), claim_port()
         self.data = self.directory / "data"
@@ -58,7 +62,7 @@ class Postgres:
 
     def program(self, name, *arguments, check=True):
         done = subprocess.run([binaries() / name, *arguments], cwd=self.directory, text=True, capture_output=True,
-                              **unprivileged())
+                              env=os.environ | self.environment, **unprivileged())
         if check and done.returncode:
             raise RuntimeError(f"{name} failed: {done.stderr}")
         return done.stdout
@@ -91,6 +95,37 @@ class Postgres:
         name = f"db{next(self.numbers)}"
         self.admin(f"create database {name} owner {OWNER} {options}")
         return self.database(name)
+
+
+@functools.cache
+def settable_clock():
+    with tempfile.TemporaryDirectory() as directory:
+        library = pathlib.Path(directory) / "library.so"
+        subprocess.run(["cc", "-D_GNU_SOURCE", "-shared", "-fPIC", "-o", library,
+                        pathlib.Path(__file__).with_name("settable_clock.c")], check=True)
+        return library.read_bytes()
+
+
+class PostgresWithClock(Postgres):
+    """A server whose wall clock can be set while it runs."""
+
+    def start(self):
+        if not self.environment:
+            library, file = self.directory / "settable_clock.so", self.directory / "clock"
+            library.write_bytes(settable_clock())
+            file.write_bytes(bytes(8))
+            with file.open("r+b") as shared:
+                self.clock = memoryview(mmap.mmap(shared.fileno(), 8)).cast("q")
+            self.environment = {"LD_PRELOAD": str(library), "OUTDEX_CLOCK_FILE": str(file)}
+        super().start()
+
+    @property
+    def seconds_ahead(self):
+        return self.clock[0]
+
+    def set_clock(self, seconds_ahead):
+        """All its processes see the step at once."""
+        self.clock[0] = seconds_ahead
 
 
 class Database:
