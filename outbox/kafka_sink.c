@@ -161,7 +161,10 @@ static bool find_last_versions(struct kafka_sink *self, struct kafka_client *com
 
         if (code)
             return kafka_failed(self->producer, stream->topic, rd_kafka_err2str(code), error);
-        if (!kafka_tail_mark(committed, &tail, &mark, error))
+        /* A partition that has lost a transaction's marker holds committed reads up until that producer's next commit,
+         * which may be ours. An aborted mark could then hide a loss from us, but not from the chain. */
+        if (!kafka_tail_mark(committed, &tail, &mark, error) &&
+            !kafka_tail_mark(self->uncommitted, &tail, &mark, error))
             return false;
         self->writers[which].partitions[partition].end_offset = tail.high;
         stream->lowest_version = least(stream->lowest_version, mark.version);

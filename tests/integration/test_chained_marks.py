@@ -1,15 +1,19 @@
 """Each mark names the one before it in its partition, so whoever reads a topic notices what it has lost."""
 
+import contextlib
 import json
+import os
 
 import pytest
 
-from support.indexes import assert_indexes
+from support.indexes import assert_indexes, index_field
+from support.kafka import Broker
 from support.messages import header, lose_messages, newest_row_version, read_topic, version
 from support.shop import BY_TOWN, BY_TOWN_QUERY, customers
 from support.waiting import until
 
 PARTITIONS = 3
+MARKER_BYTES = 78  # of the batch with which a broker ends a transaction
 WRITES = "update customers set town = 'moved' where id <= 30; delete from customers where id between 31 and 60"
 
 
@@ -100,3 +104,21 @@ def test_a_whole_chain_asks_for_no_resync(brokered):
     brokered.command("rebuild", "by_town", "--from", "topic", timeout=120)
     assert_indexes(brokered, BY_TOWN_QUERY)
     assert newest_row_version(brokered, "by_town") == newest
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("kafka")
+def test_a_partition_that_loses_the_end_of_a_transaction(deploy):
+    with contextlib.closing(Broker()) as broker, deploy(broker) as site:
+        publish_writes(site, has_worker=False)
+        topic = index_field(site, "by_town", "topic")
+        broker.read(topic)  # by when the last marker has been written
+        broker.crash()
+        segment = broker.last_segment(topic, 1)
+        os.truncate(segment, segment.stat().st_size - MARKER_BYTES)
+        broker.start()
+        site.sources["main"].run("delete from customers where id % 3 = 0")
+        site.start()
+        assert_indexes(site, BY_TOWN_QUERY)
+        site.command("rebuild", "by_town", "--from", "topic", timeout=120)
+        assert_indexes(site, BY_TOWN_QUERY)

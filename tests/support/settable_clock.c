@@ -35,6 +35,7 @@ static struct timespec now(void)
     return moment;
 }
 
+// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): the headers' names are reserved.
 int gettimeofday(struct timeval *restrict value, void *restrict zone)
 {
     struct timespec moment = now();
@@ -52,3 +53,4 @@ time_t time(time_t *value)
         *value = seconds;
     return seconds;
 }
+// NOLINTEND(readability-inconsistent-declaration-parameter-name)
