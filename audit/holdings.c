@@ -104,7 +104,8 @@ bool holdings_check_range(struct comparison *comparison, struct compared_source 
 
         /* A key that is a dead letter may be no bound that the store can read. */
         if (!held)
-            return (!pg_is_lost(store->pg) && !pg_gave_way(error)) || error_wrap(error, "store %s", store->name);
+            return (!pg_is_lost(store->pg) && !pg_is_lock_conflict(error)) ||
+                   error_wrap(error, "store %s", store->name);
         each_item (line, held) {
             if (!cell_flag(line, HELD_END) || !cell_flag(line, HELD_IS_KNOWN))
                 return true;

@@ -210,7 +210,7 @@ static bool deliver(struct sink *sink, const struct batch *batch, struct error *
     self->arrivals = arrivals;
     self->arrival_count = own.count;
     self->bytes = own.bytes.data;
-    if (own.purpose == BATCH_OF_BACKLOG && open_writers(self) == self->writer_count) {
+    if (own.purpose == BATCH_BACKLOG && open_writers(self) == self->writer_count) {
         self->applier = task_start(self->source->name, apply, self);
         return true;
     }

@@ -147,14 +147,14 @@ static bool save_progress(struct indexer *indexer, bool is_durable, struct error
     return true;
 }
 
-static bool write_all(struct indexer *indexer, bool finds_faults, struct error *error)
+static bool write_all(struct indexer *indexer, bool should_bisect, struct error *error)
 {
     indexer->failed = NULL;
     if (!pg_begin(indexer->pg, error))
         return false;
     each (target, indexer->targets)
         if (is_active(target) &&
-            !write_changes(&target->build, indexer->pg, &target->admission, finds_faults, &target->counts, error)) {
+            !write_changes(&target->build, indexer->pg, &target->admission, should_bisect, &target->counts, error)) {
             indexer->failed = target;
             pg_rollback(indexer->pg);
             return false;

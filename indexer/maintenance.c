@@ -110,7 +110,7 @@ static bool sweep(struct job_thread *thread, const struct job *job, struct error
             pg_query(thread->pg, error, "select outdex.sweep($1, $2, $3, $4)", PG_INTEGER(job->build_id), job->source,
                      PG_INTEGER(job->version), sweep->place);
 
-        if (!next && !pg_gave_way(error))
+        if (!next && !pg_is_lock_conflict(error))
             return false;
         if (!next) {
             thread->round_due = least(thread->round_due, clock_ms() + POLL_MS);
@@ -236,13 +236,13 @@ static bool do_sweepers_work(struct job_thread *thread, struct error *error)
         return false;
     if (clock_ms() >= maintenance->purge_due) {
         maintenance->purge_due = clock_ms() + PURGE_MS;
-        if (!pg_run(thread->pg, error, "select outdex.purge_tombstones()") && !pg_gave_way(error))
+        if (!pg_run(thread->pg, error, "select outdex.purge_tombstones()") && !pg_is_lock_conflict(error))
             return false;
     }
     if (clock_ms() >= maintenance->movement_due) {
         maintenance->movement_due = clock_ms() + MOVEMENT_MS;
         /* A build that is dropped meanwhile fails the foreign key. */
-        if (!pg_run(thread->pg, error, "select outdex.note_movements()") && !pg_gave_way(error) &&
+        if (!pg_run(thread->pg, error, "select outdex.note_movements()") && !pg_is_lock_conflict(error) &&
             !error_is(error, "23503"))
             return false;
     }

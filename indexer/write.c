@@ -139,22 +139,22 @@ static size_t set_errors_apart(struct admission *admission)
     return writable;
 }
 
-bool write_changes(struct build *build, struct pg *pg, struct admission *admission, bool finds_faults,
+bool write_changes(struct build *build, struct pg *pg, struct admission *admission, bool should_bisect,
                    struct write_counts *counts, struct error *error)
 {
     __attribute__((cleanup(dead_letters_finish))) struct dead_letters letters = {0};
     struct change *changes = admission->changes.items;
     size_t writable = set_errors_apart(admission);
     struct writing writing = {build, pg, changes, writable, .letters = &letters};
-    bool needs_savepoint = finds_faults || writable < admission->changes.count;
+    bool needs_savepoint = should_bisect || writable < admission->changes.count;
 
     if (!flag_new_rows(build, pg, changes, writable, error))
         return false;
-    if (!finds_faults && writable &&
+    if (!should_bisect && writable &&
         !entry_changes_apply(build, pg, changes, writable, PG_BATCH_SECONDS, &writing.applied, error))
         return false;
     if ((needs_savepoint && !pg_script(pg, "savepoint attempt", error)) ||
-        (finds_faults && !write_or_refuse(&writing, error)))
+        (should_bisect && !write_or_refuse(&writing, error)))
         return false;
     if (!letters.count)
         last_good_keep(build, changes, writable);

@@ -9,6 +9,7 @@ struct write_counts {
     char parked_sqlstate[6]; /* of one that was parked */
 };
 
-/* Call it inside a transaction. Savepoints cost time, so the records at fault are looked for only if `finds_faults`. */
-bool write_changes(struct build *build, struct pg *pg, struct admission *admission, bool finds_faults,
+/* Call it inside a transaction. Savepoints cost time, so the records at fault are looked for only if `should_bisect`.
+ */
+bool write_changes(struct build *build, struct pg *pg, struct admission *admission, bool should_bisect,
                    struct write_counts *counts, struct error *error) MUST_CHECK;

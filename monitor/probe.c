@@ -15,7 +15,7 @@ enum {
 static bool connect_once(struct probe *probe, struct error *error)
 {
     if (probe->pg)
-        return damage_refuse(probe->pg, probe->role, probe->endpoint, error) || pg_gave_way(error);
+        return damage_refuse(probe->pg, probe->role, probe->endpoint, error) || pg_is_lock_conflict(error);
     probe->pg = schema_open(probe->role, probe->endpoint, "status", error);
     if (!probe->pg)
         return false;
@@ -32,7 +32,7 @@ static json_t *ask(struct probe *probe, const char *suffix, struct error *error)
 
     do
         answer = pg_json(probe->pg, error, embedded_text(path));
-    while (!answer && pg_gave_way(error) && ++attempts < LOCK_ATTEMPTS);
+    while (!answer && pg_is_lock_conflict(error) && ++attempts < LOCK_ATTEMPTS);
     return answer;
 }
 
@@ -66,7 +66,7 @@ struct reading probe_read(struct probe *probe)
     struct error error = {0};
 
     if (!connect_once(probe, &error) || !read_status(probe, &error) || !read_counts(probe, &error) ||
-        !(lineage_read(probe->pg, probe->role, &reading.lineage, &error) || pg_gave_way(&error))) {
+        !(lineage_read(probe->pg, probe->role, &reading.lineage, &error) || pg_is_lock_conflict(&error))) {
         reading.failure = error;
         pg_close(probe->pg);
         probe->pg = NULL;

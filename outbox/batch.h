@@ -17,9 +17,9 @@ struct outgoing {
 };
 
 enum batch_purpose {
-    BATCH_IN_PASSING, /* should be seen soon */
-    BATCH_OF_BACKLOG, /* another follows at once */
-    BATCH_TO_RELY_ON, /* it, and all before it, must be held durably when deliver() returns */
+    BATCH_LIVE,    /* should be seen soon */
+    BATCH_BACKLOG, /* another follows at once */
+    BATCH_DURABLE, /* it, and all before it, must be held durably when deliver() returns */
 };
 
 /* Zero is an empty batch. */

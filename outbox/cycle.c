@@ -78,8 +78,8 @@ static void acknowledge(struct cycles *cycles)
 static enum marks marks_due(const struct cycles *cycles, bool has_more)
 {
     if (has_more)
-        return clock_ms() - cycles->acknowledged_at >= COVERING_MARK_MS ? MARKS_FOR_ALL : MARKS_AS_NEEDED;
-    return cycles->publisher->tables->wants_covering_mark ? MARKS_COVERING : MARKS_IN_PASSING;
+        return clock_ms() - cycles->acknowledged_at >= COVERING_MARK_MS ? MARKS_FOR_ALL : MARKS_BACKLOG;
+    return cycles->publisher->tables->wants_covering_mark ? MARKS_COVERING : MARKS_LIVE;
 }
 
 static void note_covered(struct cycles *cycles, int64_t newest_token)

@@ -324,11 +324,11 @@ static bool deliver(struct sink *sink, const struct batch *batch, struct error *
         /* A mark that covers a snapshot must never arrive without the records before it. */
         bool ends_records = i && batch->items[i].kind == RECORD_MARK && batch->items[i - 1].kind != RECORD_MARK;
 
-        if (ends_records && batch->purpose == BATCH_TO_RELY_ON && !flush(self, error))
+        if (ends_records && batch->purpose == BATCH_DURABLE && !flush(self, error))
             return false;
         route(self, batch, &batch->items[i]);
     }
-    return flush(self, error) && (batch->purpose == BATCH_IN_PASSING || commit(self, error));
+    return flush(self, error) && (batch->purpose == BATCH_LIVE || commit(self, error));
 }
 
 static enum sink_state state(struct sink *sink)

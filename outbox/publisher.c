@@ -47,7 +47,7 @@ static void add_marks(struct publisher *publisher, enum marks marks)
         batch_add(&publisher->batch, table->stream, RECORD_MARK, bytes_of(key), bytes_of(value))->everywhere =
             everywhere;
         if (everywhere)
-            publisher->batch.purpose = BATCH_TO_RELY_ON;
+            publisher->batch.purpose = BATCH_DURABLE;
     }
 }
 
@@ -76,7 +76,7 @@ bool publisher_deliver(struct publisher *publisher, enum marks marks, struct err
 {
     struct batch *batch = &publisher->batch;
 
-    batch->purpose = marks == MARKS_IN_PASSING ? BATCH_IN_PASSING : BATCH_OF_BACKLOG;
+    batch->purpose = marks == MARKS_LIVE ? BATCH_LIVE : BATCH_BACKLOG;
     add_marks(publisher, marks);
     if (batch->count == 0)
         return true;

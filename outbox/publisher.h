@@ -26,8 +26,8 @@ struct publisher {
 
 /* Which tables get a mark, and how soon the batch must be durable. */
 enum marks {
-    MARKS_IN_PASSING, /* the tables that have records in the batch */
-    MARKS_AS_NEEDED,  /* the same, when another batch follows at once */
+    MARKS_LIVE,    /* the tables that have records in the batch */
+    MARKS_BACKLOG, /* the same, when another batch follows at once */
     MARKS_FOR_ALL,
     MARKS_COVERING, /* all tables, and each mark covers the cycle's snapshot if it truthfully can */
 };

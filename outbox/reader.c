@@ -198,7 +198,7 @@ bool publish_rows(struct publisher *publisher, struct table *table, struct bytes
         size_t wanted = total - done < table->read_size ? total - done : table->read_size, taken = wanted;
         bool is_full = publisher->batch.count >= BATCH_RECORDS || publisher->batch.bytes.length >= BATCH_BYTES;
 
-        if ((is_full || table->batch.needs_first_mark) && !publisher_deliver(publisher, MARKS_AS_NEEDED, error))
+        if ((is_full || table->batch.needs_first_mark) && !publisher_deliver(publisher, MARKS_BACKLOG, error))
             return false;
         int64_t began = clock_ms();
         if (!bisect(&bisection, done, &taken, error))

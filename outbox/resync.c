@@ -22,12 +22,12 @@ enum {
 static bool begin(struct publisher *publisher, struct table *table, struct error *error)
 {
     table->batch.needs_mark = true;
-    if (!publisher_deliver(publisher, MARKS_AS_NEEDED, error))
+    if (!publisher_deliver(publisher, MARKS_BACKLOG, error))
         return false;
 
     if (!pg_number(publisher->pg, &table->resync.first_version, error, "select outdex.begin_resync($1, $2, $3)",
                    PG_INTEGER(publisher->epoch), PG_INTEGER(table->id), PG_INTEGER(publisher->tables->generation)))
-        return pg_gave_way(error);
+        return pg_is_lock_conflict(error);
     if (table->resync.first_version == RESYNC_WANTED) /* The definitions have changed, and the next cycle loads them. */
         return true;
     table->resync.total = 0;
@@ -49,7 +49,7 @@ static bool advance(struct publisher *publisher, struct table *table, const char
     bool saves_place = !cursor || clock_ms() - table->resync.saved_at >= SAVE_MS;
 
     table->batch.needs_mark = saves_place;
-    if (!publisher_deliver(publisher, MARKS_AS_NEEDED, error))
+    if (!publisher_deliver(publisher, MARKS_BACKLOG, error))
         return false;
     if (saves_place && publisher->sink->state(publisher->sink) == SINK_WHOLE &&
         !pg_run(publisher->pg, error, "select outdex.advance_resync($1, $2, $3, $4, $5, $6)",

@@ -150,7 +150,7 @@ bool table_pause(struct tables *tables, struct table *table, struct error *error
         return false;
     table->is_paused = true;
     retry_failed(&table->retry, table->subject, error);
-    if (!pg_gave_way(error) && table->retry.failures >= FAILURES_THAT_PERSIST) {
+    if (!pg_is_lock_conflict(error) && table->retry.failures >= FAILURES_THAT_PERSIST) {
         free(table->failure);
         table->failure = text_format("the relay cannot follow table %s: %s. It goes on by itself once that is mended",
                                      tables->streams[table->stream].table, error->message);

@@ -66,7 +66,8 @@ static bool mend(struct plan_database *database, struct error *error)
         (!cause || transact_retrying_locks(database->pg, true, reinstall, database, error)))
         return true;
     /* Planning looks again, and waits for its locks. */
-    return pg_gave_way(error) || error_wrap(error, "%s %s", role_name(database->role), database->endpoint->name);
+    return pg_is_lock_conflict(error) ||
+           error_wrap(error, "%s %s", role_name(database->role), database->endpoint->name);
 }
 
 static bool read_applied(struct plan_database *database, const char *query, struct error *error)

@@ -85,7 +85,7 @@ static bool look_at_store(struct waiting *waiting, struct awaited_store *store, 
         pg ? pg_json(pg, error, "select outdex.standing($1, $2)", names_text, tokens_text) : NULL;
 
     if (!standings)
-        return pg && pg_gave_way(error);
+        return pg && pg_is_lock_conflict(error);
     names_finish(&store->behind);
     each_item (standing, standings)
         each (index, waiting->indexes)

@@ -24,7 +24,7 @@ bool transact_retrying_locks(struct pg *pg, bool commit,
         pg_rollback(pg);
         if (!succeeded)
             name_event_triggers(pg, error);
-        if (succeeded || !pg_gave_way(error))
+        if (succeeded || !pg_is_lock_conflict(error))
             return succeeded;
         if (clock_ms() > give_up)
             return error_remedy(error, "A transaction has held a lock for minutes: end it, and run this again");

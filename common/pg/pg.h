@@ -102,7 +102,7 @@ static inline struct bytes pg_value(const PGresult *result)
 }
 
 /* Whether the statement gave way to another session's lock, as ours do early, and is worth trying again. */
-static inline bool pg_gave_way(const struct error *error)
+static inline bool pg_is_lock_conflict(const struct error *error)
 {
     return error_is(error, "55P03") || error_is(error, "40P01");
 }

@@ -50,8 +50,8 @@ json_t *rows_read_some(struct pg *pg, const struct pg_statement *statement, size
             return reading.rows;
         }
         json_decref(reading.rows);
-    } while (pg_gave_way(error) && clock_ms() < give_up && task_sleep(PAUSE_MS));
-    if (pg_gave_way(error))
+    } while (pg_is_lock_conflict(error) && clock_ms() < give_up && task_sleep(PAUSE_MS));
+    if (pg_is_lock_conflict(error))
         error_record_remedy(error, "Another session keeps the table locked: try again when it is done");
     return NULL;
 }

@@ -7,7 +7,7 @@ create or replace function outdex.table_of(copy outdex.copies) returns text lang
     select format('%I.%I', copy.definition->>'schema', copy.relation)
 $$;
 
--- One row for each build, source and lane. A mark vouches for nothing until the sweep that it needs has been run.
+-- One row for each build, source and lane. A mark covers no commit until the sweep that it needs has been run.
 -- `complete_to` is the source's time, and serves only to show lag. Promises rest on `as_of`, which is a version.
 create or replace view outdex.marks as
 select f.copy, f.source, lane, m.version, m.newest, m.floor, m.sweep, m.sent, m.problem, m.resync_done, m.resync_total,
@@ -29,13 +29,13 @@ where not f.retired;
 create or replace view outdex.feed_states as
 select f.copy, f.source, f.lanes, f.has_history, f.since, f.swept, f.retired,
        m.complete_to, m.version, m.sweep, m.floor, m.heard_at, m.problem, m.resync_done, m.resync_total,
-       m.is_complete, m.newest_mark
+       m.is_complete
 from outdex.feeds f, lateral (
     select case when count(complete_to) = count(*) then min(complete_to) end as complete_to,
            min(coalesce(version, 0)) as version, min(coalesce(sweep, 0)) as sweep, max(floor) as floor,
            max(sent) as heard_at, max(problem) filter (where version > f.since) as problem,
            max(resync_done) as resync_done, max(resync_total) as resync_total,
-           bool_and(coalesce(as_of >= f.since, false)) as is_complete, max(version) as newest_mark
+           bool_and(coalesce(as_of >= f.since, false)) as is_complete
     from outdex.marks where copy = f.copy and source = f.source) m
 where not f.retired;
 
