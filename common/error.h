@@ -17,6 +17,7 @@ struct error {
     enum error_kind kind;
     bool transient;   /* we lost a race that is part of normal work: try again at once, and quietly */
     bool timed_out;   /* the statement ran past its deadline, and we cancelled it */
+    bool is_raised;   /* a function chose the SQLSTATE with RAISE, so it need not mean what it usually does */
     int line;         /* of the configuration file, or 0 */
     char sqlstate[6]; /* empty unless PostgreSQL raised it */
     char message[1024];

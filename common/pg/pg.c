@@ -61,6 +61,7 @@ static bool statement_failed(struct pg *pg, const PGresult *result, struct error
         return pg_connection_failed(pg, error);
     error_record(error, refusal ? ERROR_USAGE : ERROR_SERVER, "%s", field_or_empty(result, PG_DIAG_MESSAGE_PRIMARY));
     snprintf(error->sqlstate, sizeof error->sqlstate, "%s", sqlstate);
+    error->is_raised = text_equal(field_or_empty(result, PG_DIAG_SOURCE_FUNCTION), "exec_stmt_raise");
     error->transient = text_equal(sqlstate, SQLSTATE_FENCED) || pg_is_lock_conflict(error);
     if (refusal)
         error->line = (int)strtol(field_or_empty(result, PG_DIAG_COLUMN_NAME), NULL, 10);

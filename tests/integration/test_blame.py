@@ -18,8 +18,9 @@ PRICES = """
     insert into computed select n, n from generate_series(1, 20) n;
     create table derived (like computed including all);
     insert into derived table computed;"""
-# Codes that usually mean an outage: an internal error, a missing right, table or file, and a lack of memory.
-OUTAGE_CODES = ["XX000", "42501", "42P01", "58P01", "53200"]
+# Codes that usually mean an outage: an internal error, a missing right, table or file, a lack of memory, a lock, a
+# deadlock, a cancellation and a shutdown.
+OUTAGE_CODES = ["XX000", "42501", "42P01", "58P01", "53200", "55P03", "40P01", "57014", "57P01"]
 PICKY = f"""
     create function public.picky(price numeric) returns int language plpgsql immutable as $$ begin
         if price < 0 then
@@ -61,7 +62,7 @@ def test_a_bad_row_is_one_dead_letter_whatever_it_raises(site):
     source = site.add_source(PRICES + PICKY)
     site.store.run(PICKY)
     launch_prices(site, "public.picky(price)")
-    change_prices(source, "case when id = 3 then 'NaN' when id between 11 and 15 then 10 - id else price + 1 end")
+    change_prices(source, "case when id = 3 then 'NaN' when id between 11 and 19 then 10 - id else price + 1 end")
     assert_prices(site, {3: "0A000", **dict(enumerate(OUTAGE_CODES, 11))})
     change_prices(source, "id")
     assert_prices(site, {})
