@@ -1,5 +1,6 @@
 """Restores, changes of owner and other upkeep succeed beside a daemon, and one stuck table holds up no other."""
 
+import concurrent.futures
 import contextlib
 import re
 import threading
@@ -85,6 +86,7 @@ def test_our_tables_pass_to_another_owner(direct):
 
     give_tables_to(heir)
     source.run("update customers set town = 'unnoted' where id < 50")
+    assert source.value("select outdex.token()") is None
     assert heir in str(direct.status()["problems"])
     give_tables_to(OWNER)
     assert_follows(direct)
@@ -92,6 +94,22 @@ def test_our_tables_pass_to_another_owner(direct):
     give_tables_to(heir)
     source.run("delete from customers where id < 10")
     direct.command("apply")
+    assert_follows(direct)
+
+
+@pytest.mark.parametrize("write", ["update customers set town = 'queued' where id = 1", "select outdex.token()"])
+def test_a_write_waits_behind_a_change_of_the_outboxs_owner(direct, write):
+    source, heir = direct.add_source(customers()), new_role(direct.postgres)
+    direct.launch(BY_TOWN).stop()
+    with source.session(ADMIN) as operator, concurrent.futures.ThreadPoolExecutor() as pool:
+        operator.run(f"begin; alter table outdex.outbox owner to {heir}")
+        writing = pool.submit(source.run, write)
+        until(lambda: awaits_lock(source))
+        operator.run("commit")
+        writing.result()
+    daemon = direct.start()
+    until(lambda: "damaged" in daemon.log)
+    source.run(f"alter table outdex.outbox owner to {OWNER}", role=ADMIN)
     assert_follows(direct)
 
 

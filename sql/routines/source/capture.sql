@@ -19,16 +19,10 @@ returns text language sql stable as $outer$
 declare
     old_key text collate "C";
     new_key text collate "C";
-    can_note boolean := false;
+    is_broken boolean := false;
 begin%5$s
-    -- After a migration these lines may fail. The block writes nothing, so it takes no subtransaction id.
+    -- After a migration these lines may fail. The blocks write nothing, so they take no subtransaction id.
     begin
-        -- The write goes on even if the outbox is gone or out of reach. Mending that brings a resync.
-        can_note := has_table_privilege('outdex.outbox'::regclass, 'insert')
-                    and has_sequence_privilege('outdex.outbox_seq'::regclass, 'usage');
-        if can_note is not true then
-            return null;
-        end if;
         if tg_op = 'UPDATE' and %2$s then
             return null;
         end if;
@@ -39,11 +33,23 @@ begin%5$s
             new_key := %4$s;
         end if;
     exception when others then
-        if can_note then
-            insert into outdex.outbox (hook) values (%1$s);
+        is_broken := true;
+    end;
+    -- The write goes on even if the outbox is gone or out of reach. Mending that brings a resync.
+    -- The lock waits for any change of owner that is under way, so that the answer still holds for the insert.
+    begin
+        lock table outdex.outbox in row exclusive mode;
+        if (has_table_privilege('outdex.outbox'::regclass, 'insert')
+            and has_sequence_privilege('outdex.outbox_seq'::regclass, 'usage')) is not true then
+            return null;
         end if;
+    exception when insufficient_privilege or undefined_table or invalid_schema_name then
         return null;
     end;
+    if is_broken then
+        insert into outdex.outbox (hook) values (%1$s);
+        return null;
+    end if;
     if new_key is not null then
         insert into outdex.outbox (hook, key) values (%1$s, new_key);
     end if;

@@ -5,14 +5,32 @@
 create or replace function outdex.token() returns text language plpgsql security definer
 set search_path = pg_catalog, pg_temp as $$
 declare
-    moment bigint := greatest(outdex.microseconds(clock_timestamp()), (select last_value + 1 from outdex.last_version));
-    writer xid8;
+    source_name text;
+    moment bigint;
+    -- A read-only transaction has nothing of its own to wait for, so the number is enough.
+    writer xid8 := case when not current_setting('transaction_read_only')::boolean then pg_current_xact_id() end;
+    can_note boolean := false;
 begin
-    -- A read-only transaction has nothing of its own to wait for, so that number is enough.
-    if not current_setting('transaction_read_only')::boolean then
-        insert into outdex.outbox (hook) values (@TOKEN_CAPTURE_ID@) returning xid into writer;
+    -- Like a trigger, this must not fail the application's transaction if our tables are gone or out of reach.
+    begin
+        select name, greatest(outdex.microseconds(clock_timestamp()), (select last_value + 1 from outdex.last_version))
+        into source_name, moment from outdex.installation where part = 'source';
+        if writer is not null then
+            lock table outdex.outbox in row exclusive mode;
+            can_note := has_table_privilege('outdex.outbox'::regclass, 'insert')
+                        and has_sequence_privilege('outdex.outbox_seq'::regclass, 'usage');
+        end if;
+    exception when insufficient_privilege or undefined_table or undefined_column then
+        null;
+    end;
+    if source_name is null then
+        raise warning 'the schema outdex is damaged, so there is no token' using hint = 'Run `outdex apply`.';
+        return null;
     end if;
-    return format('%s:%s:%s', (select name from outdex.installation where part = 'source'), writer, moment);
+    if can_note then  -- The row only makes the relay send a mark sooner.
+        insert into outdex.outbox (hook) values (@TOKEN_CAPTURE_ID@);
+    end if;
+    return format('%s:%s:%s', source_name, writer, moment);
 end $$;
 
 -- Has rows published again: for a repair, or to retry dead letters. Each identity is {column: text}.
