@@ -3,6 +3,7 @@
 #include "audit/auditor.h"
 #include "common/json.h"
 #include "common/log.h"
+#include "common/pg/constants.h"
 #include "common/pg/schema.h"
 #include "common/task.h"
 #include "consumer/consumer.h"
@@ -87,7 +88,7 @@ static void exit_now(int signal_number)
     _exit(0);
 }
 
-/* A database that can never serve is refused now. One that is down is the daemon's to wait for. */
+/* A database that can never serve is refused now. One that is down or damaged is the daemon's to wait for. */
 struct check {
     enum role role;
     const struct endpoint *endpoint;
@@ -116,7 +117,7 @@ static bool check_databases(const struct config *config, struct error *error)
     }
     for (size_t i = 0; i < count; i++) {
         task_join(checks[i].task);
-        if (checks[i].error.kind == ERROR_USAGE && !error->kind)
+        if (checks[i].error.kind == ERROR_USAGE && !error_is(&checks[i].error, SQLSTATE_DAMAGED) && !error->kind)
             *error = checks[i].error;
     }
     return !error->kind;

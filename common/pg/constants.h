@@ -5,6 +5,8 @@
 #define SQLSTATE_REFUSED "OD001"
 /* Raised when a lease, or a lane's progress, has passed to another process. */
 #define SQLSTATE_FENCED "OD003"
+/* Raised when the schema outdex is not whole. The daemon waits, and `apply` mends it. */
+#define SQLSTATE_DAMAGED "OD004"
 
 /* The most that one of our transactions waits for locks on tables, all waits together. */
 #define LOCK_BUDGET_MS 250

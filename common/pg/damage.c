@@ -2,6 +2,9 @@
 
 #include "common/embedded.h"
 #include "common/json.h"
+#include "common/pg/constants.h"
+
+#include <stdio.h>
 
 enum {
     FIRST_CHECKED_VERSION = 2 /* earlier schemas have no outdex.damage() */
@@ -79,6 +82,7 @@ bool damage_refuse(struct pg *pg, enum role role, const struct endpoint *endpoin
         return true;
     error_record(error, ERROR_USAGE, "the schema outdex of %s %s is damaged: %s", role_name(role), endpoint->name,
                  cause);
+    snprintf(error->sqlstate, sizeof error->sqlstate, "%s", SQLSTATE_DAMAGED);
     return error_remedy(error, "Run `outdex apply`, unless a restore is under way");
 }
 

@@ -130,7 +130,7 @@ declare
     cause text := outdex.damage();
 begin
     if cause is not null then
-        raise exception 'the schema outdex is damaged: %', cause using errcode = 'object_not_in_prerequisite_state',
+        raise exception 'the schema outdex is damaged: %', cause using errcode = '@SQLSTATE_DAMAGED@',
             hint = 'Run `outdex apply`, unless a restore is under way';
     elsif outdex.is_being_restored() then
         raise exception 'the database is being restored' using errcode = 'lock_not_available';
