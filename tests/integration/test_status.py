@@ -77,7 +77,7 @@ def test_unreachable_servers_are_problems_and_show_no_password(direct):
     assert (index["state"], index["lag_seconds"], index["dead_letters"]) == (None, None, None)
     text = direct.command("status", expect=3).stdout
     assert "refused" in text and "hunter2" not in text
-    assert ["by_town", "?", "?", "?", "?"] in [line.split() for line in text.splitlines()]
+    assert ["by_town", *"?????"] in [line.split() for line in text.splitlines()]
 
 
 def test_dead_letters_and_an_invalid_index_are_reported(direct):
