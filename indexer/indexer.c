@@ -95,6 +95,8 @@ struct indexer *indexer_open(struct maintenance *maintenance, enum indexer_scope
 
     *indexer = (struct indexer){maintenance, scope,
                                 .pg = schema_open(ROLE_STORE, maintenance_store(maintenance), "worker", error)};
+    if (indexer->pg)
+        pg_defer_no_constraints(indexer->pg);
     if (indexer->pg && pg_reuse_plans(indexer->pg, error) && indexer_reload(indexer, error))
         return indexer;
     indexer_close(indexer);

@@ -70,24 +70,28 @@ static bool passes(const struct writing *writing, const struct change *change)
     return evaluate_some(&(struct writing){writing->build, writing->pg, .changes = change}, 0, &(size_t){1}, &ignored);
 }
 
-/* The record that was last applied should pass again. In case the SQL has changed its mind about that one, some of the
- * batch are tried too. A delete would prove nothing, since the file's SQL does not run for it. */
+/* The record that was last applied should pass again. A process that has just started has none, and the SQL may have
+ * changed its mind about that one, so some of the batch are tried too. A delete would prove nothing, since the file's
+ * SQL does not run for it. */
 static bool other_records_pass(void *context, size_t row)
 {
     const struct writing *writing = context;
     __attribute__((cleanup(last_good_finish))) struct last_good good;
+    bool has_tried = last_good_find(writing->build, &good);
 
-    if (!(writing->changes[row].flags & CHANGE_EXISTS) || !last_good_find(writing->build, &good) ||
-        passes(writing, &(struct change){&good.arrival, .flags = CHANGE_EXISTS}))
+    if (!(writing->changes[row].flags & CHANGE_EXISTS) ||
+        (has_tried && passes(writing, &(struct change){&good.arrival, .flags = CHANGE_EXISTS})))
         return true;
     for (size_t left = writing->count; left; left /= 2) {
         const struct change *other = &writing->changes[left - 1];
 
-        if (left - 1 != row && other->flags & CHANGE_EXISTS && !(other->flags & CHANGE_IS_LATE) &&
-            passes(writing, other))
+        if (left - 1 == row || !(other->flags & CHANGE_EXISTS) || other->flags & CHANGE_IS_LATE)
+            continue;
+        if (passes(writing, other))
             return true;
+        has_tried = true;
     }
-    return false;
+    return !has_tried;
 }
 
 static bool write_or_refuse(struct writing *writing, struct error *error)

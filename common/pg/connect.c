@@ -95,6 +95,11 @@ bool pg_reuse_plans(struct pg *pg, struct error *error)
     return pin_all(pg, settings, COUNT_OF(settings), error);
 }
 
+void pg_defer_no_constraints(struct pg *pg)
+{
+    buffer_printf(&pg->opening, "; set constraints all immediate");
+}
+
 static bool set_up(struct pg *pg, struct error *error)
 {
     struct error unsupported;

@@ -12,3 +12,5 @@ bool pg_pin(struct pg *pg, const char *name, const char *value, struct error *er
 /* For a connection that repeats its statements. Each is planned once, and never as a sequential scan, since the table
  * may have been empty when it was planned. */
 bool pg_reuse_plans(struct pg *pg, struct error *error) MUST_CHECK;
+/* In each later transaction, a broken constraint fails the statement that broke it, and not the commit. */
+void pg_defer_no_constraints(struct pg *pg);

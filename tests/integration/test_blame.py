@@ -109,6 +109,31 @@ def test_a_function_that_fails_for_every_row_for_a_while_parks_nothing(direct, p
     assert_prices(direct, {})
 
 
+def test_a_daemon_that_starts_while_a_function_fails_for_every_row_parks_nothing(direct):
+    source = direct.add_source(PRICES + NEEDY)
+    direct.store.run(NEEDY)
+    launch_prices(direct, "public.needy(price)").stop()
+    direct.store.run("revoke select on rates from owner; alter sequence attempts restart")
+    change_prices(source, "price + 1")
+    direct.start()
+    until(lambda: direct.store.value("select last_value >= 40 from attempts") or direct.dead_letters())
+    assert parked(direct) == {}
+    direct.store.run("grant select on rates to owner")
+    assert_prices(direct, {})
+
+
+def test_a_row_that_breaks_a_deferred_constraint_is_one_dead_letter(direct):
+    source = direct.add_source(customers(20))
+    direct.launch(BY_TOWN, audit="none")
+    direct.store.run("""
+        create table towns (name text primary key);
+        insert into towns select town from by_town where town is not null union select 'known';
+        alter table by_town add foreign key (town) references towns deferrable initially deferred""")
+    source.run("update customers set town = case id when 7 then 'unknown' else 'known' end")
+    assert_indexes(direct, {"by_town": "select town, email, id from customers where id <> 7"})
+    assert parked(direct, "sqlstate") == {("by_town", 7): "23503"}
+
+
 @pytest.mark.slow
 @pytest.mark.soak
 def test_a_row_that_outlasts_its_deadline_is_one_dead_letter(site):
