@@ -349,7 +349,7 @@ bool maintenance_is_refused(const struct maintenance *maintenance)
 
 int maintenance_count_members(struct maintenance *maintenance, int change)
 {
-    return maintenance->members += change;
+    return atomic_fetch_add(&maintenance->members, change) + change;
 }
 
 void maintenance_wake(struct maintenance *maintenance)

@@ -130,7 +130,7 @@ static void add_audit(struct index_health *index, int64_t period_ms, struct read
         index->stores.count ? readings_find(readings, ROLE_STORE, index->stores.items[0]) : NULL;
     const struct index_reading *part = reading_find_index(store, index->name);
 
-    if (!part || !part->audit.is_known)
+    if (!store || !part || !part->audit.is_known)
         return;
     index->audit = part->audit;
     index->audit.age_seconds += (double)(clock_ms() - store->read_at) / 1000;

@@ -253,8 +253,9 @@ bool pg_execute_only(struct pg *pg, const struct pg_statement *statement, struct
 bool pg_execute_number(struct pg *pg, const struct pg_statement *statement, int64_t *number, struct error *error)
 {
     AUTO_RESULT PGresult *result = pg_execute(pg, statement, error);
+    const char *text = pg_value(result).data;
 
-    *number = pg_value(result).data ? strtoll(pg_value(result).data, NULL, 10) : 0;
+    *number = text ? strtoll(text, NULL, 10) : 0;
     return result != NULL;
 }
 

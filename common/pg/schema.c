@@ -46,7 +46,8 @@ json_t *schema_inspect(struct pg *pg, enum role role, const struct endpoint *end
     struct error unasked;
 
     /* Damage may put the row out of reach, and must not keep `apply` from mending it. */
-    if (!row && (error_is(error, "42501") || error_is(error, "42703")) && damage_find(pg, role, &damage, &unasked) && damage)
+    if (!row && (error_is(error, "42501") || error_is(error, "42703")) && damage_find(pg, role, &damage, &unasked) &&
+        damage)
         return json_null();
     return row && check_installation(row, role, endpoint, error) ? json_incref(row) : NULL;
 }
