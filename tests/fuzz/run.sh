@@ -33,4 +33,4 @@ fuzz() {
 
 options=("$@")
 fuzz config 20000 common/config/*.c tests/unit/config_text.c
-fuzz wire 200000 common/record/{fields,mark,wire}.c
+fuzz wire 200000 common/buffer.c common/record/{fields,mark,wire}.c
