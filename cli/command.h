@@ -14,6 +14,7 @@ struct invocation {
     const struct config *config;
     json_t *flags; /* name -> its text, or true */
     struct names arguments;
+    char *const *command_line; /* as main() got it */
 };
 
 struct command {

@@ -103,10 +103,10 @@ static int report(const char *path, const struct error *error)
 static int execute(const struct command *command, int count, char **words)
 {
     AUTO_JSON json_t *flags = json_object();
-    struct invocation invocation = {.flags = flags};
+    struct invocation invocation = {.flags = flags, .command_line = words};
     struct error error = {0};
 
-    if (!parse_words(command, count, words, &invocation, &error)) {
+    if (!parse_words(command, count - 1, words + 1, &invocation, &error)) {
         error_record_remedy(&error, "See `outdex %s --help`", command->name);
         return report(NULL, &error);
     }
@@ -133,7 +133,7 @@ int main(int count, char **words)
     }
     for (size_t i = 0; i < COUNT_OF(commands); i++)
         if (text_equal(words[1], commands[i]->name))
-            return execute(commands[i], count - 1, words + 1);
+            return execute(commands[i], count, words);
     if (text_equal(words[1], "--version")) {
         print_version();
         return 0;

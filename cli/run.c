@@ -20,7 +20,8 @@ static bool run_daemon(const struct invocation *invocation, struct error *error)
     return daemon_run(invocation->config,
                       (struct daemon_options){.runs_relays = !text_equal(only, "worker"),
                                               .runs_workers = !text_equal(only, "relay"),
-                                              .listen = text_equal(listen, "none") ? NULL : listen},
+                                              .listen = text_equal(listen, "none") ? NULL : listen,
+                                              .command_line = invocation->command_line},
                       error);
 }
 

@@ -10,7 +10,9 @@
 #include <sys/queue.h>
 
 enum {
-    PULSE_MS = 5000
+    PULSE_MS = 5000,
+    /* Longer than any call that blocks a task without a sign of life, such as one into librdkafka or the resolver. */
+    LONGEST_SILENCE_MS = 120 * 1000,
 };
 
 struct task {
@@ -56,11 +58,24 @@ struct task *task_start(const char *name, void (*work)(void *), void *argument)
     return task;
 }
 
+/* It counts the seconds one by one, so that a pause of the whole process does not use them up. */
+bool thread_join_within(pthread_t thread, int seconds)
+{
+    for (struct timespec deadline; seconds > 0; seconds--) {
+        clock_gettime(CLOCK_MONOTONIC, &deadline);
+        deadline.tv_sec++;
+        if (pthread_clockjoin_np(thread, NULL, CLOCK_MONOTONIC, &deadline) == 0)
+            return true;
+    }
+    return false;
+}
+
 void task_join(struct task *task)
 {
     if (!task)
         return;
-    pthread_join(task->thread, NULL);
+    while (!thread_join_within(task->thread, PULSE_MS / 1000))
+        task_pulse();
     free(task->name);
     free(task);
 }
@@ -71,13 +86,13 @@ void task_pulse(void)
         current->pulse = clock_ms();
 }
 
-char *task_silent_for(int64_t milliseconds)
+char *task_find_hung(void)
 {
     char *name = NULL;
 
     pthread_mutex_lock(&running_lock);
     for (struct task *task = LIST_FIRST(&running); task && !name; task = LIST_NEXT(task, link))
-        if (clock_ms() - task->pulse > milliseconds)
+        if (clock_ms() - task->pulse > LONGEST_SILENCE_MS)
             name = text_copy(task->name);
     pthread_mutex_unlock(&running_lock);
     return name;

@@ -3,6 +3,7 @@
 
 #include "common/memory.h"
 
+#include <pthread.h>
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -12,11 +13,13 @@ struct task;
 struct task *task_start(const char *name, void (*work)(void *), void *argument);
 /* Waits for the work to return, and frees the task. Accepts NULL. */
 void task_join(struct task *task);
+/* For a thread that is no task. Returns false if it is still running. */
+bool thread_join_within(pthread_t thread, int seconds);
 
-/* Shows that the calling task is alive. The waits below do so by themselves. */
+/* Shows that the calling task is alive. task_join() and the waits below do so by themselves. */
 void task_pulse(void);
-/* The name of a task that has shown no sign of life for that long, or NULL. The caller frees it. */
-char *task_silent_for(int64_t milliseconds);
+/* The name of a task that has shown no sign of life for two minutes, or NULL. The caller frees it. */
+char *task_find_hung(void);
 
 /* Makes stopping possible. A command that never calls this is simply killed by a signal. */
 void stop_enable(void);

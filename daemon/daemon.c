@@ -8,6 +8,7 @@
 #include "common/task.h"
 #include "consumer/consumer.h"
 #include "daemon/direct_sink.h"
+#include "daemon/watchdog.h"
 #include "monitor/monitor.h"
 #include "outbox/capture/triggers.h"
 #include "outbox/kafka_sink.h"
@@ -123,12 +124,25 @@ static bool check_databases(const struct config *config, struct error *error)
     return !error->kind;
 }
 
-static void await_signal(void *signals)
+static sigset_t stop_signals(void)
 {
+    sigset_t signals;
+
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGTERM);
+    sigaddset(&signals, SIGINT);
+    return signals;
+}
+
+static void await_signal(void *watchdog)
+{
+    sigset_t signals = stop_signals();
     struct timespec timeout = {.tv_sec = 1};
 
-    while (!stop_requested() && sigtimedwait(signals, NULL, &timeout) < 0)
+    while (!stop_requested() && sigtimedwait(&signals, NULL, &timeout) < 0) {
         task_pulse();
+        watchdog_tick(watchdog);
+    }
     signal(SIGALRM, exit_now);
     alarm(STOP_SECONDS);
     stop_request();
@@ -160,11 +174,9 @@ static bool serve(const struct config *config, struct daemon_options options, st
 
 bool daemon_run(const struct config *config, struct daemon_options options, struct error *error)
 {
-    sigset_t signals;
+    sigset_t signals = stop_signals();
+    struct watchdog watchdog = {.command_line = options.command_line};
 
-    sigemptyset(&signals);
-    sigaddset(&signals, SIGTERM);
-    sigaddset(&signals, SIGINT);
     pthread_sigmask(SIG_BLOCK, &signals, NULL);
     signal(SIGPIPE, SIG_IGN);
     signal(SIGHUP, SIG_IGN);
@@ -176,7 +188,7 @@ bool daemon_run(const struct config *config, struct daemon_options options, stru
     json_object_seed(0);
     stop_enable();
 
-    struct task *listener = task_start("signals", await_signal, &signals);
+    struct task *listener = task_start("signals", await_signal, &watchdog);
     bool succeeded = serve(config, options, error);
     kill(getpid(), SIGTERM); /* This ends the listener if it was a failure that stopped us. */
     task_join(listener);

@@ -5,7 +5,8 @@
 
 struct daemon_options {
     bool runs_relays, runs_workers;
-    const char *listen; /* "host:port", or NULL to serve no pages */
+    const char *listen;        /* "host:port", or NULL to serve no pages */
+    char *const *command_line; /* with which it starts again if a thread hangs */
 };
 
 /* Returns at SIGTERM or SIGINT. It fails only if it cannot start. */

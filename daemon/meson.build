@@ -1,6 +1,7 @@
 daemon_sources = files(
     'daemon.c',
     'direct_sink.c',
+    'watchdog.c',
 )
 
 daemon = declare_dependency(link_with: static_library(

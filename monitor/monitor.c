@@ -16,8 +16,6 @@
 
 enum {
     RECONNECT_MS = 2000,
-    /* Longer than any call that blocks a task without a sign of life, such as one into librdkafka or the resolver. */
-    LONGEST_SILENCE_MS = 120 * 1000,
 };
 
 struct probe_task {
@@ -102,7 +100,7 @@ static void serve_status(struct monitor *monitor, struct http_reply *reply)
 
 static void serve_liveness(struct monitor *monitor, struct http_reply *reply)
 {
-    AUTO_FREE char *silent = task_silent_for(LONGEST_SILENCE_MS);
+    AUTO_FREE char *silent = task_find_hung();
 
     (void)monitor;
     if (silent) {

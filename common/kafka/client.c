@@ -3,13 +3,16 @@
 #include "common/json.h"
 #include "common/kafka/properties.h"
 #include "common/kafka/tokens.h"
+#include "common/log.h"
+#include "common/task.h"
 
 #include <pthread.h>
 #include <stdio.h>
 #include <syslog.h>
 
 enum {
-    SCRAM_WORKS_FROM = 0x020601ff
+    SCRAM_WORKS_FROM = 0x020601ff,
+    DESTROY_SECONDS = 3,
 };
 
 struct kafka_client {
@@ -84,14 +87,31 @@ struct kafka_client *kafka_client_create(rd_kafka_type_t type, rd_kafka_conf_t *
     return NULL;
 }
 
-void kafka_client_destroy(struct kafka_client *client)
+static void *destroy(void *argument)
 {
-    if (!client)
-        return;
+    struct kafka_client *client = argument;
+
     if (client->handle)
         rd_kafka_destroy(client->handle);
     pthread_mutex_destroy(&client->lock);
     free(client);
+    return NULL;
+}
+
+/* After a broker's crash, librdkafka may wait for ever for one of its own threads. By then the client has stopped its
+ * work, so giving up on it costs only its memory. */
+void kafka_client_destroy(struct kafka_client *client)
+{
+    pthread_t thread;
+
+    if (!client)
+        return;
+    if (pthread_create(&thread, NULL, destroy, client) != 0) {
+        destroy(client);
+    } else if (!thread_join_within(thread, DESTROY_SECONDS)) {
+        log_warning("Kafka", "a client did not close within %d s, and is left behind", DESTROY_SECONDS);
+        pthread_detach(thread);
+    }
 }
 
 rd_kafka_t *kafka_handle(const struct kafka_client *client)
