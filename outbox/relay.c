@@ -69,10 +69,11 @@ static bool detect_lost_records(const struct tables *tables, struct error *error
     return true;
 }
 
-/* Every lane gets a mark before any record, so that all records are counted in the link of a later mark. */
+/* Every lane gets a mark before any record, so that all records are counted in the link of a later mark. The tables are
+ * checked first, or the marks would pass off what the last relay knew of them as news. */
 static bool send_first_marks(struct publisher *publisher, struct error *error)
 {
-    if (!tables_load(publisher->tables, error) ||
+    if (!tables_load(publisher->tables, error) || !tables_check(publisher->tables, error) ||
         !pg_number(publisher->pg, &publisher->present.time, error, "select outdex.microseconds(pg_catalog.now())"))
         return false;
     /* A table's log is the clock's time at its first `apply`, and its first build waits for a version above that. */

@@ -145,8 +145,11 @@ class Probe:
 
     def look(self, session, index):
         token, stamp, restores = self.awaited[index]
-        if not session.value("select outdex.wait(%s, %s, '30ms')", index, token):
-            return
+        try:
+            if not session.value("select outdex.wait(%s, %s, '30ms')", index, token):
+                return
+        except psycopg2.errors.InsufficientPrivilege:
+            return  # While a stranger owns outdex.progress, an error is the only true answer.
         entries = session.run(f"select id, stamp from {index} where _source = %s and id < 0", self.name)
         del self.awaited[index]
         if restores != self.source.database.server.restores:

@@ -140,3 +140,16 @@ def test_an_outbox_that_someone_truncated(direct):
     source.run("delete from customers where id < 9; truncate outdex.outbox")
     direct.start()
     assert_indexes(direct, BY_TOWN_QUERY)
+
+
+def test_a_change_that_is_undone_while_no_daemon_runs_is_not_reported_again(site):
+    source = site.add_source(customers(20))
+    daemon = site.launch(BY_TOWN)
+    source.run("alter table customers alter email type varchar(80)")
+    assert_invalid(site, "by_town", "character varying")
+    daemon.stop()
+    source.run("alter table customers alter email type text")
+    with site.spawn("wait") as waiter:
+        site.start()
+        assert waiter.wait(120) == 0, waiter.stderr.read()
+    assert_indexes(site, BY_TOWN_QUERY)
