@@ -39,7 +39,8 @@ meson test -C "$build" --no-rebuild --verbose
 
 if [[ ! -v OUTDEX_TEST_BROKERS ]]; then
     echo "Starting a Kafka broker" >&2
-    start_broker "$scratch/kafka" || true
+    # This broker has too little to do to repay Java's optimizing compiler.
+    JAVA_TOOL_OPTIONS=-XX:TieredStopAtLevel=1 start_broker "$scratch/kafka" || true
 fi
 export OUTDEX=$build/outdex OUTDEX_TEST_BROKERS=${OUTDEX_TEST_BROKERS:-${broker_address:-}}
 if [[ -z $OUTDEX_TEST_BROKERS ]]; then
@@ -49,7 +50,7 @@ fi
 
 [[ " $*" == *" tests/"* ]] || set -- tests/integration "$@"
 status=0
-# Debian's own Python is the one that sees Debian's modules. The tests mostly wait, so one more runs than there are cores.
-/usr/bin/python3 -m pytest -n "$(($(nproc) < 8 ? $(nproc) + 1 : 8))" "$@" || status=$?
+# Debian's own Python is the one that sees Debian's modules. The tests often wait, so more run than there are cores.
+/usr/bin/python3 -m pytest -n "$(($(nproc) < 6 ? $(nproc) + 2 : 8))" "$@" || status=$?
 [[ -n $OUTDEX_TEST_BROKERS ]] || warn_of_no_broker
 exit "$status"

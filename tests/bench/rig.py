@@ -32,6 +32,10 @@ Measures = dict[str, float]
 Samples = dict[str, dict[str, list[float]]]  # contender -> measure -> one value for each run
 
 
+class FastBroker(Broker):
+    java_options = ""  # as users run it, with the optimizing compiler
+
+
 class Rig(contextlib.ExitStack):
     """Starts each server when it is first needed."""
 
@@ -47,7 +51,7 @@ class Rig(contextlib.ExitStack):
 
     @functools.cached_property
     def kafka(self) -> Broker:
-        return self.enter_context(contextlib.closing(Broker()))
+        return self.enter_context(contextlib.closing(FastBroker()))
 
     def directory(self) -> pathlib.Path:
         return pathlib.Path(self.enter_context(tempfile.TemporaryDirectory(prefix="outdex-bench-")))

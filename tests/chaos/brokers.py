@@ -20,7 +20,6 @@ REPLICATED = ("offsets.topic.replication.factor=3", "transaction.state.log.repli
 
 
 class Node(Broker):
-    java_options = "-XX:TieredStopAtLevel=1"  # A node seldom lives long enough to repay the optimizing compiler.
     has_own_session = True  # Linux shares processors among sessions, and every PostgreSQL process has its own.
 
     def __init__(self, node_id, cluster_id):

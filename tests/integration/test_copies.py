@@ -111,6 +111,7 @@ def test_a_copy_of_the_store_keeps_off_the_live_source(deploy, site):
             assert_untouched(site, site.start())
 
 
+@pytest.mark.slow
 def test_a_dump_takes_over_only_when_it_is_told_to(deploy, direct):
     source = direct.add_source(customers())
     daemon = direct.launch(BY_TOWN)
@@ -144,6 +145,7 @@ def test_a_promoted_standby_waits_until_its_primary_is_gone(deploy, site):
             assert not copies_named(promoted)
 
 
+@pytest.mark.slow
 def test_a_copy_of_both_with_no_broker_just_runs(deploy, direct):
     source = direct.add_source(customers())
     daemon = direct.launch(BY_TOWN)

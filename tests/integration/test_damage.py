@@ -55,6 +55,7 @@ def test_every_table_is_truncated(site):
     assert "nothing to change" in site.command("apply").stdout
 
 
+@pytest.mark.slow
 def test_a_source_and_a_store_are_mended_apart(direct):
     source = direct.add_source(customers())
     daemon = direct.launch(BY_TOWN)

@@ -113,6 +113,7 @@ def test_compaction_removes_a_delete_that_the_worker_never_read(site):
     assert_exact_and_replayable(site)
 
 
+@pytest.mark.slow
 def test_the_broker_is_down_past_the_delivery_timeout_and_then_the_relay_is_killed(site):
     relay, _ = launch_halves(site)
     site.kafka.crash()

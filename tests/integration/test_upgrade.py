@@ -39,6 +39,8 @@ def install(site, release):
     site.sources["eu"].run(f"insert into orders values ({PARKED_ORDER}, 1, {noise(9000)})")
     site.wait()
     assert set(parked(site)) == {("by_region", PARKED_ORDER)}
+    # Until the change has left the outbox, the next relay would publish it again, and so renew the dead letter.
+    until(lambda: not site.sources["eu"].value("select count(*) from outdex.outbox where hook <> 0"))
     return daemon
 
 

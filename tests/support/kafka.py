@@ -87,7 +87,7 @@ class Broker(Kafka):
     """A broker of our own. `settings` are further lines of server.properties."""
 
     is_shared = False
-    java_options = ""
+    java_options = "-XX:TieredStopAtLevel=1"  # It seldom lives long enough to repay the optimizing compiler.
     has_own_session = False
 
     def __init__(self, *settings):

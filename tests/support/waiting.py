@@ -7,12 +7,13 @@ import time
 
 def until(condition, seconds=60):
     """Returns the first true value of condition(). The limit only ends a hang; it is no measure of speed."""
-    give_up = time.monotonic() + seconds
+    give_up, pause = time.monotonic() + seconds, 0.05
     while time.monotonic() < give_up:
         result = condition()
         if result:
             return result
-        time.sleep(0.05)
+        time.sleep(pause)
+        pause = min(pause * 1.1, 0.25)  # Most conditions start a process or a session, which is not cheap.
     where = condition.__code__
     raise TimeoutError(f"still false after {seconds} s: {where.co_filename}:{where.co_firstlineno}")
 
@@ -33,7 +34,7 @@ class Repeater(threading.Thread):
 
 
 @contextlib.contextmanager
-def meanwhile(*actions, pause=0.002):
+def meanwhile(*actions, pause=0.005):
     """Repeats each action in its own thread during the block, and raises the first error that one of them met."""
     repeaters = [Repeater(action, pause) for action in actions]
     for repeater in repeaters:
