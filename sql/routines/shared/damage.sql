@@ -46,7 +46,8 @@ begin
             return null;
         end if;
         execute format('select exists (select from %s)', tg_relid::regclass) into has_rows;
-        update outdex.inventory set altered = tg_table_name where has_rows and altered is null;
+        -- A delete from the inventory would fail on a row that its trigger had changed, and shows by itself.
+        update outdex.inventory set altered = tg_table_name where has_rows and altered is null and tableoid <> tg_relid;
     exception when others then
         null;  -- The statement must not fail for our sake. What is missing here will be noticed too.
     end;
