@@ -109,8 +109,15 @@ def test_drift_that_cannot_be_mended_ends_no_pass_and_shows_as_overdue(direct):
     assert completed_at(direct, "by_town") == proved and mended(direct) == 0
     assert " ago, overdue" in direct.command("status", expect=None).stdout
 
-    # The longer period keeps the count of the pass in view.
+    # A repair that is still on its way would mend the row uncounted, so it meets the trigger first.
     daemon.stop()
+    direct.write_file(BY_TOWN, audit="none")
+    daemon = direct.start()
+    direct.wait()
+    until(lambda: not direct.sources["main"].value("select count(*) from outdex.outbox where hook <> 0"))
+    daemon.stop()
+
+    # The longer period keeps the count of the pass in view.
     direct.store.run("drop trigger spoil on by_town; update outdex.audits set began_at = began_at - interval '1 d'")
     direct.write_file(BY_TOWN, audit="30s")
     daemon = direct.start()
