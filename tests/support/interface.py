@@ -41,9 +41,15 @@ def metrics(daemon):
     return names | set(re.findall(r'outdex_problems\{kind="\w+"\}', text))
 
 
+def settled_report(daemon):
+    """The page lags a little, and has more fields for as long as it shows a build."""
+    report = json.loads(daemon.get("/status.json")[1])
+    return not any(index.get("progress") for index in report["indexes"].values()) and report
+
+
 def pages(daemon):
     until(lambda: daemon.metric("outdex_dead_letters") and daemon.metric("outdex_source_relayed"))
-    report = json.loads(daemon.get("/status.json")[1])
+    report = until(lambda: settled_report(daemon))
     # Which problems a daemon shows depends on the moment. `outdex status` gives their fields too.
     return ({f"{route} {daemon.get(route)[0]}" for route in ROUTES}
             | json_paths(report | {"problems": [], "history": []}, "/status.json"))
