@@ -128,6 +128,7 @@ def test_a_dump_takes_over_only_when_it_is_told_to(deploy, direct):
         assert_indexes(staging, BY_TOWN_QUERY)
 
 
+@pytest.mark.slow
 def test_a_promoted_standby_waits_until_its_primary_is_gone(deploy, site):
     with contextlib.closing(Postgres()) as primary:
         source = site.add_source(customers(), server=primary)

@@ -103,7 +103,7 @@ def test_restore_of_a_source_while_the_only_store_that_knows_better_is_down(serv
     assert_recovered(direct)
 
 
-@pytest.mark.parametrize("failed", ["source", "store"])
+@pytest.mark.parametrize("failed", ["source", pytest.param("store", marks=pytest.mark.slow)])
 def test_failover_to_a_lagging_standby(server, site, failed):
     source = site.add_source(customers(), server=server if failed == "source" else None)
     site.add_store(server=server if failed == "store" else None)
@@ -128,6 +128,7 @@ def test_failover_to_a_lagging_standby(server, site, failed):
         assert_recovered(site)
 
 
+@pytest.mark.slow
 def test_a_source_moved_to_another_cluster_by_dump_and_restore(server, site):
     """The dump's outbox holds transaction ids that the new cluster has yet to reach."""
     source = site.add_source(customers())
