@@ -82,7 +82,6 @@ FURTHER = (
     Figure("A one-row `UPDATE` with no trigger", "µs", "capture", "bare", None),
     Figure("Peak memory of `rebuild`", "MiB", "rebuild", "memory", None, "rebuild"),
     Figure("Peak memory of the daemon during `rebuild`", "MiB", "rebuild", "daemon_memory", None, "rebuild"),
-    Figure("Time of `verify`", "s", "rebuild", "seconds", None, "verify"),
     Figure("Peak memory of `verify`", "MiB", "rebuild", "memory", None, "verify"),
 )
 
