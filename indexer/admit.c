@@ -24,6 +24,14 @@ static bool has_columns(const struct build *build, const struct record *record)
     return record->identity_count == identity_count;
 }
 
+/* The last mark says whether a resync is running, unless compaction may have taken the marks since. */
+static bool may_keep_entries(const struct build *build, const struct high_water *high_water,
+                             const struct arrival *arrival)
+{
+    return arrival->record.kind == RECORD_ROW && build->is_built && high_water->is_calm && !high_water->is_lost &&
+           (!arrival->origin || arrival->origin->keeps_links(arrival->origin, true));
+}
+
 static void admit_row(struct admitting *admitting, struct high_water *high_water, const struct arrival *arrival)
 {
     const struct record *record = &arrival->record;
@@ -34,11 +42,14 @@ static void admit_row(struct admitting *admitting, struct high_water *high_water
         result->skipped[SKIP_OTHER_COLUMNS]++;
         return;
     }
-    struct change change = {arrival, high_water, record->version <= high_water->newest ? CHANGE_IS_LATE : 0};
+    struct change change = {arrival, high_water, record->version <= high_water->newest ? CHANGE_IS_LATE : 0,
+                            may_keep_entries(admitting->build, high_water, arrival)};
     size_t *place = key_table_number(&admitting->rows, record->key);
 
     high_water->newest = greatest(high_water->newest, record->version);
     high_water->unmarked++;
+    if (change.keeps_entries)
+        high_water->sparing = greatest(high_water->sparing, record->version);
     if (!*place) {
         list_add(result->changes, change);
         *place = result->changes.count;
@@ -104,17 +115,12 @@ static void admit(struct admitting *admitting, const struct arrival *arrival)
         admitting->result.skipped[high_water ? SKIP_REPEAT : SKIP_UNKNOWN_SOURCE]++;
 }
 
-struct admission admit_batch(struct build *build, const struct arrival *arrivals, size_t count)
+struct admission admit_batch(struct build *build, const struct arrival *const *arrivals, size_t count)
 {
-    size_t own = 0;
+    struct admitting admitting = {build, .rows = key_table_for(count)};
 
     for (size_t i = 0; i < count; i++)
-        own += text_equal(arrivals[i].stream, build->stream);
-
-    struct admitting admitting = {build, .rows = key_table_for(own)};
-    for (size_t i = 0; own && i < count; i++)
-        if (own == count || text_equal(arrivals[i].stream, build->stream))
-            admit(&admitting, &arrivals[i]);
+        admit(&admitting, arrivals[i]);
     key_table_finish(&admitting.rows);
 
     each (change, admitting.result.changes) {

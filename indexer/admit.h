@@ -9,6 +9,7 @@ struct change {
     const struct arrival *arrival;
     struct high_water *high_water; /* NULL if the record names no row of this index, and so can only be parked */
     int flags;                     /* CHANGE_EXISTS and the like */
+    bool keeps_entries;            /* those that it does not change may stay as they are */
 };
 
 enum skip_reason {
@@ -27,5 +28,5 @@ struct admission {
     int64_t timed_records, oldest_change;
 };
 
-/* Moves the build's progress past those of the arrivals that are in its stream. The caller frees `changes.items`. */
-struct admission admit_batch(struct build *build, const struct arrival *arrivals, size_t count);
+/* Moves the build's progress past the arrivals, which are of its stream. The caller frees `changes.items`. */
+struct admission admit_batch(struct build *build, const struct arrival *const *arrivals, size_t count);

@@ -2,7 +2,7 @@
 
 #include "common/pg/array.h"
 
-/* The parameters of outdex.batch_statement(). The inputs follow. */
+/* The parameters of outdex.batch_statement(). The inputs follow, and then the versions from which entries are kept. */
 enum {
     SOURCES,
     VERSIONS,
@@ -26,23 +26,37 @@ static void add_change(const struct build *build, struct buffer *arrays, const s
     }
 }
 
+static bool keeps_entries(const struct change *change)
+{
+    return change->keeps_entries && (change->flags & (CHANGE_EXISTS | CHANGE_IS_NEW)) == CHANGE_EXISTS;
+}
+
 static bool run(const struct build *build, const char *sql, struct pg *pg, const struct change *changes, size_t count,
                 int deadline_seconds, int64_t *number, struct error *error)
 {
-    size_t width = FIRST_INPUT + build->definition.inputs.count;
+    size_t kept_from = FIRST_INPUT + build->definition.inputs.count, width = kept_from + (sql == build->keeping_sql);
     AUTO_FREE struct buffer *arrays = allocate(width, sizeof *arrays);
 
     for (size_t i = 0; i < width; i++)
-        pg_array_start(&arrays[i], i == VERSIONS || i == FLAGS ? PG_ELEMENT_BIGINT : PG_ELEMENT_TEXT);
-    for (size_t i = 0; i < count; i++)
-        add_change(build, arrays, &changes[i]);
+        pg_array_start(&arrays[i], i == VERSIONS || i == FLAGS || i == kept_from ? PG_ELEMENT_BIGINT : PG_ELEMENT_TEXT);
+    for (const struct change *change = changes; change < changes + count; change++) {
+        add_change(build, arrays, change);
+        /* An entry from before the last resync may be about to be swept. */
+        if (width > kept_from)
+            pg_array_add_bigint(&arrays[kept_from], keeps_entries(change) ? change->high_water->sweep : INT64_MAX);
+    }
     return pg_run_arrays(pg, sql, arrays, width, deadline_seconds, number, error);
 }
 
 bool entry_changes_apply(const struct build *build, struct pg *pg, const struct change *changes, size_t count,
                          int deadline_seconds, int64_t *applied, struct error *error)
 {
-    return run(build, build->batch_sql, pg, changes, count, deadline_seconds, applied, error);
+    bool keeps_any = false;
+
+    for (size_t i = 0; i < count; i++)
+        keeps_any |= keeps_entries(&changes[i]);
+    return run(build, keeps_any ? build->keeping_sql : build->batch_sql, pg, changes, count, deadline_seconds, applied,
+               error);
 }
 
 bool entry_changes_evaluate(const struct build *build, struct pg *pg, const struct change *changes, size_t count,

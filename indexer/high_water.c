@@ -16,6 +16,8 @@ static const struct stored_number {
     {"needs", offsetof(struct high_water, needed_sweep)},
     {"earlier_time", offsetof(struct high_water, earlier_time)},
     {"earlier_needs", offsetof(struct high_water, earlier_needed_sweep)},
+    {"covered", offsetof(struct high_water, covered)},
+    {"sparing", offsetof(struct high_water, sparing)},
     {"sweep", offsetof(struct high_water, sweep)},
     {"types", offsetof(struct high_water, types_digest)},
     {"sent", offsetof(struct high_water, sent)},
@@ -35,6 +37,7 @@ struct high_water high_water_decode(const char *source, bool has_history, const 
                                     .version = member_integer(json, "version"),
                                     .newest = member_integer(json, "newest"),
                                     .is_lost = member_flag(json, "lost"),
+                                    .is_calm = member_flag(json, "calm"),
                                     .snapshot = text_copy(member_text(json, "snapshot")),
                                     .lineage = text_copy(member_text(json, "lineage")),
                                     .problem = text_copy(member_text(json, "problem")),
@@ -50,8 +53,9 @@ struct high_water high_water_decode(const char *source, bool has_history, const 
 
 json_t *high_water_encode(const struct high_water *high_water)
 {
-    json_t *json = json_pack("{sb sb ss* ss*}", "lost", high_water->is_lost, "mismatched", high_water->is_mismatched,
-                             "snapshot", high_water->snapshot, "problem", high_water->problem);
+    json_t *json =
+        json_pack("{sb sb sb ss* ss*}", "calm", high_water->is_calm, "lost", high_water->is_lost, "mismatched",
+                  high_water->is_mismatched, "snapshot", high_water->snapshot, "problem", high_water->problem);
 
     member_set_text(json, "lineage", high_water->lineage);
     member_set_integer(json, "version", high_water->version);
@@ -109,7 +113,8 @@ static bool awaits_columns(const struct index_definition *definition, const stru
     return false;
 }
 
-static void take_coverage(struct high_water *high_water, const struct mark *mark, struct mark_effects *effects)
+static void take_coverage(struct high_water *high_water, int64_t version, const struct mark *mark,
+                          struct mark_effects *effects)
 {
     effects->needs_maintenance |= mark->sweep > high_water->sweep;
     high_water->sweep = greatest(high_water->sweep, mark->sweep);
@@ -122,6 +127,7 @@ static void take_coverage(struct high_water *high_water, const struct mark *mark
     }
     high_water->needed_sweep = high_water->sweep;
     text_replace(&high_water->snapshot, mark->snapshot);
+    high_water->covered = version;
     high_water->time = mark->time;
     high_water->as_of = mark->as_of;
     effects->has_covered = true;
@@ -137,8 +143,11 @@ void high_water_advance(struct high_water *high_water, const struct index_defini
                         struct mark_effects *effects)
 {
     AUTO_FREE char *mismatch = mismatch_of(definition, store_types, mark);
-    bool has_missed_records =
-        high_water->is_lost || (high_water->log ? high_water->log != mark->log : !high_water->has_history);
+    /* That takes a lost mark: one that told of the resync's beginning. */
+    bool has_spared_resync =
+        mark->sweep > greatest(high_water->sweep, high_water->floor) && mark->sweep <= high_water->sparing;
+    bool has_missed_records = high_water->is_lost || has_spared_resync ||
+                              (high_water->log ? high_water->log != mark->log : !high_water->has_history);
 
     /* Under a mismatch, records are being skipped, so they count as missed too. */
     if (has_missed_records || mismatch)
@@ -149,6 +158,7 @@ void high_water_advance(struct high_water *high_water, const struct index_defini
     high_water->is_lost = false;
     high_water->records = high_water->unmarked = 0;
     high_water->sent = mark->sent;
+    high_water->is_calm = !mark->is_resyncing;
     text_replace(&high_water->lineage, mark->lineage);
     high_water->resync_done = mark->resync_done;
     high_water->resync_total = mark->resync_total;
@@ -157,5 +167,5 @@ void high_water_advance(struct high_water *high_water, const struct index_defini
 
     /* A sweep deletes all that is older than a resync, so it is safe only if the build took in all of that resync. */
     if (!mismatch && !awaits_columns(definition, mark) && mark->sweep > high_water->floor)
-        take_coverage(high_water, mark, effects);
+        take_coverage(high_water, version, mark, effects);
 }

@@ -25,10 +25,16 @@ struct high_water {
      * `needed_sweep`. Until then the earlier time stands, under the same condition. */
     char *snapshot;
     int64_t time, as_of, needed_sweep;
+    int64_t covered; /* the version of that mark, which tells whether a heartbeat speaks for this lane */
     int64_t earlier_time, earlier_as_of, earlier_needed_sweep;
     int64_t sweep;
 
+    /* An entry that a record leaves as it is keeps its old version, so a resync's records must rewrite theirs, or the
+     * sweep would take them. This is the newest record that was not made to. */
+    int64_t sparing;
+
     /* These repeat the last mark. */
+    bool is_calm; /* no resync was running */
     int64_t sent, resync_done, resync_total;
     char *lineage, *problem;
     bool is_mismatched; /* the source's columns are no longer those that the build was made for */

@@ -6,6 +6,7 @@
 #include "common/pg/bisect.h"
 #include "common/pg/schema.h"
 #include "common/retry.h"
+#include "indexer/streams.h"
 #include "indexer/write.h"
 
 enum {
@@ -68,7 +69,8 @@ bool indexer_reload(struct indexer *indexer, struct error *error)
 {
     struct indexer fresh = {indexer->maintenance, indexer->scope, indexer->pg,
                             .polled_generation = maintenance_generation(indexer->maintenance)};
-    AUTO_JSON json_t *store = pg_json(indexer->pg, error, "select outdex.indexer_state() from outdex.check_whole()");
+    AUTO_JSON json_t *store =
+        pg_json(indexer->pg, error, "select outdex.indexer_state(false) from outdex.check_whole()");
 
     if (!store)
         return false;
@@ -155,7 +157,7 @@ static bool write_all(struct indexer *indexer, bool should_bisect, struct error 
     if (!pg_begin(indexer->pg, error))
         return false;
     each (target, indexer->targets)
-        if (is_active(target) &&
+        if (is_active(target) && target->admission.changes.count &&
             !write_changes(&target->build, indexer->pg, &target->admission, should_bisect, &target->counts, error)) {
             indexer->failed = target;
             pg_rollback(indexer->pg);
@@ -203,16 +205,50 @@ static void report_batch(struct indexer *indexer, struct target *target)
 
 /* Nothing tells us when a type is altered in the store, so the few builds that have such types ask before each batch.
  */
-static bool refresh_types(struct indexer *indexer, struct error *error)
+static bool refresh_types(struct pg *pg, struct build *build, struct error *error)
 {
+    if (!build->types.count)
+        return true;
+    AUTO_JSON json_t *types = pg_json(pg, error, "select outdex.input_types($1)", PG_INTEGER(build->id));
+
+    if (types)
+        build_take_types(build, types);
+    return types != NULL;
+}
+
+static bool load_statements(struct pg *pg, struct build *build, struct error *error)
+{
+    AUTO_JSON json_t *statements = pg_json(pg, error, "select outdex.build_statements($1)", PG_INTEGER(build->id));
+
+    if (json_is_null(statements)) {
+        error_record(error, ERROR_SERVER, "the index has just been swapped or dropped");
+        error->transient = true;
+    }
+    if (json_is_object(statements))
+        build_take_statements(build, statements);
+    return json_is_object(statements);
+}
+
+static bool admit_all(struct indexer *indexer, const struct arrival *arrivals, size_t count, struct error *error)
+{
+    __attribute__((cleanup(streams_finish))) struct streams streams = streams_of(arrivals, count);
+
     each (target, indexer->targets) {
-        if (!is_active(target) || !target->build.types.count)
+        const struct stream_arrivals *own = is_active(target) ? streams_find(&streams, target->build.stream) : NULL;
+
+        free(target->admission.changes.items);
+        target->admission = (struct admission){0};
+        target->counts = (struct write_counts){0};
+        if (!own)
             continue;
-        AUTO_JSON json_t *types =
-            pg_json(indexer->pg, error, "select outdex.input_types($1)", PG_INTEGER(target->build.id));
-        if (!types)
+        if (!refresh_types(indexer->pg, &target->build, error))
             return false;
-        build_take_types(&target->build, types);
+        target->admission = admit_batch(&target->build, own->items, own->count);
+        if (target->admission.changes.count && !target->build.statements &&
+            !load_statements(indexer->pg, &target->build, error)) {
+            indexer->failed = target;
+            return false;
+        }
     }
     return true;
 }
@@ -224,17 +260,15 @@ bool indexer_apply(struct indexer *indexer, const struct arrival *arrivals, size
     bool is_durable = indexer->scope == INDEXER_DIRECT;
 
     indexer->failed = NULL;
-    if (!refresh_types(indexer, error))
+    if (!admit_all(indexer, arrivals, count, error))
         return false;
     each (target, indexer->targets)
-        if (is_active(target)) {
-            free(target->admission.changes.items);
-            target->admission = admit_batch(&target->build, arrivals, count);
-            is_durable |= target->admission.marks.has_covered;
-        }
+        is_durable |= target->admission.marks.has_covered;
     if (!write_all(indexer, false, error) &&
         !(indexer->failed && error_may_be_rows_fault(error) && write_all(indexer, true, error))) {
         error->transient |= error_is(error, "42P01"); /* The table may just have been swapped or dropped. */
+        if (error_is(error, "42P01"))
+            maintenance_wake(indexer->maintenance);
         return false;
     }
     if (!save_progress(indexer, is_durable, error) || !pg_commit(indexer->pg, error)) {
@@ -320,6 +354,8 @@ bool indexer_visit_positions(struct indexer *indexer, const char *stream, int la
             lane_note_loss(found, loss);
         found->is_changed |= memcmp(&before, &found->position, sizeof before) != 0;
         is_any_changed |= found->is_changed;
+        if (loss) /* Its table may rest, and then must be asked for a mark. */
+            maintenance_wake(indexer->maintenance);
     }
     return !is_any_changed || save_progress(indexer, true, error);
 }

@@ -14,8 +14,9 @@
 #include <unistd.h>
 
 enum {
-    POLL_MS = 250,   /* between looks at the generation */
-    ROUND_MS = 2000, /* between looks for jobs, unless something wakes the thread */
+    POLL_MS = 250,                 /* between looks at the generation */
+    ROUND_MS = 2000,               /* between looks for jobs, unless something wakes the thread */
+    ROUND_MS_FOR_EACH_INDEX = 100, /* since a look takes longer with each */
     PURGE_MS = 5000,
     MOVEMENT_MS = 1000,
     SWEEP_TURN_MS = 1000,
@@ -30,7 +31,7 @@ struct job {
 };
 
 struct resync_request {
-    int64_t build_id, version, asked_at;
+    int64_t build_id, version, asked_at; /* a version of 0 asks only for a mark */
     char *source;
 };
 
@@ -62,6 +63,7 @@ struct maintenance {
     _Atomic int64_t generation;
     atomic_bool reaches_store, is_refused;
     atomic_int members;
+    bool has_incomplete_builds;              /* the sweeper's */
     int64_t purge_due, movement_due;         /* the sweeper's */
     LIST_OF(struct sweep_place) sweeps;      /* the sweeper's */
     LIST_OF(struct resync_request) requests; /* the builder's */
@@ -128,12 +130,13 @@ static bool request_resync(struct job_thread *thread, const struct job *job, str
     struct resync_request *request = NULL;
 
     each (known, maintenance->requests)
-        if (known->build_id == job->build_id && text_equal(known->source, job->source))
+        if (known->build_id == job->build_id && text_equal(known->source, job->source) &&
+            !known->version == !job->version)
             request = known;
     if (!request)
         request =
             list_add(maintenance->requests, (struct resync_request){job->build_id, .source = text_copy(job->source)});
-    if (request->version == job->version && clock_ms() - request->asked_at < REQUEST_MS)
+    if (request->asked_at && request->version == job->version && clock_ms() - request->asked_at < REQUEST_MS)
         return true;
     request->version = job->version;
     request->asked_at = clock_ms();
@@ -170,9 +173,11 @@ static bool finish(struct job_thread *thread, const struct job *job, struct erro
 /* Passes over the jobs that are the other thread's. */
 static bool do_job(struct job_thread *thread, const struct job *job, struct error *error)
 {
+    if (thread == &thread->maintenance->sweeper && text_equal(job->kind, "timing"))
+        thread->maintenance->has_incomplete_builds = true;
     if (thread == &thread->maintenance->sweeper)
         return !text_equal(job->kind, "sweep") || sweep(thread, job, error);
-    if (text_equal(job->kind, "resync"))
+    if (text_equal(job->kind, "resync") || text_equal(job->kind, "mark"))
         return request_resync(thread, job, error);
     return !text_equal(job->kind, "finish") || finish(thread, job, error);
 }
@@ -186,11 +191,14 @@ static bool do_jobs(struct job_thread *thread, struct error *error)
         return true;
     thread->is_woken = false;
     AUTO_JSON json_t *jobs = pg_json(thread->pg, error, "select outdex.chores()");
-    thread->round_due = clock_ms() + ROUND_MS;
+    int64_t idle_ms = ROUND_MS_FOR_EACH_INDEX * (int64_t)thread->maintenance->config->indexes.count;
+    thread->round_due = clock_ms() + greatest(ROUND_MS, json_array_size(jobs) ? 0 : idle_ms);
     if (json_array_size(jobs) == 0 && thread == &thread->maintenance->builder)
         forget_requests(thread->maintenance);
-    if (json_array_size(jobs) == 0 && thread == &thread->maintenance->sweeper)
+    if (json_array_size(jobs) == 0 && thread == &thread->maintenance->sweeper) {
         forget_sweeps(thread->maintenance);
+        thread->maintenance->has_incomplete_builds = false;
+    }
     each_item (item, jobs) {
         const struct job *job =
             &(struct job){member_text(item, "kind"),  member_text(item, "index"),   member_text(item, "source"),
@@ -239,7 +247,7 @@ static bool do_sweepers_work(struct job_thread *thread, struct error *error)
         if (!pg_run(thread->pg, error, "select outdex.purge_tombstones()") && !pg_is_lock_conflict(error))
             return false;
     }
-    if (clock_ms() >= maintenance->movement_due) {
+    if (maintenance->has_incomplete_builds && clock_ms() >= maintenance->movement_due) {
         maintenance->movement_due = clock_ms() + MOVEMENT_MS;
         /* A build that is dropped meanwhile fails the foreign key. */
         if (!pg_run(thread->pg, error, "select outdex.note_movements()") && !pg_is_lock_conflict(error) &&

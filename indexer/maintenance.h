@@ -11,7 +11,7 @@
 
 struct maintenance;
 
-/* Has a source publish a table again, beginning after a version. */
+/* Has a source publish a table again, beginning after a version. With a version of 0, it only sends a mark. */
 typedef bool resync_requester(const struct config *config, const char *source, const char *table, int64_t after_version,
                               struct error *error);
 

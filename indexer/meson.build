@@ -9,6 +9,7 @@ indexer_sources = files(
     'last_good.c',
     'maintenance.c',
     'new_rows.c',
+    'streams.c',
     'write.c',
 )
 

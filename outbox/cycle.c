@@ -1,48 +1,62 @@
 #include "outbox/cycle.h"
 
 #include "common/clock.h"
-#include "outbox/reader.h"
+#include "outbox/workload.h"
 
 enum {
-    COVERING_MARK_MS = 1000
+    COVERING_MARK_MS = 1000,
+    LONG_CYCLE_US = 200000,
+    /* A table that is set aside steps over the others' changes in the outbox, which takes a fiftieth as long as
+     * publishing them. So it must have at least this share of the work. */
+    LEAST_SHARE = 32,
 };
 
-void cycles_start_over(struct cycles *cycles)
+static bool holds_others_up(const struct cycles *cycles, const struct table *table)
 {
-    cycles->capture->rewind(cycles->capture);
-    cycles->publisher->previous.time = 0;
-    cycles->publisher->tables->wants_covering_mark = true;
+    int64_t elapsed = clock_read_us(CLOCK_MONOTONIC) - cycles->began_us;
+
+    return table->is_paused || (elapsed > LONG_CYCLE_US && table->spent_us * LEAST_SHARE >= elapsed);
 }
 
-static bool publish_changes(struct publisher *publisher, const struct changed_keys *changed, struct error *error)
+static void set_aside(struct cycles *cycles, struct table *table, bool has_more)
 {
-    struct table *table = tables_find(publisher->tables, changed->capture_id);
-
-    if (!table || !table_is_readable(table))
-        return true;
-    if (changed->has_lost_keys)
-        return table_follow(publisher->tables, table, true, error);
-    if (!table->batch.oldest_change || changed->oldest_change < table->batch.oldest_change)
-        table->batch.oldest_change = changed->oldest_change;
-    if (changed->capture_id == table->capture_id)
-        return publish_rows(publisher, table, buffer_bytes(&changed->keys), error);
-    return publish_watched(publisher, table, (size_t)(changed->capture_id - table->capture_id - 1),
-                           buffer_bytes(&changed->keys), error);
+    table->aside.table = table->workload.table;
+    table->aside.has_more = has_more;
+    moment_set(&table->aside.reached, cycles->publisher->previous);
+    moment_set(&table->aside.heading_for, cycles->publisher->present);
+    cycles->capture->set_aside(cycles->capture, table->aside.table);
 }
 
-static bool needs_fresh_fingerprint(const struct tables *tables, const struct change_page *page)
+static bool publish_share(struct cycles *cycles, struct table *table, bool has_more, struct error *error)
 {
-    each (changed, page->tables) {
-        const struct table *table = tables_find(tables, changed->capture_id);
+    if (!table->is_paused && !fingerprint_check_before_page(cycles->publisher->tables, table, error))
+        return false;
+    while (!workload_is_empty(&table->workload) && !holds_others_up(cycles, table)) {
+        int64_t began = clock_read_us(CLOCK_MONOTONIC), delivering = cycles->publisher->delivering_us;
 
-        if (table && table_needs_fresh_fingerprint(table))
-            return true;
+        if (!workload_step(cycles->publisher, table, error))
+            return false;
+        table->spent_us += clock_read_us(CLOCK_MONOTONIC) - began - (cycles->publisher->delivering_us - delivering);
     }
-    return false;
+    if (!workload_is_empty(&table->workload))
+        set_aside(cycles, table, has_more);
+    return true;
 }
 
-static bool publish_page(struct publisher *publisher, const struct change_page *page, struct error *error)
+/* The changes that a table was set aside with are void once it has new capture ids. */
+static void take_back_renewed(struct cycles *cycles)
 {
+    each (table, *cycles->publisher->tables)
+        if (table->aside.table && table->aside.table != table->capture_id) {
+            cycles->capture->take_back(cycles->capture, table->aside.table);
+            table->aside.table = 0;
+            workload_finish(&table->workload);
+        }
+}
+
+static bool publish_page(struct cycles *cycles, const struct change_page *page, struct error *error)
+{
+    struct publisher *publisher = cycles->publisher;
     struct tables *tables = publisher->tables;
 
     text_replace(&publisher->present.snapshot, page->snapshot);
@@ -51,28 +65,39 @@ static bool publish_page(struct publisher *publisher, const struct change_page *
     tables->wants_covering_mark |= page->newest_token != 0;
     if (page->generation != tables->generation && !tables_load(tables, error))
         return false;
-    if (needs_fresh_fingerprint(tables, page) && !tables_check(tables, error))
-        return false;
-    each (changed, page->tables)
-        if (!publish_changes(publisher, changed, error))
+    take_back_renewed(cycles);
+    each (changed, page->tables) {
+        struct table *table = tables_find(tables, changed->capture_id);
+
+        if (table)
+            workload_add(table, changed);
+    }
+    each (table, *tables)
+        if (!table->aside.table && !workload_is_empty(&table->workload) &&
+            !publish_share(cycles, table, page->has_more, error))
             return false;
     return true;
 }
 
-/* This follows a delivery that gave every table a mark, so one version tells what the next stage must hold of all. */
-static void acknowledge(struct cycles *cycles)
+/* This follows a delivery that gave a mark to every table that does not rest, so one version tells what the next stage
+ * must hold of all those. */
+static void acknowledge(struct cycles *cycles, bool has_more)
 {
     const struct publisher *publisher = cycles->publisher;
-    struct acknowledgement acknowledgement = {publisher->epoch, .version = publisher->batch.first_version};
+    struct acknowledgement acknowledgement = {publisher->epoch, publisher->batch.first_version,
+                                              .has_backlog = has_more};
 
     cycles->acknowledged_at = clock_ms();
     if (publisher->sink->state(publisher->sink) != SINK_WHOLE)
         return;
-    each (table, *publisher->tables)
-        if (table->is_paused)
-            list_add(acknowledgement.unfinished, table->capture_id);
+    each (table, *publisher->tables) {
+        acknowledgement.is_stuck |= table->is_paused;
+        acknowledgement.has_backlog |= table->aside.table && !table->is_paused;
+    }
+    if (cycles->acknowledged_roster != publisher->roster_number)
+        acknowledgement.roster = publisher->roster;
+    cycles->acknowledged_roster = publisher->roster_number;
     cycles->capture->acknowledge(cycles->capture, &acknowledgement);
-    free(acknowledgement.unfinished.items);
 }
 
 static enum marks marks_due(const struct cycles *cycles, bool has_more)
@@ -87,30 +112,26 @@ static void note_covered(struct cycles *cycles, int64_t newest_token)
     struct tables *tables = cycles->publisher->tables;
 
     cycles->covered_at = clock_ms();
-    /* A token that is newer than this cycle's time is not covered yet, and neither are rows that were spilled. */
+    /* A token that is newer than this cycle's time is not covered yet. */
     tables->wants_covering_mark = newest_token >= cycles->publisher->present.time;
-    each (table, *tables) {
-        tables->wants_covering_mark |= table->has_spilled;
-        if (!table->is_paused && table->resync.first_version == RESYNC_NONE)
+    each (table, *tables)
+        if (!table->is_paused && !table->aside.table && table->resync.first_version == RESYNC_NONE &&
+            !table->rereads.count)
             retry_succeeded(&table->retry, table->subject);
-    }
 }
 
 static bool deliver_page(struct cycles *cycles, bool has_more, int64_t newest_token, struct error *error)
 {
-    struct tables *tables = cycles->publisher->tables;
     enum marks marks = marks_due(cycles, has_more);
 
     /* The fingerprints are compared after the snapshot was taken, so no mark covers a change that capture missed. */
-    if ((marks == MARKS_COVERING && !tables_check(tables, error)) ||
+    if ((marks == MARKS_COVERING && !fingerprints_check(cycles->fingerprints, cycles->publisher->tables, error)) ||
         !publisher_deliver(cycles->publisher, marks, error))
         return false;
     if (marks >= MARKS_FOR_ALL)
-        acknowledge(cycles);
+        acknowledge(cycles, has_more);
     if (marks == MARKS_COVERING)
         note_covered(cycles, newest_token);
-    each (table, *tables)
-        table->batch.oldest_change = 0;
     return true;
 }
 
@@ -126,21 +147,20 @@ bool cycle_run(struct cycles *cycles, int64_t *changes, struct error *error)
         publisher->tables->wants_covering_mark = true;
     }
     publisher->present.as_of = publisher->last_version;
+    cycles->began_us = clock_read_us(CLOCK_MONOTONIC);
     each (table, *publisher->tables)
-        table->has_spilled = false;
+        table->spent_us = 0;
     for (bool has_more = true; has_more;) {
-        __attribute__((cleanup(change_page_finish))) struct change_page page = {0};
+        AUTO_PAGE struct change_page page = {0};
 
-        if (!cycles->capture->poll(cycles->capture, publisher->pg, &page, error))
+        if (!cycles->capture->poll(cycles->capture, publisher->pg, SHARED_CYCLES, &page, error))
             return false;
         has_more = page.has_more;
         newest_token = greatest(newest_token, page.newest_token);
         *changes += page.change_count;
-        if (!publish_page(publisher, &page, error) || !deliver_page(cycles, has_more, newest_token, error))
+        if (!publish_page(cycles, &page, error) || !deliver_page(cycles, has_more, newest_token, error))
             return false;
     }
-    text_replace(&publisher->previous.snapshot, publisher->present.snapshot);
-    publisher->previous.time = publisher->present.time;
-    publisher->previous.as_of = publisher->present.as_of;
+    moment_set(&publisher->previous, publisher->present);
     return true;
 }

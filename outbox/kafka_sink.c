@@ -328,7 +328,7 @@ static bool deliver(struct sink *sink, const struct batch *batch, struct error *
             return false;
         route(self, batch, &batch->items[i]);
     }
-    return flush(self, error) && (batch->purpose == BATCH_LIVE || commit(self, error));
+    return flush(self, error) && (batch->purpose != BATCH_DURABLE || commit(self, error));
 }
 
 static enum sink_state state(struct sink *sink)

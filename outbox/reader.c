@@ -1,17 +1,19 @@
 #include "outbox/reader.h"
 
 #include "common/clock.h"
-#include "common/log.h"
+
 #include "common/pg/array.h"
 #include "common/pg/bisect.h"
 
 enum {
-    FIRST_WATCH_SLICE = 16,
+
     OTHER_ROWS_SCANNED = 4 * BATCH_RECORDS,
-    /* A read gets this long at first. Kafka ends a transaction that stays open for twice as long. */
+    /* Several rows get the first of these. One gets the second before the batch is committed, since Kafka ends a
+     * transaction that stays open for twice as long. */
+    SLICE_SECONDS = 2,
     FIRST_DEADLINE_SECONDS = 5,
-    QUICK_READ_MS = 100,
-    SLOW_READ_MS = 1000, /* a read holds up migrations for as long as it lasts */
+    SLICE_MS = 100, /* a read holds up the other tables, and migrations, for as long as it lasts */
+    FASTEST_GROWTH = 8,
 };
 
 /* The columns of a layout's read_sql. */
@@ -67,11 +69,10 @@ static void take_row(void *context, const PGresult *row)
     }
 }
 
-/* Runs a query whose first parameter is the binary array of keys. */
-static PGresult *query_keys(struct reading *reading, struct pg_statement *statement, struct error *error)
+PGresult *query_keys(struct pg *pg, struct bytes keys, const struct pg_statement *statement, struct error *error)
 {
-    const char *values[4] = {reading->keys.data};
-    const int lengths[4] = {(int)reading->keys.length}, formats[4] = {1};
+    const char *values[4] = {keys.data};
+    const int lengths[4] = {(int)keys.length}, formats[4] = {1};
     struct pg_statement whole = *statement;
 
     for (int i = 0; i < statement->count; i++)
@@ -82,7 +83,7 @@ static PGresult *query_keys(struct reading *reading, struct pg_statement *statem
     whole.formats = formats;
     if (!whole.deadline_seconds)
         whole.deadline_seconds = PG_BATCH_SECONDS;
-    return pg_execute(reading->publisher->pg, &whole, error);
+    return pg_execute(pg, &whole, error);
 }
 
 static bool read_keys(struct reading *reading, struct bytes keys, int deadline_seconds, struct error *error)
@@ -95,7 +96,7 @@ static bool read_keys(struct reading *reading, struct bytes keys, int deadline_s
     statement->on_row = take_row;
     statement->context = &some;
     statement->deadline_seconds = deadline_seconds;
-    AUTO_RESULT PGresult *result = query_keys(&some, statement, error);
+    AUTO_RESULT PGresult *result = query_keys(reading->publisher->pg, keys, statement, error);
     if (!result)
         batch_truncate(&reading->publisher->batch, before);
     reading->taken = result ? some.taken : 0;
@@ -108,9 +109,11 @@ static bool read_rows(void *context, size_t first, size_t *count, struct error *
     AUTO_BUFFER struct buffer keys = {0};
 
     pg_array_slice(&keys, reading->keys, first, *count);
-    bool succeeded = read_keys(reading, buffer_bytes(&keys), FIRST_DEADLINE_SECONDS, error);
-    if (!succeeded && error->timed_out) {
-        /* More slow reads will follow, so what has been read is delivered and committed first. */
+    bool succeeded =
+        read_keys(reading, buffer_bytes(&keys), *count > 1 ? SLICE_SECONDS : FIRST_DEADLINE_SECONDS, error);
+    if (!succeeded && error->timed_out && *count > 1) {
+        succeeded = true; /* No row is taken, so the slice ends here and the next is a small one. */
+    } else if (!succeeded && error->timed_out) {
         reading->has_delivery_failed = !publisher_deliver(reading->publisher, MARKS_FOR_ALL, error);
         if (reading->has_delivery_failed)
             *error->sqlstate = '\0';
@@ -170,8 +173,8 @@ static bool reject_row(void *context, size_t row, struct error *error)
 
     if (!*message_keys)
         *message_keys = query_keys(
-            reading, PG_STATEMENT(reading->table->layout.key_sql, "1", PG_INTEGER(pg_array_count(reading->keys))),
-            error);
+            reading->publisher->pg, reading->keys,
+            PG_STATEMENT(reading->table->layout.key_sql, "1", PG_INTEGER(pg_array_count(reading->keys))), error);
     if (!*message_keys)
         return false;
     add_error(reading, pg_bytes(*message_keys, (int)row, MESSAGE_KEY), cause.sqlstate, cause.message);
@@ -179,101 +182,34 @@ static bool reject_row(void *context, size_t row, struct error *error)
     return true;
 }
 
-/* Reads grow while they are quick, and shrink when they are slow. */
-static void adjust_size(size_t *size, size_t count, int64_t began)
+void fit_slice_size(size_t *size, size_t count, int64_t began)
 {
-    if (clock_ms() - began > SLOW_READ_MS)
-        *size = (count + 1) / 2;
-    else if (count == *size && count < BATCH_RECORDS && clock_ms() - began < QUICK_READ_MS)
-        *size *= 2;
+    int64_t fitting = (int64_t)count * SLICE_MS / greatest(clock_ms() - began, 1);
+
+    if (fitting < (int64_t)count / 2)
+        *size = (size_t)greatest(fitting, 1);
+    else
+        *size = (size_t)greatest((int64_t)*size, least(least(fitting, FASTEST_GROWTH * (int64_t)count), BATCH_RECORDS));
 }
 
-bool publish_rows(struct publisher *publisher, struct table *table, struct bytes keys, struct error *error)
+bool publish_slice(struct publisher *publisher, struct table *table, struct bytes keys, size_t *done,
+                   struct error *error)
 {
     __attribute__((cleanup(search_finish))) struct search search = {0};
     struct reading reading = {publisher, table, keys, .search = &search};
     struct bisection bisection = {read_rows, reject_row, &reading, .others_pass = other_rows_pass};
+    size_t wanted = (size_t)least((int64_t)(pg_array_count(keys) - *done), (int64_t)table->read_size), taken = wanted;
 
-    for (size_t done = 0, total = pg_array_count(keys); done < total;) {
-        size_t wanted = total - done < table->read_size ? total - done : table->read_size, taken = wanted;
-        bool is_full = publisher->batch.count >= BATCH_RECORDS || publisher->batch.bytes.length >= BATCH_BYTES;
-
-        if ((is_full || table->batch.needs_first_mark) && !publisher_deliver(publisher, MARKS_BACKLOG, error))
-            return false;
-        int64_t began = clock_ms();
-        if (!bisect(&bisection, done, &taken, error))
-            return !reading.has_delivery_failed && table_pause(publisher->tables, table, error);
-        if (taken < wanted)
-            table->read_size = taken + 1;
-        else
-            adjust_size(&table->read_size, wanted, began);
-        done += taken;
-    }
-    return true;
-}
-
-/* When a change touches too many rows to hold, their keys are written to the outbox. Later cycles page through them
- * there, and a crash loses none. */
-static PGresult *spill(struct reading *reading, const char *query, struct error *error)
-{
-    AUTO_FREE char *sql = text_format("insert into outdex.outbox (hook, key) select $2, key from (%s) touched", query);
-    struct pg_statement *statement = PG_STATEMENT(sql, PG_INTEGER(reading->table->capture_id));
-
-    statement->deadline_seconds = PG_BULK_SECONDS;
-    reading->table->has_spilled = true;
-    return query_keys(reading, statement, error);
-}
-
-/* Gives the keys that the reading's changes touch, or none if they had to be spilled. */
-static PGresult *expand(struct reading *reading, const char *query, struct error *error)
-{
-    AUTO_FREE char *sql = text_format("select array(select key from (%s) touched limit %d)", query, BATCH_RECORDS + 1);
-    PGresult *touched = query_keys(reading, &(struct pg_statement){.sql = sql, .binary_result = true}, error);
-
-    if (!touched || pg_array_count(pg_value(touched)) <= BATCH_RECORDS)
-        return touched;
-    PQclear(touched);
-    return spill(reading, query, error);
-}
-
-/* If the query works for no changes, one of these is at fault. Nothing else can tell which rows it touched, so all are
- * published again. */
-static bool answer_failed_watch(struct publisher *publisher, struct table *table, const char *query,
-                                struct error *error)
-{
-    AUTO_BUFFER struct buffer none = {0};
-
-    pg_array_start(&none, PG_ELEMENT_TEXT);
-    AUTO_RESULT PGresult *control =
-        error_may_be_rows_fault(error)
-            ? expand(&(struct reading){publisher, table, .keys = buffer_bytes(&none)}, query, error)
-            : NULL;
-    if (!control)
-        return table_pause(publisher->tables, table, error);
-    log_warning(table->subject, "a watch query failed with SQLSTATE %s; resyncing instead", error->sqlstate);
-    return pg_run(publisher->pg, error, "select outdex.resync_from_scratch($1, false)", PG_INTEGER(table->id)) &&
-           tables_load(publisher->tables, error);
-}
-
-bool publish_watched(struct publisher *publisher, struct table *table, size_t watch, struct bytes keys,
-                     struct error *error)
-{
-    const char *query = watch < table->layout.watch_sql.count ? table->layout.watch_sql.items[watch] : NULL;
-    AUTO_BUFFER struct buffer some = {0};
-    size_t slice = FIRST_WATCH_SLICE;
-
-    for (size_t done = 0; query && done < pg_array_count(keys) && !table->is_paused;) {
-        int64_t began = clock_ms();
-
-        pg_array_slice(&some, keys, done, slice);
-        AUTO_RESULT PGresult *touched =
-            expand(&(struct reading){publisher, table, .keys = buffer_bytes(&some)}, query, error);
-        if (!touched)
-            return answer_failed_watch(publisher, table, query, error);
-        done += slice;
-        adjust_size(&slice, slice, began);
-        if (PQntuples(touched) && !publish_rows(publisher, table, pg_value(touched), error))
-            return false;
-    }
+    if ((publisher_is_due(publisher) || table->batch.needs_first_mark) &&
+        !publisher_deliver(publisher, MARKS_BACKLOG, error))
+        return false;
+    int64_t began = clock_ms();
+    if (!bisect(&bisection, *done, &taken, error))
+        return !reading.has_delivery_failed && table_pause(publisher->tables, table, error);
+    if (taken < wanted)
+        table->read_size = taken + 1;
+    else
+        fit_slice_size(&table->read_size, wanted, began);
+    *done += taken;
     return true;
 }

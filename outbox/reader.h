@@ -4,7 +4,13 @@
 
 #include "outbox/publisher.h"
 
-bool publish_rows(struct publisher *publisher, struct table *table, struct bytes keys, struct error *error) MUST_CHECK;
-/* Publishes the rows that are touched by changes to the table's watched table number `watch`. */
-bool publish_watched(struct publisher *publisher, struct table *table, size_t watch, struct bytes keys,
-                     struct error *error) MUST_CHECK;
+/* Publishes about a tenth of a second's worth of the keys after the first `*done`, and adds their number to that. It
+ * may be none, if they turn out to be slow. */
+bool publish_slice(struct publisher *publisher, struct table *table, struct bytes keys, size_t *done,
+                   struct error *error) MUST_CHECK;
+
+/* Runs a statement with the keys as one more parameter, ahead of at most three others. */
+PGresult *query_keys(struct pg *pg, struct bytes keys, const struct pg_statement *statement, struct error *error)
+    MUST_CHECK;
+/* Moves a slice's size towards that tenth of a second, after `count` keys have taken from `began` until now. */
+void fit_slice_size(size_t *size, size_t count, int64_t began);

@@ -4,7 +4,7 @@
 #include "common/log.h"
 #include "common/task.h"
 #include "outbox/cycle.h"
-#include "outbox/resync.h"
+#include "outbox/turns.h"
 
 enum {
     STANDBY_MS = 50,
@@ -21,6 +21,8 @@ struct relay {
     struct sink *sink;
     struct capture *capture;
     struct lease *lease;
+    struct heartbeats *heartbeats;
+    struct listings *listings;
     struct task *task;
     struct retry retry;
     int64_t logged_epoch;
@@ -33,7 +35,8 @@ struct leadership {
     struct tables tables;
     struct publisher publisher;
     struct cycles cycles;
-    struct resync_pace pace;
+    struct turns turns;
+    struct fingerprints fingerprints;
 };
 
 /* If the next stage holds a version that this source never gave out, the source has been restored. */
@@ -71,9 +74,9 @@ static bool detect_lost_records(const struct tables *tables, struct error *error
 
 /* Every lane gets a mark before any record, so that all records are counted in the link of a later mark. The tables are
  * checked first, or the marks would pass off what the last relay knew of them as news. */
-static bool send_first_marks(struct publisher *publisher, struct error *error)
+static bool send_first_marks(struct publisher *publisher, struct fingerprints *fingerprints, struct error *error)
 {
-    if (!tables_load(publisher->tables, error) || !tables_check(publisher->tables, error) ||
+    if (!tables_load(publisher->tables, error) || !fingerprints_check(fingerprints, publisher->tables, error) ||
         !pg_number(publisher->pg, &publisher->present.time, error, "select outdex.microseconds(pg_catalog.now())"))
         return false;
     /* A table's log is the clock's time at its first `apply`, and its first build waits for a version above that. */
@@ -116,13 +119,13 @@ static bool begin_leadership(struct relay *relay, struct leadership *leadership,
         !pg_run(pg, error, "select outdex.check_lease($1)", PG_INTEGER(publisher->epoch)) ||
         !relay->sink->attach(relay->sink, tables->streams, tables->count, error) ||
         !detect_lost_history(publisher, error) || !detect_lost_records(tables, error) ||
-        !send_first_marks(publisher, error))
+        !send_first_marks(publisher, &leadership->fingerprints, error))
         return false;
     if (relay->logged_epoch != publisher->epoch)
         log_info(relay->subject, "this process now relays it");
     relay->logged_epoch = publisher->epoch;
-    cycles_start_over(&leadership->cycles);
-    return true;
+    relay->capture->rewind(relay->capture);
+    return pg_run(pg, error, "delete from outdex.touched where epoch <= $1", PG_INTEGER(publisher->epoch));
 }
 
 /* Polls are close together just after a change, when the next is likeliest. Under heavy load they draw apart again,
@@ -141,22 +144,17 @@ static bool relay_changes(struct relay *relay, struct leadership *leadership, st
 
     while (lease_epoch(relay->lease) == leadership->publisher.epoch &&
            relay->sink->state(relay->sink) != SINK_RECOVERED) {
-        bool is_resyncing = false, has_resumed = false;
-        int64_t changes = 0;
+        int64_t changes = 0, longest_pause = LONGEST_IDLE_PAUSE_MS;
 
-        if (!tables_resume(&leadership->tables, &has_resumed, error))
-            return false;
-        if (has_resumed)
-            cycles_start_over(&leadership->cycles);
-        if (!cycle_run(&leadership->cycles, &changes, error) ||
-            !resync_step(&leadership->publisher, &leadership->pace, &is_resyncing, error))
+        if (!tables_resume(&leadership->tables, error) || !cycle_run(&leadership->cycles, &changes, error) ||
+            !turns_take(&leadership->turns, &longest_pause, error))
             return false;
         retry_succeeded(&relay->retry, relay->subject);
         relay->failing_since = 0;
         if (changes)
             busy_at = clock_ms();
-        if (!is_resyncing && !leadership->tables.wants_covering_mark &&
-            !task_sleep(pause_after(changes, clock_ms() - busy_at)))
+        if (longest_pause && !leadership->tables.wants_covering_mark &&
+            !task_sleep(least(pause_after(changes, clock_ms() - busy_at), longest_pause)))
             break;
     }
     return true;
@@ -166,12 +164,16 @@ static bool lead(struct relay *relay, int64_t epoch, struct error *error)
 {
     struct leadership leadership = {
         .tables = {.subject = relay->subject},
-        .publisher = {relay->source->name, .epoch = epoch, .tables = &leadership.tables, .sink = relay->sink},
-        .cycles = {relay->capture, .publisher = &leadership.publisher},
-        .pace = {relay->config->backfill_rate, .paid_until = clock_ms()}};
+        .publisher = {relay->source->name, .epoch = epoch, .tables = &leadership.tables, .sink = relay->sink,
+                      .heartbeats = relay->heartbeats},
+        .cycles = {relay->capture, &leadership.publisher, .fingerprints = &leadership.fingerprints},
+        .turns = {relay->capture, &leadership.publisher, relay->listings, relay->config->backfill_rate,
+                  .paid_until = clock_ms()}};
     bool ended_well = begin_leadership(relay, &leadership, error) && relay_changes(relay, &leadership, error);
 
     relay->sink->detach(relay->sink);
+    listings_abandon(relay->listings);
+    fingerprints_finish(&leadership.fingerprints);
     publisher_finish(&leadership.publisher);
     tables_finish(&leadership.tables);
     pg_close(leadership.tables.pg);
@@ -214,6 +216,8 @@ struct relay *relay_start(const struct config *config, const struct endpoint *so
                             .subject = text_format("source %s", source->name),
                             .sink = sink,
                             .capture = capture,
+                            .heartbeats = heartbeats_create(config, source->name),
+                            .listings = listings_create(config, source->name),
                             .lease = lease_start(config, source, capture->clean_up, capture)};
     relay->task = task_start(relay->subject, run_relay, relay);
     return relay;
@@ -223,6 +227,8 @@ void relay_stop(struct relay *relay)
 {
     task_join(relay->task);
     lease_stop(relay->lease);
+    heartbeats_destroy(relay->heartbeats);
+    listings_destroy(relay->listings);
     relay->capture->destroy(relay->capture);
     relay->sink->destroy(relay->sink);
     free(relay->subject);
@@ -233,5 +239,7 @@ bool relay_request_resync(const struct endpoint *source, const char *table, int6
 {
     AUTO_PG struct pg *pg = schema_open(ROLE_SOURCE, source, "resync request", error);
 
+    if (!after_version)
+        return pg && pg_run(pg, error, "select outdex.request_mark($1)", table);
     return pg && pg_run(pg, error, "select outdex.request_resync($1, $2)", table, PG_INTEGER(after_version));
 }

@@ -3,18 +3,10 @@
 #include "common/clock.h"
 #include "common/log.h"
 #include "common/metrics.h"
-#include "outbox/reader.h"
+#include "outbox/scan.h"
 
 enum {
-    SHORTEST_STEP_MS = 50, /* under backfill_rate */
-    SAVE_MS = 250,
-};
-
-/* The columns of a layout's first_page_sql and next_page_sql. */
-enum {
-    KEYS,
-    COUNT,
-    LAST_KEY
+    SAVE_MS = 250
 };
 
 /* A mark goes first. A build that does not read the stream from its start notes the first mark that it sees, and is
@@ -30,7 +22,11 @@ static bool begin(struct publisher *publisher, struct table *table, struct error
         return pg_is_lock_conflict(error);
     if (table->resync.first_version == RESYNC_WANTED) /* The definitions have changed, and the next cycle loads them. */
         return true;
-    table->resync.total = 0;
+    table->resync.total = table->resync.done = 0;
+    table->resync.replaces_changes |= table->rereads.count > 0;
+    while (table->rereads.count)
+        free(table->rereads.items[--table->rereads.count].cursor);
+    coverage_begin_round(&table->coverage, DEBT_OF_RESYNC, 1);
     metrics_add(METRIC_RESYNCS, 1, publisher->source, publisher->tables->streams[table->stream].table);
     log_info(table->subject, "publishing all rows");
     return true;
@@ -64,72 +60,27 @@ static bool advance(struct publisher *publisher, struct table *table, const char
         return true;
     log_info(table->subject, "published all %" PRId64 " rows", table->resync.done);
     table->sweep = table->resync.first_version;
-    table->resync.first_version = RESYNC_NONE;
-    table->resync.replaces_changes = false;
+    table->resync.first_version = table->resync.comes_again ? RESYNC_WANTED : RESYNC_NONE;
+    table->resync.replaces_changes = table->resync.comes_again;
+    table->resync.comes_again = false;
+    coverage_pay(&table->coverage, DEBT_OF_RESYNC);
     names_finish(&table->resync.pending);
     publisher->tables->wants_covering_mark = true;
     return true;
 }
 
-static bool publish_page(struct publisher *publisher, struct table *table, int64_t *budget, struct error *error)
+bool resync_step(struct publisher *publisher, struct table *table, int64_t *budget, struct error *error)
 {
-    struct pg_statement *scan =
-        PG_STATEMENT(table->resync.cursor ? table->layout.next_page_sql : table->layout.first_page_sql,
-                     table->resync.cursor, PG_INTEGER(*budget));
+    struct scan_page page;
 
-    scan->binary_result = true;
-    scan->deadline_seconds = PG_BATCH_SECONDS;
-    AUTO_RESULT PGresult *page = pg_execute(publisher->pg, scan, error);
-    if (!page)
-        return table_pause(publisher->tables, table, error);
-    if (!publish_rows(publisher, table, pg_bytes(page, 0, KEYS), error))
+    if (table->resync.first_version == RESYNC_WANTED && !begin(publisher, table, error))
         return false;
-    if (table->is_paused)
+    if (table->resync.first_version == RESYNC_WANTED)
         return true;
-
-    int64_t rows = pg_integer(page, 0, COUNT);
-    bool is_last = rows < *budget;
-    *budget -= rows;
-    table->resync.done += rows;
-    return advance(publisher, table, is_last ? NULL : pg_text(page, 0, LAST_KEY), error);
-}
-
-/* Under backfill_rate, the time since the last step earns rows, up to a second's worth. */
-static int64_t rows_allowed(const struct resync_pace *pace, int64_t now)
-{
-    int64_t rate = pace->rows_per_second, earning_ms = least(now - pace->paid_until, 1000);
-
-    if (!rate)
-        return BATCH_RECORDS;
-    return earning_ms < SHORTEST_STEP_MS ? 0 : least(rate * earning_ms / 1000, BATCH_RECORDS);
-}
-
-bool resync_step(struct publisher *publisher, struct resync_pace *pace, bool *has_worked, struct error *error)
-{
-    int64_t rate = pace->rows_per_second, began = clock_ms();
-    int64_t allowed = rows_allowed(pace, began), budget = allowed;
-    bool needs_check = false;
-
-    each (table, *publisher->tables)
-        needs_check |= budget && table->resync.first_version != RESYNC_NONE && table->layout.types.count;
-    if (needs_check && !tables_check(publisher->tables, error))
+    if ((!table->resync.total && !estimate_rows(publisher, table, error)) ||
+        !scan_publish_page(publisher, table, 0, table->resync.cursor, budget, &page, error))
         return false;
-    /* The tables take turns to go first, so that a small one does not wait for a large one. */
-    for (size_t i = 0; i < publisher->tables->count && budget > 0; i++) {
-        struct table *table = &publisher->tables->items[pace->turn++ % publisher->tables->count];
-
-        if (table->resync.first_version == RESYNC_NONE || !table_is_readable(table))
-            continue;
-        *has_worked = true;
-        if (table->resync.first_version == RESYNC_WANTED && !begin(publisher, table, error))
-            return false;
-        if (!table->resync.total && !estimate_rows(publisher, table, error))
-            return false;
-        if (table->resync.first_version != RESYNC_WANTED && !publish_page(publisher, table, &budget, error))
-            return false;
-    }
-    if (rate && allowed) /* No rows are earned while there is nothing to do. */
-        pace->paid_until =
-            budget ? began : greatest(pace->paid_until, began - 1000) + (allowed * 1000 + rate - 1) / rate;
-    return true;
+    AUTO_FREE char *cursor = page.last_key;
+    table->resync.done += page.rows;
+    return !page.is_published || advance(publisher, table, cursor, error);
 }

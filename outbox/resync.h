@@ -4,13 +4,5 @@
 
 #include "outbox/publisher.h"
 
-/* How the resyncs of one source share its backfill_rate. */
-struct resync_pace {
-    int64_t rows_per_second; /* 0 is no limit */
-    int64_t paid_until;      /* the rows so far have used up the time until then, on clock_ms */
-    size_t turn;
-};
-
-/* Sets `has_worked` if any table is being resynced. */
-bool resync_step(struct publisher *publisher, struct resync_pace *pace, bool *has_worked, struct error *error)
-    MUST_CHECK;
+/* Publishes one page of the resync that the table wants or has begun, and takes its rows from the budget. */
+bool resync_step(struct publisher *publisher, struct table *table, int64_t *budget, struct error *error) MUST_CHECK;

@@ -16,7 +16,13 @@ bool find_mark_in_store(void *stage, const char *source, struct newest_mark *new
     AUTO_JSON json_t *mark = pg_json(stage, error, embedded_text("sql/queries/newest_mark.sql"), source);
 
     newest_mark_take(newest, member_integer(mark, "version"), member_text(mark, "lineage"));
-    return mark != NULL;
+    if (!member_flag(mark, "has_heartbeats"))
+        return mark != NULL;
+    AUTO_JSON json_t *heartbeat =
+        pg_json(stage, error, "select to_json(h) from outdex.heartbeats h where source = $1", source);
+
+    newest_mark_take(newest, member_integer(heartbeat, "version"), member_text(heartbeat, "lineage"));
+    return heartbeat != NULL;
 }
 
 /* The mark is read first. The other way round, our own relay's next mark could pass for another's. */

@@ -2,11 +2,11 @@
 
 #include "common/clock.h"
 #include "common/log.h"
-#include "common/pg/constants.h"
+
 #include "common/pg/event_triggers.h"
 
 enum {
-    FIRST_READ_SIZE = 32,
+    FIRST_READ_SIZE = 4,
     FAILURES_THAT_PERSIST = 3,
 };
 
@@ -18,22 +18,44 @@ static void forget_state(struct table *table)
     names_finish(&table->layout.watch_sql);
     names_finish(&table->resync.pending);
     free(table->resync.cursor);
+    each (reread, table->rereads)
+        free(reread->cursor);
+    free(table->rereads.items);
+    table->rereads = (__typeof__(table->rereads)){0};
+    PQclear(table->whole_scan.queries);
+    PQclear(table->part_scan.queries);
+    table->whole_scan.queries = table->part_scan.queries = NULL;
     json_decref(table->json);
+}
+
+void workload_finish(struct workload *workload)
+{
+    each (group, workload->groups)
+        buffer_finish(&group->keys);
+    free(workload->groups.items);
+    buffer_finish(&workload->touched);
+    *workload = (struct workload){0};
+}
+
+void table_wake(struct tables *tables, struct table *table)
+{
+    tables->has_new_roster |= table->rests_since != 0;
+    table->rests_since = 0;
+    table->active_at = clock_ms();
 }
 
 static struct table_layout layout_decode(const json_t *json)
 {
     const char *problem = member_text(json, "problem");
 
-    if (!problem && !(member_text(json, "read") && member_text(json, "name") && member_text(json, "scan_first") &&
-                      member_text(json, "scan_next")))
+    if (!problem && !(member_text(json, "read") && member_text(json, "name") && member_text(json, "scan_first")))
         problem = "the table's row in outdex.captures is incomplete. Run `outdex apply`";
     return (struct table_layout){.problem = problem,
                                  .columns = published_columns_decode(json),
                                  .read_sql = member_text(json, "read"),
                                  .key_sql = member_text(json, "name"),
                                  .first_page_sql = member_text(json, "scan_first"),
-                                 .next_page_sql = member_text(json, "scan_next"),
+
                                  .watch_sql = names_decode(json_object_get(json, "watches")),
                                  .has_partitions = member_flag(json, "has_partitions")};
 }
@@ -61,7 +83,14 @@ static void take_state(struct table *table, json_t *json)
         .saved_at = table->resync.saved_at,
         .saved_version = member_integer(json, "resynced_to"),
         .replaces_changes = member_flag(json, "holding"),
+        .comes_again = member_flag(json, "resyncs_again"),
         .pending = names_decode(json_object_get(json, "pending"))};
+    table->lacks_triggers = member_flag(json, "lacks_triggers");
+    table->equip_due = table->equip_pause_ms = 0;
+    each_item (row, json_object_get(json, "rereads"))
+        list_add(table->rereads, (struct reread){member_integer(row, "number"), !member_text(row, "relation"),
+                                                 member_flag(row, "is_portable") ? member_text(row, "bounds") : "true",
+                                                 text_copy(member_text(row, "cursor"))});
 }
 
 static void create_tables(struct tables *tables, const json_t *states)
@@ -76,7 +105,9 @@ static void create_tables(struct tables *tables, const json_t *states)
         *table = (struct table){.id = member_integer(state, "id"),
                                 .stream = state_at,
                                 .subject = text_format("%s, table %s", tables->subject, name),
-                                .read_size = FIRST_READ_SIZE};
+                                .read_size = FIRST_READ_SIZE,
+                                .watch_size = FIRST_READ_SIZE,
+                                .active_at = clock_ms()};
         take_state(table, state);
         tables->streams[state_at] = (struct stream){text_copy(name), text_copy(table->definition.topic),
                                                     table->definition.partitions, .most_bytes = WIRE_MOST_BYTES};
@@ -97,12 +128,16 @@ bool tables_load(struct tables *tables, struct error *error)
     for (size_t i = 0; is_unchanged && i < tables->count; i++) {
         struct table *table = &tables->items[i];
         json_t *state = json_array_get(states, i);
+        int64_t rested = member_integer(state, "rests_since");
 
+        json_object_del(state, "rests_since"); /* It is the one member that is no news for a mark. */
+        if (!json_equal(state, table->json))
+            table_wake(tables, table);
         take_state(table, state);
         is_unchanged =
             member_integer(state, "id") == table->id && text_equal(table->definition.topic, tables->streams[i].topic);
         tables->streams[i].expected_version =
-            table->resync.saved_version ? greatest(table->resync.saved_version, acknowledged) : 0;
+            table->resync.saved_version ? greatest(table->resync.saved_version, rested ? rested : acknowledged) : 0;
     }
     tables->generation = member_integer(source, "generation");
     tables->wants_covering_mark = true;
@@ -117,6 +152,12 @@ void tables_finish(struct tables *tables)
 {
     each (table, *tables) {
         forget_state(table);
+        workload_finish(&table->workload);
+        coverage_finish(&table->coverage);
+        free(table->aside.reached.snapshot);
+        free(table->aside.heading_for.snapshot);
+        PQclear(table->whole_scan.horizon);
+        PQclear(table->part_scan.horizon);
         free(table->subject);
         free(table->failure);
         free(tables->streams[table->stream].table);
@@ -129,14 +170,9 @@ void tables_finish(struct tables *tables)
 struct table *tables_find(const struct tables *tables, int64_t capture_id)
 {
     each (table, *tables)
-        if (table->capture_id == capture_id - capture_id % CAPTURE_IDS_PER_TABLE)
+        if (table->capture_id == table_of_capture_id(capture_id))
             return table;
     return NULL;
-}
-
-bool table_needs_fresh_fingerprint(const struct table *table)
-{
-    return table->layout.has_partitions || table->layout.types.count;
 }
 
 bool table_is_readable(const struct table *table)
@@ -160,8 +196,8 @@ bool table_pause(struct tables *tables, struct table *table, struct error *error
 
 static bool follow(struct tables *tables, struct table *table, bool has_lost_keys, struct error *error)
 {
-    AUTO_RESULT PGresult *change =
-        pg_query(tables->pg, error, "select outdex.follow($1, $2)", PG_INTEGER(table->id), PG_BOOLEAN(has_lost_keys));
+    AUTO_RESULT PGresult *change = pg_query(tables->pg, error, "select outdex.follow($1, $2, true)",
+                                            PG_INTEGER(table->id), PG_BOOLEAN(has_lost_keys));
 
     if (pg_value(change).data)
         log_warning(table->subject, "%s; it will be resynced", pg_value(change).data);
@@ -175,26 +211,13 @@ bool table_follow(struct tables *tables, struct table *table, bool has_lost_keys
     return follow(tables, table, has_lost_keys, error) ? tables_load(tables, error) : table_pause(tables, table, error);
 }
 
-bool tables_check(struct tables *tables, struct error *error)
-{
-    AUTO_JSON json_t *report = pg_json(tables->pg, error, "select outdex.check_fingerprints()");
-
-    if (!report || (member_integer(report, "generation") != tables->generation && !tables_load(tables, error)))
-        return false;
-    each_item (id, json_object_get(report, "drifted"))
-        each (table, *tables)
-            if (table->id == json_integer_value(id) && !table->is_paused && !table_follow(tables, table, false, error))
-                return false;
-    return true;
-}
-
 /* Reading no rows still takes the locks and checks the privileges. */
 static bool can_read(struct tables *tables, const struct table *table, struct error *error)
 {
     return !table->layout.read_sql || pg_run(tables->pg, error, table->layout.read_sql, "{}", "1", "0", "0");
 }
 
-bool tables_resume(struct tables *tables, bool *any, struct error *error)
+bool tables_resume(struct tables *tables, struct error *error)
 {
     each (table, *tables) {
         if (!table->is_paused || !retry_is_due(&table->retry))
@@ -202,12 +225,10 @@ bool tables_resume(struct tables *tables, bool *any, struct error *error)
         bool is_followed = follow(tables, table, false, error);
         if (is_followed && !tables_load(tables, error))
             return false;
-        if (is_followed && can_read(tables, table, error)) {
+        if (is_followed && can_read(tables, table, error))
             table->is_paused = false;
-            *any = true;
-        } else if (!table_pause(tables, table, error)) {
+        else if (!table_pause(tables, table, error))
             return false;
-        }
     }
     return true;
 }

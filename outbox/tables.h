@@ -4,6 +4,8 @@
 #include "common/pg/pg.h"
 #include "common/record/definition.h"
 #include "common/retry.h"
+#include "outbox/capture/capture.h"
+#include "outbox/coverage.h"
 #include "outbox/sink.h"
 
 /* How a table is read at present. The source works it out from the definition and the catalogs. */
@@ -11,7 +13,7 @@ struct table_layout {
     const char *problem; /* why nothing can be published, or NULL */
     struct published_columns columns;
     struct described_types types;
-    const char *read_sql, *key_sql, *first_page_sql, *next_page_sql; /* see outdex.relay_queries() */
+    const char *read_sql, *key_sql, *first_page_sql; /* see outdex.relay_queries() */
     struct names watch_sql;
     bool has_partitions;
 };
@@ -21,13 +23,48 @@ enum {
     RESYNC_WANTED = 0,
 };
 
+/* One pass through a table or a part in the order of its key. See outdex.scan_queries(). */
+struct scan {
+    int64_t job;       /* the first version of its resync, or the number of its reread */
+    PGresult *queries; /* NULL until they are needed, and after the layout may have changed */
+    PGresult *horizon;
+};
+
 struct resync_state {
     int64_t first_version; /* of the one that is running, or RESYNC_NONE, or RESYNC_WANTED */
     char *cursor;
     int64_t done, total, saved_at;
     int64_t saved_version; /* the next stage held this much when the cursor was last saved */
     bool replaces_changes; /* changes were missed, so no mark may cover a snapshot until it ends */
+    bool comes_again;      /* more were missed after it began, so another follows */
     struct names pending;  /* new columns, which older records lack until it ends */
+};
+
+/* A row of outdex.rereads. */
+struct reread {
+    int64_t number;
+    bool is_listing;          /* its rows are gone, and a store must name them; if not, it is a scan */
+    const char *store_bounds; /* a condition that a store can evaluate */
+    char *cursor;
+};
+
+/* The changes that have been polled and not yet published. Zero is none. */
+struct workload {
+    int64_t table; /* the first capture id that they were noted under */
+    LIST_OF(struct changed_keys) groups;
+    size_t next_group, next_key;
+    /* The rows that the last of a watched table's keys touch. More pages of them may wait in outdex.touched. */
+    struct buffer touched;
+    size_t next_touched;
+    int64_t pages, next_page;
+    int64_t oldest_change;
+};
+
+/* A table that would hold the others up is set aside, and has cycles of its own until it has caught up. */
+struct aside {
+    int64_t table; /* the first capture id that capture knows it by, or 0 if it is not set aside */
+    bool has_more; /* its cycle goes on */
+    struct moment reached, heading_for;
 };
 
 /* What a table has in the batch that is being filled. */
@@ -48,6 +85,10 @@ struct table {
     struct table_layout layout;
     int64_t capture_id, log, sweep;
     struct resync_state resync;
+    LIST_OF(struct reread) rereads;
+    struct scan whole_scan, part_scan;
+    bool lacks_triggers; /* some parts have none for TRUNCATE */
+    int64_t equip_due, equip_pause_ms;
 
     /* After a failed statement the table is paused: its changes are kept while the other tables go on. */
     bool is_paused;
@@ -55,8 +96,14 @@ struct table {
     char *failure; /* set once that has lasted */
 
     struct table_batch batch;
-    size_t read_size; /* how many rows to read at once */
-    bool has_spilled; /* in this cycle, a watched change went back to the outbox as the rows that it touches */
+    size_t read_size, watch_size; /* how many keys to give one query */
+    struct workload workload;
+    struct aside aside;
+    int64_t spent_us; /* on it, in this shared cycle */
+    struct coverage coverage;
+
+    int64_t active_at;   /* when it last had something to tell, on clock_ms */
+    int64_t rests_since; /* the version of the mark after which heartbeats speak for it, or 0 */
 };
 
 struct tables {
@@ -67,6 +114,7 @@ struct tables {
     struct stream *streams;
     size_t count;
     bool wants_covering_mark; /* something has happened that the next stage should hear of at once */
+    bool has_new_roster;      /* a table has begun or ceased to rest */
 };
 
 /* Reads the tables afresh. It fails, transiently, if they are no longer those that the sink is attached to. */
@@ -75,17 +123,15 @@ void tables_finish(struct tables *tables);
 /* The table that a capture id belongs to. NULL if it is from an earlier layout, whose changes a resync replaces. */
 struct table *tables_find(const struct tables *tables, int64_t capture_id);
 
-/* Compares the fingerprints with the catalogs, and follows or pauses the tables that differ. */
-bool tables_check(struct tables *tables, struct error *error) MUST_CHECK;
 /* Has the source bring one table's triggers and layout up to date. */
 bool table_follow(struct tables *tables, struct table *table, bool has_lost_keys, struct error *error) MUST_CHECK;
 
+/* Has the table get marks again, if it rests, and for a while from now. */
+void table_wake(struct tables *tables, struct table *table);
+
 /* Answers a failed statement about a table. Returns false if it is the connection that failed. */
 bool table_pause(struct tables *tables, struct table *table, struct error *error) MUST_CHECK;
-/* Resumes the paused tables that can be read again. `any` says whether there were such. */
-bool tables_resume(struct tables *tables, bool *any, struct error *error) MUST_CHECK;
-/* Whether the fingerprints must be compared before each page of its rows, and not only once a second. A new partition
- * must be known before its rows are published, or nothing would take them back if it were dropped. And a mark must
- * tell of a changed type before any value does, or the workers would park those rows. */
-bool table_needs_fresh_fingerprint(const struct table *table);
+/* Resumes the paused tables that can be read again. */
+bool tables_resume(struct tables *tables, struct error *error) MUST_CHECK;
 bool table_is_readable(const struct table *table);
+void workload_finish(struct workload *workload);

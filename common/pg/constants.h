@@ -15,7 +15,9 @@
 #define LEASE_SECONDS 8
 
 /* Each change in the outbox has a capture id, in the column `hook`. A table's own changes have a multiple of this
- * number, and those of its watched tables have the numbers that follow. The sequence outdex.hook_block steps by it. */
+ * number, and those of its watched tables have the numbers that follow. The sequence outdex.hook_block steps by it.
+ * The negative of a table's id marks a note about it: the key is the id of a part that was truncated, or 0 to ask for a
+ * mark. */
 #define CAPTURE_IDS_PER_TABLE 100
 /* The capture id of the row that outdex.token() writes. It asks the relay for a mark at once. */
 #define TOKEN_CAPTURE_ID 0

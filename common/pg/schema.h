@@ -7,7 +7,7 @@
 #include "common/pg/role.h"
 
 enum {
-    SCHEMA_VERSION = 2
+    SCHEMA_VERSION = 3
 };
 
 /* Connects. A failure names the endpoint. */

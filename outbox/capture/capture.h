@@ -1,17 +1,22 @@
 /* Capture tells the relay which rows have changed. It gives only their identities: the relay reads the rows, gives them
  * versions and publishes them, and nothing after this interface knows how the changes were found.
  *
- * Changes come in cycles. A cycle has all changes that one snapshot sees and the last cycle's did not, in pages. */
+ * Changes come in cycles. A cycle has all changes that one snapshot sees and the last cycle's did not, in pages. All
+ * tables share these cycles, but for those that the relay has set aside, which go at a pace of their own. A table is
+ * named by its first capture id. */
 #pragma once
 
 #include "common/list.h"
+#include "common/pg/constants.h"
 #include "outbox/lease.h"
 
 enum {
-    PAGE_CHANGES = 8192
+    PAGE_CHANGES = 8192,
+    PAGE_BYTES = 4 << 20,
+    SHARED_CYCLES = 0, /* in place of a table */
 };
 
-/* The changes to one indexed or watched table. */
+/* The changes to one indexed or watched table, or the notes about a table. */
 struct changed_keys {
     int64_t capture_id;    /* which table; see CAPTURE_IDS_PER_TABLE */
     struct buffer keys;    /* a binary SQL array with each identity once; for a watched table, the columns noted */
@@ -20,7 +25,7 @@ struct changed_keys {
 };
 
 struct change_page {
-    /* These two are the same on every page of a cycle. The snapshot is borrowed until the next poll. */
+    /* These two are the same on every page of a shared cycle. The snapshot is borrowed until the next poll. */
     const char *snapshot;
     int64_t time; /* all that had committed by then, on the source's clock, is in this cycle or an earlier one */
 
@@ -31,18 +36,25 @@ struct change_page {
     LIST_OF(struct changed_keys) tables;
 };
 
-/* What the next stage holds durably: all changes that have been polled so far, but for those of some tables. */
+/* The next stage durably holds all that has been polled, but for the last page of each table that is set aside. */
 struct acknowledgement {
     int64_t epoch;
-    int64_t version;             /* every table has a mark at or above this */
-    LIST_OF(int64_t) unfinished; /* the first capture ids of the tables whose changes must be kept */
+    int64_t version;    /* every table has a mark at or above this, unless it rests */
+    const char *roster; /* of those that rest; NULL if it is the same as last time */
+    bool has_backlog;   /* the relay is busy, and forgetting can wait */
+    bool is_stuck;      /* some changes get nowhere */
 };
 
 struct capture {
-    /* Makes the next cycle start from the oldest change that has not been acknowledged. */
+    /* Makes the next cycle start from the oldest change that has not been acknowledged, with no table set aside. */
     void (*rewind)(struct capture *capture);
-    /* Fills an empty page, which the caller finishes. After a failure, rewind() must come next. */
-    bool (*poll)(struct capture *capture, struct pg *pg, struct change_page *page, struct error *error);
+    /* Fills an empty page, which the caller finishes. A table's own cycle ends where the last shared one did, and none
+     * may begin in the middle of a shared one. After a failure, rewind() must come next. */
+    bool (*poll)(struct capture *capture, struct pg *pg, int64_t table, struct change_page *page, struct error *error);
+    /* Makes the table's share of the last shared page its own last page. The rest of that cycle is its first. */
+    void (*set_aside)(struct capture *capture, int64_t table);
+    /* For a table that is done with all that the shared cycles have passed. */
+    void (*take_back)(struct capture *capture, int64_t table);
     /* Allows the changes to be forgotten. It must not wait. */
     void (*acknowledge)(struct capture *capture, const struct acknowledgement *acknowledgement);
     /* Forgets them. This one runs on the lease's thread, with the capture as its context. */
@@ -50,9 +62,16 @@ struct capture {
     void (*destroy)(struct capture *capture);
 };
 
+static inline int64_t table_of_capture_id(int64_t capture_id)
+{
+    return imaxabs(capture_id) / CAPTURE_IDS_PER_TABLE * CAPTURE_IDS_PER_TABLE;
+}
+
 static inline void change_page_finish(struct change_page *page)
 {
     each (table, page->tables)
         buffer_finish(&table->keys);
     free(page->tables.items);
 }
+
+#define AUTO_PAGE __attribute__((cleanup(change_page_finish)))

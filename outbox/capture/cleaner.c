@@ -14,6 +14,14 @@ enum {
     DELETED_AT_ONCE = 20000,
 };
 
+/* All that has been acknowledged and not yet deleted. Zero is nothing. */
+struct finished {
+    int64_t epoch, version;
+    char *roster;
+    bool has_backlog;
+    LIST_OF(struct stretch) stretches;
+};
+
 struct cleaner {
     const struct config *config;
     char *subject;
@@ -21,37 +29,41 @@ struct cleaner {
     /* These are shared with the relay's thread. */
     _Atomic int64_t progressed_at;
     pthread_mutex_t lock;
-    struct finished_changes waiting; /* zero once it has been taken */
+    struct finished waiting;
 
     struct lease *lease;
     struct pg *pg;
     int64_t epoch, deleted_at, count_due;
-    struct finished_changes deleted;
 };
 
 /* The changes that one snapshot sees and an earlier one does not, between two cursors. Zero for `upto` is the end. */
 struct range {
     const char *earlier, *later;
     struct outbox_cursor after, upto;
-    const char *kept;
+    const char *tables;
+    bool are_wanted;
 };
 
-static void finished_changes_finish(struct finished_changes *finished)
+static void finished_finish(struct finished *finished)
 {
-    free(finished->complete);
-    free(finished->partial);
-    free(finished->kept);
-    *finished = (struct finished_changes){0};
+    each (stretch, finished->stretches) {
+        place_set(&stretch->from, (struct outbox_place){0});
+        place_set(&stretch->to, (struct outbox_place){0});
+        free(stretch->tables);
+    }
+    free(finished->stretches.items);
+    free(finished->roster);
+    *finished = (struct finished){0};
 }
 
 static bool delete_range(struct cleaner *cleaner, struct range range, struct error *error)
 {
     for (;;) {
-        AUTO_RESULT PGresult *last =
-            pg_query(cleaner->pg, error, "select * from outdex.retire($1, $2, $3, $4, $5, $6, $7, $8, $9)",
-                     PG_INTEGER(cleaner->epoch), range.earlier, range.later, PG_INTEGER(range.after.xid),
-                     PG_INTEGER(range.after.seq), range.upto.xid ? PG_INTEGER(range.upto.xid) : NULL,
-                     PG_INTEGER(range.upto.seq), range.kept, PG_INTEGER(DELETED_AT_ONCE));
+        AUTO_RESULT PGresult *last = pg_query(
+            cleaner->pg, error, "select * from outdex.retire($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)",
+            PG_INTEGER(cleaner->epoch), range.earlier, range.later, PG_INTEGER(range.after.xid),
+            PG_INTEGER(range.after.seq), range.upto.xid ? PG_INTEGER(range.upto.xid) : NULL, PG_INTEGER(range.upto.seq),
+            range.tables, PG_INTEGER(DELETED_AT_ONCE), PG_BOOLEAN(range.are_wanted));
 
         if (!last || !lease_hold(cleaner->lease, error))
             return false;
@@ -63,46 +75,55 @@ static bool delete_range(struct cleaner *cleaner, struct range range, struct err
 }
 
 /* It starts where the last deletion ended, so that it never steps over the dead rows that those have left. */
-static bool delete_changes(struct cleaner *cleaner, const struct finished_changes *finished, struct error *error)
+static bool delete_stretch(struct cleaner *cleaner, const struct stretch *stretch, struct error *error)
 {
-    const struct finished_changes *before = &cleaner->deleted;
-    bool is_same_pass = before->complete && before->pass == finished->pass;
-    bool is_same_cycle = is_same_pass && text_equal(before->complete, finished->complete);
-    struct range whole_cycles = {is_same_pass ? before->complete : NO_SNAPSHOT, finished->complete,
-                                 .kept = finished->kept};
-    struct range last_cycle = {finished->complete, finished->partial, .upto = finished->upto, .kept = finished->kept};
+    struct outbox_place from = stretch->from, to = stretch->to;
+    struct range range = {from.complete, from.partial, from.cursor, .tables = stretch->tables, stretch->are_wanted};
 
-    if (is_same_cycle && text_equal(before->partial, finished->partial))
-        last_cycle.after = before->upto;
-    /* The version is stored first. A relay that finds these changes gone must also find what the next stage should
-     * hold, or it could not tell that they have been lost there. */
-    return pg_run(cleaner->pg, error,
-                  "select pg_catalog.setval('outdex.acknowledged_version', $2) from outdex.check_lease($1)",
-                  PG_INTEGER(cleaner->epoch), PG_INTEGER(finished->version)) &&
-           (is_same_cycle || delete_range(cleaner, whole_cycles, error)) &&
-           (!finished->partial || delete_range(cleaner, last_cycle, error));
+    if (from.partial && !(text_equal(from.complete, to.complete) && text_equal(from.partial, to.partial))) {
+        if (!delete_range(cleaner, range, error))
+            return false;
+        range.earlier = from.partial;
+        range.after = (struct outbox_cursor){0};
+    }
+    range.later = to.complete;
+    if (!text_equal(range.earlier, range.later) && !delete_range(cleaner, range, error))
+        return false;
+    range.earlier = to.complete;
+    range.later = to.partial;
+    range.upto = to.cursor;
+    return !to.partial || delete_range(cleaner, range, error);
+}
+
+/* The versions are stored first. A relay that finds these changes gone must also find what the next stage should hold,
+ * or it could not tell that they have been lost there. */
+static bool delete_finished(struct cleaner *cleaner, const struct finished *finished, struct error *error)
+{
+    if ((finished->roster && !pg_run(cleaner->pg, error, "select outdex.note_rests($1, $2)", PG_INTEGER(cleaner->epoch),
+                                     finished->roster)) ||
+        !pg_run(cleaner->pg, error,
+                "select pg_catalog.setval('outdex.acknowledged_version', $2) from outdex.check_lease($1)",
+                PG_INTEGER(cleaner->epoch), PG_INTEGER(finished->version)))
+        return false;
+    each (stretch, finished->stretches)
+        if (!delete_stretch(cleaner, stretch, error))
+            return false;
+    cleaner->deleted_at = clock_ms();
+    return true;
 }
 
 static bool delete_waiting(struct cleaner *cleaner, struct error *error)
 {
+    __attribute__((cleanup(finished_finish))) struct finished taken = {0};
+
     pthread_mutex_lock(&cleaner->lock);
     /* While the relay works through a backlog, deleting is put off for a while, so that it catches up sooner. */
-    bool can_wait = cleaner->waiting.partial && clock_ms() - cleaner->deleted_at < DEFERRAL_MS;
-    struct finished_changes taken = can_wait ? (struct finished_changes){0} : cleaner->waiting;
-    if (!can_wait)
-        cleaner->waiting = (struct finished_changes){0};
-    pthread_mutex_unlock(&cleaner->lock);
-
-    bool is_ours = taken.complete && taken.epoch == cleaner->epoch;
-    bool succeeded = !is_ours || delete_changes(cleaner, &taken, error);
-    if (is_ours && succeeded) {
-        finished_changes_finish(&cleaner->deleted);
-        cleaner->deleted = taken;
-        cleaner->deleted_at = clock_ms();
-    } else {
-        finished_changes_finish(&taken);
+    if (!cleaner->waiting.has_backlog || clock_ms() - cleaner->deleted_at >= DEFERRAL_MS) {
+        taken = cleaner->waiting;
+        cleaner->waiting = (struct finished){0};
     }
-    return succeeded;
+    pthread_mutex_unlock(&cleaner->lock);
+    return taken.epoch != cleaner->epoch || delete_finished(cleaner, &taken, error);
 }
 
 /* The resyncs are asked for after the snapshot is taken, so they make up for every change that it sees. */
@@ -124,7 +145,7 @@ static bool enforce_max_outbox(struct cleaner *cleaner, struct error *error)
                 "the outbox has outgrown max_outbox; dropping its largest backlogs, to resync instead");
     return pg_run(cleaner->pg, error,
                   "select outdex.resync_from_scratch(id, false) from outdex.captures where hook <> all ($1)", kept) &&
-           delete_range(cleaner, (struct range){NO_SNAPSHOT, snapshot, .kept = kept}, error);
+           delete_range(cleaner, (struct range){NO_SNAPSHOT, snapshot, .tables = kept}, error);
 }
 
 bool cleaner_run(struct cleaner *cleaner, struct lease *lease, struct pg *pg, struct error *error)
@@ -142,13 +163,38 @@ bool cleaner_run(struct cleaner *cleaner, struct lease *lease, struct pg *pg, st
     return !is_stalled || clock_ms() < cleaner->count_due || enforce_max_outbox(cleaner, error);
 }
 
-void cleaner_hand_over(struct cleaner *cleaner, struct finished_changes finished)
+static void add_stretch(struct finished *waiting, const struct stretch *added)
 {
-    if (text_equal(finished.kept, "{}"))
+    each (stretch, waiting->stretches)
+        if (stretch->are_wanted == added->are_wanted && text_equal(stretch->tables, added->tables) &&
+            place_equal(stretch->to, added->from)) {
+            place_set(&stretch->to, added->to);
+            return;
+        }
+    struct stretch *copy =
+        list_add(waiting->stretches, (struct stretch){.tables = text_copy(added->tables), added->are_wanted});
+
+    place_set(&copy->from, added->from);
+    place_set(&copy->to, added->to);
+}
+
+void cleaner_hand_over(struct cleaner *cleaner, const struct acknowledgement *acknowledgement,
+                       const struct stretch *stretches, size_t count)
+{
+    struct finished *waiting = &cleaner->waiting;
+
+    if (!acknowledgement->is_stuck)
         cleaner->progressed_at = clock_ms();
     pthread_mutex_lock(&cleaner->lock);
-    finished_changes_finish(&cleaner->waiting);
-    cleaner->waiting = finished;
+    if (waiting->epoch != acknowledgement->epoch)
+        finished_finish(waiting);
+    waiting->epoch = acknowledgement->epoch;
+    waiting->version = acknowledgement->version;
+    waiting->has_backlog = acknowledgement->has_backlog;
+    if (acknowledgement->roster)
+        text_replace(&waiting->roster, acknowledgement->roster);
+    for (size_t i = 0; i < count; i++)
+        add_stretch(waiting, &stretches[i]);
     pthread_mutex_unlock(&cleaner->lock);
 }
 
@@ -163,8 +209,7 @@ struct cleaner *cleaner_create(const struct config *config, const char *source)
 
 void cleaner_destroy(struct cleaner *cleaner)
 {
-    finished_changes_finish(&cleaner->waiting);
-    finished_changes_finish(&cleaner->deleted);
+    finished_finish(&cleaner->waiting);
     pthread_mutex_destroy(&cleaner->lock);
     free(cleaner->subject);
     free(cleaner);

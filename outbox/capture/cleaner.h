@@ -2,25 +2,14 @@
  * max_outbox, it deletes the backlog too and asks for resyncs in its place. */
 #pragma once
 
-#include "outbox/lease.h"
+#include "outbox/capture/capture.h"
+#include "outbox/capture/place.h"
 
-/* A place in a cycle, whose changes are in the order of (xid, seq). Zero is before the first. */
-struct outbox_cursor {
-    int64_t xid, seq;
-};
-
-/* The snapshot that sees nothing. */
-#define NO_SNAPSHOT "1:1:"
-
-/* The changes that may be deleted. It owns its texts. */
-struct finished_changes {
-    int64_t epoch;
-    int64_t pass;    /* changes whenever the relay starts over from the whole outbox */
-    int64_t version; /* every table has a mark at or above this */
-    char *complete;  /* a snapshot whose changes are all finished */
-    char *partial;   /* a later one whose changes are finished as far as `upto`, or NULL */
-    struct outbox_cursor upto;
-    char *kept; /* an SQL array with the first capture ids of the tables that are not finished */
+/* The changes between two places: those of some tables, or those of all others. */
+struct stretch {
+    struct outbox_place from, to;
+    char *tables; /* an SQL array of first capture ids */
+    bool are_wanted;
 };
 
 struct cleaner;
@@ -28,7 +17,8 @@ struct cleaner;
 struct cleaner *cleaner_create(const struct config *config, const char *source);
 void cleaner_destroy(struct cleaner *cleaner);
 
-/* For the relay's thread. These changes replace, and include, any that were handed over before. */
-void cleaner_hand_over(struct cleaner *cleaner, struct finished_changes finished);
+/* For the relay's thread. It copies the stretches, which may then be deleted. */
+void cleaner_hand_over(struct cleaner *cleaner, const struct acknowledgement *acknowledgement,
+                       const struct stretch *stretches, size_t count);
 /* For the lease's thread. */
 bool cleaner_run(struct cleaner *cleaner, struct lease *lease, struct pg *pg, struct error *error) MUST_CHECK;

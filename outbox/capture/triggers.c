@@ -1,27 +1,70 @@
 #include "outbox/capture/triggers.h"
 
-#include "common/clock.h"
 #include "common/pg/array.h"
-#include "common/pg/constants.h"
 #include "outbox/capture/cleaner.h"
+
+enum {
+    WIDEST_USUAL_KEY = PAGE_BYTES / PAGE_CHANGES,
+    WIDEST_KEY = 2 * PAGE_BYTES,
+};
+
+/* One pass through the outbox: the shared one, or that of a table which is set aside. */
+struct reader {
+    int64_t table;
+    struct outbox_place acknowledged, finished, polled;
+    bool is_taken_back; /* it stays until what it finished has been acknowledged */
+};
 
 struct trigger_capture {
     struct capture capture;
     struct cleaner *cleaner;
-    int64_t pass;             /* changes with each rewind */
-    char *previous, *present; /* the snapshots of the last complete cycle, and of the latest one */
-    int64_t time;
-    struct outbox_cursor cursor;
-    bool has_more;
+    struct reader shared;
+    LIST_OF(struct reader) aside;
+    int64_t time; /* of the latest shared cycle */
 };
+
+static void reader_finish(struct reader *reader)
+{
+    place_set(&reader->acknowledged, (struct outbox_place){0});
+    place_set(&reader->finished, (struct outbox_place){0});
+    place_set(&reader->polled, (struct outbox_place){0});
+}
 
 static void rewind_outbox(struct capture *capture)
 {
     struct trigger_capture *self = (struct trigger_capture *)capture;
 
-    text_replace(&self->present, NO_SNAPSHOT);
-    self->pass++;
-    self->has_more = false;
+    each (reader, self->aside)
+        reader_finish(reader);
+    self->aside.count = 0;
+    place_set(&self->shared.polled, (struct outbox_place){.complete = (char[]){NO_SNAPSHOT}});
+    place_set(&self->shared.acknowledged, self->shared.polled);
+}
+
+static struct reader *reader_of(struct trigger_capture *self, int64_t table)
+{
+    each (reader, self->aside)
+        if (reader->table == table && !reader->is_taken_back)
+            return reader;
+    return &self->shared;
+}
+
+/* An SQL array of the reader's table, or for the shared one of those that it leaves out. The caller frees it. */
+static char *tables_of(const struct trigger_capture *self, const struct reader *reader)
+{
+    struct buffer array = {0};
+
+    buffer_printf(&array, "{");
+    each (aside, self->aside)
+        if (reader == &self->shared ? !aside->is_taken_back : reader == aside)
+            buffer_printf(&array, "%s%" PRId64, array.length > 1 ? "," : "", aside->table);
+    buffer_printf(&array, "}");
+    return array.data;
+}
+
+static const char *text_in(const PGresult *result, int row, const char *column)
+{
+    return pg_text(result, row, PQfnumber(result, column));
 }
 
 static int64_t number_in(const PGresult *result, int row, const char *column)
@@ -29,75 +72,150 @@ static int64_t number_in(const PGresult *result, int row, const char *column)
     return pg_integer(result, row, PQfnumber(result, column));
 }
 
-static void take_group(struct trigger_capture *self, const PGresult *result, int row, struct change_page *page)
+static PGresult *read_page(struct pg *pg, const struct reader *reader, const char *tables, int64_t most, int64_t widest,
+                           struct error *error)
 {
-    struct outbox_cursor last = {number_in(result, row, "last_xid"), number_in(result, row, "last_seq")};
-    struct changed_keys group = {number_in(result, row, "hook"), .oldest_change = number_in(result, row, "moment"),
-                                 .has_lost_keys =
-                                     text_equal(pg_text(result, row, PQfnumber(result, "everything")), "true")};
+    const struct outbox_place *place = &reader->polled;
+    struct pg_statement *poll =
+        PG_STATEMENT("select * from outdex.poll($1, $2, $3, $4, $5, $6, $7, $8)", place->complete, place->partial,
+                     PG_INTEGER(place->cursor.xid), PG_INTEGER(place->cursor.seq), PG_INTEGER(most), tables,
+                     PG_BOOLEAN(reader->table != SHARED_CYCLES), PG_INTEGER(widest));
 
-    page->change_count += number_in(result, row, "count");
-    if (last.xid > self->cursor.xid || (last.xid == self->cursor.xid && last.seq > self->cursor.seq))
-        self->cursor = last;
-    if (group.capture_id == TOKEN_CAPTURE_ID) {
-        page->newest_token = number_in(result, row, "moment");
-        return;
-    }
-    pg_array_distinct(&group.keys, pg_bytes(result, row, PQfnumber(result, "keys")));
-    list_add(page->tables, group);
-}
-
-static bool poll_outbox(struct capture *capture, struct pg *pg, struct change_page *page, struct error *error)
-{
-    struct trigger_capture *self = (struct trigger_capture *)capture;
-
-    if (!self->has_more) {
-        text_replace(&self->previous, self->present);
-        self->cursor = (struct outbox_cursor){0};
-    }
-    struct pg_statement *poll = PG_STATEMENT("select * from outdex.poll($1, $2, $3, $4, $5)", self->previous,
-                                             self->has_more ? self->present : NULL, PG_INTEGER(self->cursor.xid),
-                                             PG_INTEGER(self->cursor.seq), PG_INTEGER(PAGE_CHANGES));
     poll->binary_result = true;
-    AUTO_RESULT PGresult *result = pg_execute(pg, poll, error);
+    PGresult *result = pg_execute(pg, poll, error);
     /* A key with no form in UTF-8 would fail every poll from now on. */
     if (!result && error_is(error, "22") && pg_run(pg, error, "select outdex.drop_untranslatable()"))
         error->transient = true;
-    if (!result)
-        return false;
-
     /* The first row describes the cycle, and each of the others has the changes of one capture id. */
-    if (PQntuples(result) == 0 || !pg_text(result, 0, PQfnumber(result, "snapshot"))) {
-        error_record(error, ERROR_SERVER, "outdex.installation has lost its rows");
-        return error_remedy(error, "Run `outdex apply`");
+    if (!result || (PQntuples(result) > 0 && text_in(result, 0, "snapshot")))
+        return result;
+    PQclear(result);
+    error_record(error, ERROR_SERVER, "outdex.installation has lost its rows");
+    error_record_remedy(error, "Run `outdex apply`");
+    return NULL;
+}
+
+/* Adding up the keys' bytes takes another pass, so that is done only for a page that has turned out to have wide ones.
+ */
+static bool narrow_page(struct pg *pg, const struct reader *reader, const char *tables, PGresult **result,
+                        int64_t *most, struct error *error)
+{
+    const struct outbox_place *place = &reader->polled;
+    bool is_wide = false;
+
+    for (int row = 1; row < PQntuples(*result); row++)
+        is_wide |= text_equal(text_in(*result, row, "everything"), "wide");
+    if (!is_wide)
+        return true;
+    PQclear(*result);
+    *result = pg_number(pg, most, error, "select outdex.page_size($1, $2, $3, $4, $5, $6, $7, $8)", place->complete,
+                        place->partial, PG_INTEGER(place->cursor.xid), PG_INTEGER(place->cursor.seq), PG_INTEGER(*most),
+                        tables, PG_BOOLEAN(reader->table != SHARED_CYCLES), PG_INTEGER(PAGE_BYTES))
+                  ? read_page(pg, reader, tables, *most, WIDEST_KEY, error)
+                  : NULL;
+    return *result != NULL;
+}
+
+/* Returns how many changes the group has, which may be only another reader's milestones. */
+static int64_t take_group(struct trigger_capture *self, struct reader *reader, const PGresult *result, int row,
+                          struct change_page *page)
+{
+    struct outbox_cursor last = {number_in(result, row, "last_xid"), number_in(result, row, "last_seq")};
+    struct outbox_cursor *cursor = &reader->polled.cursor;
+    struct changed_keys group = {number_in(result, row, "hook"), .oldest_change = number_in(result, row, "moment"),
+                                 .has_lost_keys = !text_equal(text_in(result, row, "everything"), "false")};
+    int64_t count = number_in(result, row, "count");
+
+    if (last.xid > cursor->xid || (last.xid == cursor->xid && last.seq > cursor->seq))
+        *cursor = last;
+    if (reader_of(self, table_of_capture_id(group.capture_id)) != reader)
+        return count;
+    page->change_count += count;
+    if (group.capture_id == TOKEN_CAPTURE_ID) {
+        page->newest_token = group.oldest_change;
+    } else {
+        pg_array_distinct(&group.keys, pg_bytes(result, row, PQfnumber(result, "keys")));
+        list_add(page->tables, group);
     }
-    if (!self->has_more) {
-        text_replace(&self->present, pg_text(result, 0, PQfnumber(result, "snapshot")));
+    return count;
+}
+
+static bool poll_outbox(struct capture *capture, struct pg *pg, int64_t table, struct change_page *page,
+                        struct error *error)
+{
+    struct trigger_capture *self = (struct trigger_capture *)capture;
+    struct reader *reader = reader_of(self, table);
+    struct outbox_place *place = &reader->polled;
+    AUTO_FREE char *tables = tables_of(self, reader);
+    int64_t most = PAGE_CHANGES, found = 0;
+
+    place_set(&reader->finished, *place);
+    if (!place->partial && table != SHARED_CYCLES)
+        place->partial = text_copy(self->shared.polled.complete);
+    AUTO_RESULT PGresult *result = read_page(pg, reader, tables, most, WIDEST_USUAL_KEY, error);
+    if (result && !place->partial) {
+        place->partial = text_copy(text_in(result, 0, "snapshot"));
         self->time = number_in(result, 0, "moment");
     }
-    *page = (struct change_page){self->present, self->time, .generation = number_in(result, 0, "generation")};
+    if (!result || !narrow_page(pg, reader, tables, &result, &most, error))
+        return false;
+
+    *page = (struct change_page){.time = self->time, .generation = number_in(result, 0, "generation")};
     for (int row = 1; row < PQntuples(result); row++)
-        take_group(self, result, row, page);
-    page->has_more = self->has_more = page->change_count == PAGE_CHANGES;
+        found += take_group(self, reader, result, row, page);
+    page->has_more = found == most;
+    if (!page->has_more)
+        place_set(place, (struct outbox_place){.complete = place->partial});
+    page->snapshot = page->has_more ? place->partial : place->complete;
     return true;
+}
+
+/* From now on the shared reader leaves the table's changes in the outbox, even those that it has finished. */
+static void set_aside(struct capture *capture, int64_t table)
+{
+    struct trigger_capture *self = (struct trigger_capture *)capture;
+    struct reader *reader = list_add(self->aside, (struct reader){.table = table});
+
+    place_set(&reader->acknowledged, self->shared.acknowledged);
+    place_set(&reader->finished, self->shared.acknowledged);
+    place_set(&reader->polled, self->shared.polled);
+}
+
+static void take_back(struct capture *capture, int64_t table)
+{
+    struct trigger_capture *self = (struct trigger_capture *)capture;
+    struct reader *reader = reader_of(self, table);
+
+    place_set(&reader->finished, self->shared.polled);
+    reader->is_taken_back = true;
 }
 
 static void acknowledge(struct capture *capture, const struct acknowledgement *acknowledgement)
 {
-    const struct trigger_capture *self = (struct trigger_capture *)capture;
-    AUTO_BUFFER struct buffer kept = {0};
+    struct trigger_capture *self = (struct trigger_capture *)capture;
+    LIST_OF(struct stretch) stretches = {0};
+    size_t staying = 0;
 
-    each (capture_id, acknowledgement->unfinished)
-        buffer_printf(&kept, "%s%" PRId64, kept.length ? "," : "", *capture_id);
-    cleaner_hand_over(self->cleaner, (struct finished_changes){
-                                         .epoch = acknowledgement->epoch,
-                                         .pass = self->pass,
-                                         .version = acknowledgement->version,
-                                         .complete = text_copy(self->has_more ? self->previous : self->present),
-                                         .partial = text_copy(self->has_more ? self->present : NULL),
-                                         .upto = self->cursor,
-                                         .kept = text_format("{%s}", kept.data ? kept.data : ""),
-                                     });
+    list_add(stretches, (struct stretch){self->shared.acknowledged, self->shared.polled,
+                                         .tables = tables_of(self, &self->shared)});
+    each (reader, self->aside)
+        if (!place_equal(reader->acknowledged, reader->finished))
+            list_add(stretches,
+                     (struct stretch){reader->acknowledged, reader->finished, tables_of(self, reader), true});
+    cleaner_hand_over(self->cleaner, acknowledgement, stretches.items, stretches.count);
+    each (stretch, stretches)
+        free(stretch->tables);
+    free(stretches.items);
+
+    place_set(&self->shared.acknowledged, self->shared.polled);
+    each (reader, self->aside) {
+        place_set(&reader->acknowledged, reader->finished);
+        if (reader->is_taken_back)
+            reader_finish(reader);
+        else
+            self->aside.items[staying++] = *reader;
+    }
+    self->aside.count = staying;
 }
 
 static bool clean_up(void *capture, struct lease *lease, struct pg *pg, struct error *error)
@@ -110,8 +228,9 @@ static void destroy(struct capture *capture)
     struct trigger_capture *self = (struct trigger_capture *)capture;
 
     cleaner_destroy(self->cleaner);
-    free(self->previous);
-    free(self->present);
+    rewind_outbox(capture);
+    reader_finish(&self->shared);
+    free(self->aside.items);
     free(self);
 }
 
@@ -119,7 +238,8 @@ struct capture *trigger_capture_create(const struct config *config, const char *
 {
     struct trigger_capture *self = allocate(1, sizeof *self);
 
-    *self = (struct trigger_capture){.capture = {rewind_outbox, poll_outbox, acknowledge, clean_up, destroy},
-                                     .cleaner = cleaner_create(config, source)};
+    *self = (struct trigger_capture){
+        .capture = {rewind_outbox, poll_outbox, set_aside, take_back, acknowledge, clean_up, destroy},
+        .cleaner = cleaner_create(config, source)};
     return &self->capture;
 }

@@ -2,7 +2,7 @@
 -- An outbox keeps the pages of its largest backlog, so a big one is read through its key, which skips the empty ones.
 with counted as materialized (
     select most, case when pg_relation_size('outdex.outbox') <= 16 << 20 then outdex.pending(most)
-                      else (select count(*) from (select from outdex.outbox where hook <> @TOKEN_CAPTURE_ID@
+                      else (select count(*) from (select from outdex.outbox where hook > @TOKEN_CAPTURE_ID@
                                                   order by xid, seq limit most) first) end as pending
     from (values (100000)) bound (most))
 select json_build_object(

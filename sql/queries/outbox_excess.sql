@@ -4,6 +4,6 @@ select pg_current_snapshot() as snapshot, array(
     select hook from (
         select hook, sum(coalesce(changes, 0)) over (order by coalesce(changes, 0), hook) as together
         from outdex.captures left join (
-            select hook - hook % @CAPTURE_IDS_PER_TABLE@, count(*) from outdex.outbox group by 1) c (hook, changes) using (hook)
+            select hook - hook % @CAPTURE_IDS_PER_TABLE@, count(*) from outdex.outbox where hook > 0 group by 1) c (hook, changes) using (hook)
     ) ranked where together <= $1::bigint / 2) as kept
 where outdex.pending($1::bigint + 1) > $1

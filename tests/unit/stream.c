@@ -1,5 +1,7 @@
 #include "tests/unit/stream.h"
 
+#include "indexer/streams.h"
+
 struct build test_build(bool has_history, json_t *progress)
 {
     AUTO_JSON json_t *json = json_pack(
@@ -63,4 +65,12 @@ void arrival_finish(struct arrival *arrival)
     free((char *)arrival->record.key.data);
     free((char *)arrival->record.value.data);
     record_finish(&arrival->record);
+}
+
+struct admission admit_all(struct build *build, const struct arrival *arrivals, size_t count)
+{
+    __attribute__((cleanup(streams_finish))) struct streams streams = streams_of(arrivals, count);
+    const struct stream_arrivals *own = streams_find(&streams, build->stream);
+
+    return own ? admit_batch(build, own->items, own->count) : (struct admission){0};
 }

@@ -19,3 +19,5 @@ struct arrival row_arrival(const char *source, int id, int64_t version, const ch
 struct arrival mark_arrival(const char *source, int64_t version, struct mark mark);
 struct arrival message_arrival(enum record_kind kind, int64_t version, const char *key, const char *value);
 void arrival_finish(struct arrival *arrival);
+
+struct admission admit_all(struct build *build, const struct arrival *arrivals, size_t count);

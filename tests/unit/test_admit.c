@@ -21,7 +21,7 @@ static void tear_down(void)
 /* Admits a batch, and checks its changes, each written as "version/flags". Returns the counts. */
 static struct admission expect_changes(const char *expected, struct arrival *arrivals, size_t count)
 {
-    struct admission admission = admit_batch(&build, arrivals, count);
+    struct admission admission = admit_all(&build, arrivals, count);
     AUTO_BUFFER struct buffer found = {0};
 
     buffer_append(&found, "", 0);
@@ -223,7 +223,7 @@ static void apply_to_model(struct stored_row *rows, const struct change *change)
 
 static void deliver_to_model(struct stored_row *rows, const struct arrival *batch, size_t count)
 {
-    struct admission admission = admit_batch(&build, batch, count);
+    struct admission admission = admit_all(&build, batch, count);
 
     each (change, admission.changes)
         apply_to_model(rows, change);

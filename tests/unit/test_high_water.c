@@ -34,7 +34,7 @@ static struct mark_effects take(int64_t version, struct mark mark)
 {
     mark.time = version;
     struct arrival arrival = mark_arrival("eu", version, mark);
-    struct admission admission = admit_batch(&build, &arrival, 1);
+    struct admission admission = admit_all(&build, &arrival, 1);
 
     ck_assert_uint_eq(admission.changes.count, 0);
     arrival_finish(&arrival);

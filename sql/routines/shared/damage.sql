@@ -42,7 +42,7 @@ begin
     begin
         if tg_table_name = 'outbox' then
             -- A resync makes up for lost changes. The fingerprint asks for the one that a truncation needs.
-            perform outdex.want_resync(id, true) from outdex.tables where tg_op = 'DELETE';
+            perform outdex.queue_resync(id) from outdex.tables where tg_op = 'DELETE';
             return null;
         end if;
         execute format('select exists (select from %s)', tg_relid::regclass) into has_rows;

@@ -137,6 +137,12 @@ begin
                         outdex.troubles to %I', runner);
         perform outdex.grant_to_runners(outdex.table_of(c)) from outdex.copies c;
     end if;
+    if to_regclass('outdex.touched') is not null then
+        execute format('grant insert, delete on outdex.touched to %I', runner);
+    end if;
+    if to_regclass('outdex.discards') is not null then
+        execute format('grant insert, update on outdex.discards to %I', runner);
+    end if;
     if to_regclass('outdex.audits') is not null then
         execute format('grant insert, update on outdex.audits to %I', runner);
     end if;
@@ -179,10 +185,11 @@ begin
         execute format('drop function if exists %s cascade', routine);
     end loop;
     if role = 'source' then
+        drop table outdex.parts, outdex.rereads, outdex.touched, outdex.rests;
         drop table outdex.outbox, outdex.captures, outdex.tables, outdex.lease cascade;
         drop sequence outdex.outbox_seq, outdex.hook_block, outdex.last_version, outdex.acknowledged_version;
     else
-        drop table if exists outdex.audits;
+        drop table outdex.audits, outdex.discards, outdex.vouchers, outdex.heartbeats;
         drop table outdex.troubles, outdex.parked, outdex.tombstones, outdex.progress, outdex.feeds, outdex.copies
             cascade;
         drop table outdex.movements;

@@ -46,8 +46,9 @@ begin%5$s
     exception when insufficient_privilege or undefined_table or invalid_schema_name then
         return null;
     end;
-    if is_broken then
-        insert into outdex.outbox (hook) values (%1$s);
+    if is_broken or tg_op = 'TRUNCATE' then
+        insert into outdex.outbox (hook, key)
+        values (case tg_op when 'TRUNCATE' then -%6$s else %1$s end, case tg_op when 'TRUNCATE' then tg_relid::text end);
         return null;
     end if;
     if new_key is not null then
@@ -58,7 +59,8 @@ begin%5$s
     end if;
     return null;
 end $$, capture_id, unchanged, outdex.key_of(relation, noted, 'old', is_watched),
-        outdex.key_of(relation, noted, 'new', is_watched), outdex.stranger_check(relation)))
+        outdex.key_of(relation, noted, 'new', is_watched), outdex.stranger_check(relation),
+        capture_id - capture_id % @CAPTURE_IDS_PER_TABLE@))
     from (select case when bool_or(attgenerated = 'v') is not false then 'old *= new'  -- a virtual column reads as null
                       else format('row(%s)::record *= row(%s)::record', string_agg(format('old.%I', attname), ', '),
                                   string_agg(format('new.%I', attname), ', ')) end
@@ -69,6 +71,48 @@ end $$, capture_id, unchanged, outdex.key_of(relation, noted, 'old', is_watched)
                        set extra_float_digits = 3 set bytea_output = 'hex' set lc_monetary = 'C'$$ end
           from outdex.key_parts(relation, noted)) s (settings)
 $outer$;
+
+-- PostgreSQL copies only row triggers to partitions, so each part needs one of its own for TRUNCATE, and keeps it when
+-- it is detached. These statements add and drop them, where we may. A part that has none is reread after any rewrite.
+create or replace function outdex.truncation_statements(id int, hooks jsonb)
+returns table (relation regclass, mode text, statement text) language sql stable as $$
+    with wanted as (
+        select member, format('outdex_truncate_%s_%s', id, position) as name, format('capture_%s_%s', id, position) as routine
+        from jsonb_to_recordset(hooks) h (position int, relation oid), outdex.family_of(relation) member
+    ), existing as (
+        select tgrelid as member, tgname::text as name, tgenabled
+        from generate_series(0, greatest(jsonb_array_length(hooks) - 1, 0)) place
+        join pg_depend on refclassid = 'pg_proc'::regclass and classid = 'pg_trigger'::regclass
+                      and refobjid = to_regproc(format('outdex.capture_%s_%s', id, place))
+        join pg_trigger t on t.oid = objid where tgname like 'outdex\_truncate\_%'
+    )
+    select member, case when routine is null then 'access exclusive' else 'share row exclusive' end,
+           case when routine is null then format('drop trigger if exists %I on %s', name, member::regclass)
+                else format('create or replace trigger %1$I after truncate on %2$s execute function outdex.%3$I(); '
+                            'alter table only %2$s enable always trigger %1$I', name, member::regclass, routine) end
+    from wanted full join existing using (member, name) join pg_class c on c.oid = member
+    where (routine is null or tgenabled is distinct from 'A') and relkind in ('r', 'p') and pg_has_role(relowner, 'usage')
+$$;
+
+-- Runs those statements for as many parts as it can without holding up their users. Tells whether any are left.
+create or replace function outdex.equip_parts(table_id int) returns boolean language plpgsql security definer
+set search_path = pg_catalog, pg_temp set lock_timeout = '20ms' as $$
+declare
+    chore record;
+begin
+    perform outdex.give_way_to_restore();
+    for chore in select s.* from outdex.captures, outdex.truncation_statements(id, layout->'hooks') s
+                 where id = table_id order by random() loop
+        begin
+            execute format('lock table only %s in %s mode', chore.relation, chore.mode);
+            execute chore.statement;
+        exception when others then
+            null;
+        end;
+        exit when clock_timestamp() > statement_timestamp() + interval '100 ms';
+    end loop;
+    return exists (select from outdex.captures, outdex.truncation_statements(id, layout->'hooks') where id = table_id);
+end $$;
 
 -- The statements that give a table the triggers that its layout lists under `hooks`. Replacing a trigger waits until
 -- the open writers have ended, which matters because the old function may have ignored their changes. `functions_only`
@@ -84,8 +128,9 @@ returns text[] language sql stable as $$
     )
     select array(select format('drop trigger %I on %s', tgname, tgrelid::regclass)
                  from existing join pg_trigger on tgfoid = existing.oid and tgparentid = 0
-                 where (tgname::text, tgrelid) not in (select 'outdex_' || name, relation from wanted))
-        || array(select format('drop function outdex.%I()', proname) from existing
+                 where (tgname::text, tgrelid) not in (select 'outdex_' || name, relation from wanted)
+                   and tgname not like 'outdex\_truncate\_%')
+        || array(select format('drop function outdex.%I() cascade', proname) from existing
                  where proname not in (select name from wanted))
         || array(select statement from wanted join pg_class c on c.oid = relation, unnest(array[
                      outdex.trigger_function(name, block + position, position > 0, relation, noted, compared),
@@ -97,6 +142,7 @@ returns text[] language sql stable as $$
                      format('alter table %s enable always trigger %I', relation::regclass, 'outdex_' || name)
                  ]) with ordinality s (statement, step)
                  where statement is not null and (step <= 3 or not functions_only) order by position, step)
+        || array(select statement from outdex.truncation_statements(id, hooks) where not functions_only)
 $$;
 
 -- Takes the locks that capture_statements() will need, within the budget.
@@ -107,7 +153,9 @@ create or replace function outdex.lock_for_capture(id int, hooks jsonb) returns 
     ), touched (losing, gaining) as (
         select array(select tgrelid::regclass from pg_trigger join pg_proc p on p.oid = tgfoid
                      where pronamespace = 'outdex'::regnamespace and proname ~ format('^capture_%s_\d+$', id)
-                       and tgparentid = 0 and (tgname::text, tgrelid) not in (table wanted)),
+                       and tgparentid = 0 and (tgname::text, tgrelid) not in (table wanted)
+                       and tgname not like 'outdex\_truncate\_%'
+                     union select relation from outdex.truncation_statements(id, hooks) where mode = 'access exclusive'),
                array(select relation::regclass from wanted)
     )
     -- Any autovacuum goes first, while no writer is held yet.

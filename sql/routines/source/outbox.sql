@@ -45,7 +45,15 @@ create or replace function outdex.republish(table_name text, identities jsonb) r
     select count(*) from noted
 $$;
 
--- The changes whose transactions `present` sees and `previous` did not, in order, after a cursor.
+-- Has a table that rests get a mark, for a build that needs one.
+create or replace function outdex.request_mark(table_name text) returns void language sql as $$
+    insert into outdex.outbox (hook, key) select -hook, '0' from outdex.tables join outdex.captures using (id)
+    where name = table_name
+$$;
+
+-- The changes whose transactions `present` sees and `previous` did not, in order, after a cursor. They are those of
+-- the `tables`, given by their first capture ids, or else those of all others. A few of the rest come too, as
+-- milestones, so that one call never has to step over a whole bulk load.
 --
 -- "After the last id" would skip a transaction that commits late. The difference of two snapshots is exact: it is the
 -- transactions that were open then and are not now, and those that began since. Both are ranges of the primary key
@@ -53,16 +61,19 @@ $$;
 --
 -- It is inlined into its callers, and so is the one routine with no search path of its own.
 create or replace function outdex.changes(previous pg_snapshot, present pg_snapshot, after_xid xid8, after_seq bigint,
-                                          late xid8[], most int)
+                                          late xid8[], most int, tables int[], are_wanted boolean)
 returns table (xid xid8, seq bigint, noted_at timestamptz, hook int, key text, place tid) language sql stable as $$
     (select o.* from unnest(late) l (xid), lateral (
          select xid, seq, noted_at, hook, key, ctid from outdex.outbox o
-         where o.xid = l.xid and o.seq > case when l.xid = after_xid then after_seq else 0 end order by o.seq limit most) o)
+         where o.xid = l.xid and o.seq > case when l.xid = after_xid then after_seq else 0 end
+           and ((abs(o.hook) / @CAPTURE_IDS_PER_TABLE@ * @CAPTURE_IDS_PER_TABLE@ = any (tables)) = are_wanted or o.seq % 61 = 0)
+         order by o.seq limit most) o)
     union all
     (select xid, seq, noted_at, hook, key, ctid from outdex.outbox o
      where (o.xid, o.seq) > (greatest(after_xid, pg_snapshot_xmax(previous)),
                              case when after_xid < pg_snapshot_xmax(previous) then 0 else after_seq end)
-       and o.xid < pg_snapshot_xmax(present) and pg_visible_in_snapshot(o.xid, present)
+       and o.xid < pg_snapshot_xmax(present) and ((abs(o.hook) / @CAPTURE_IDS_PER_TABLE@ * @CAPTURE_IDS_PER_TABLE@ = any (tables)) = are_wanted or o.seq % 61 = 0)
+       and pg_visible_in_snapshot(o.xid, present)
      order by o.xid, o.seq limit most)
     limit most
 $$;
@@ -77,7 +88,10 @@ end $$;
 
 -- One page of a cycle, which begins here if `present` is null. The first row describes the cycle, and each of the others
 -- one capture id, with its last change. All but `keys` is text, since the relay takes the result in binary.
-create or replace function outdex.poll(previous pg_snapshot, present pg_snapshot, after_xid xid8, after_seq bigint, most int)
+-- Keys of more than `widest` bytes are withheld, and `everything` then says "wide".
+create or replace function outdex.poll(previous pg_snapshot, present pg_snapshot, after_xid xid8, after_seq bigint, most int,
+                                       tables int[] default '{}', are_wanted boolean default false,
+                                       widest int default 2147483647)
 returns table (hook text, keys text[], count text, moment text, everything text, last_xid text, last_seq text,
                snapshot text, generation text) language plpgsql
 set enable_sort = off as $$  -- grouping by hash keeps the changes' order
@@ -91,32 +105,56 @@ begin
            present::text, i.generation::text
     from outdex.installation i where i.part = 'source'
     union all
-    select c.hook::text, array_agg(key) filter (where key is not null), count(*)::text,
+    select c.hook::text, array_agg(key) filter (where octet_length(key) <= widest), count(*)::text,
            (extract(epoch from case c.hook when @TOKEN_CAPTURE_ID@ then max(noted_at) else min(noted_at) end)
             * 1000000)::bigint::text,
-           (count(key) < count(*))::text, (array_agg(xid))[count(*)]::text, (array_agg(seq))[count(*)]::text, null, null
-    from outdex.changes(previous, present, after_xid, after_seq, late, most) c group by c.hook;
+           case when max(octet_length(key)) > widest then 'wide' else (count(key) < count(*))::text end,
+           (array_agg(xid))[count(*)]::text, (array_agg(seq))[count(*)]::text, null, null
+    from outdex.changes(previous, present, after_xid, after_seq, late, most, tables, are_wanted) c group by c.hook;
 end $$;
 
--- Deletes one page of acknowledged changes, up to a cursor if one is given, except those of the tables whose first
--- capture ids are in `kept`. Returns the page's last change, or nothing when there is no more.
+-- How many changes the same page may have if their keys are to fit in `most_bytes`. It is at least one.
+create or replace function outdex.page_size(previous pg_snapshot, present pg_snapshot, after_xid xid8, after_seq bigint,
+                                            most int, tables int[], are_wanted boolean, most_bytes int)
+returns bigint language plpgsql as $$
+declare
+    late xid8[] := outdex.late_commits(previous, present, after_xid);
+begin
+    return (select greatest(count(*), 1) from (
+        select coalesce(sum(octet_length(key)) over (rows unbounded preceding), 0)
+        from outdex.changes(previous, present, after_xid, after_seq, late, most, tables, are_wanted)) c (bytes)
+        where bytes <= most_bytes);
+end $$;
+
+-- Deletes one page of acknowledged changes, up to a cursor if one is given: those of the `tables`, or else those of
+-- all others. Returns the page's last change, or nothing when there is no more.
 create or replace function outdex.retire(epoch bigint, previous pg_snapshot, present pg_snapshot, after_xid xid8,
-                                         after_seq bigint, upto_xid xid8, upto_seq bigint, kept int[], most int)
+                                         after_seq bigint, upto_xid xid8, upto_seq bigint, tables int[], most int,
+                                         are_wanted boolean default false)
 returns table (last_xid xid8, last_seq bigint) language plpgsql as $$
 declare
     late xid8[] := outdex.late_commits(previous, present, after_xid);
     places tid[];
 begin
     perform outdex.check_lease(epoch);
-    select array_agg(place) filter (where hook - hook % @CAPTURE_IDS_PER_TABLE@ <> all (kept)),
+    select array_agg(place) filter (where (abs(hook) / @CAPTURE_IDS_PER_TABLE@ * @CAPTURE_IDS_PER_TABLE@ = any (tables))
+                                          = are_wanted),
            (array_agg(xid))[count(*)], (array_agg(seq))[count(*)] into places, last_xid, last_seq
-    from outdex.changes(previous, present, after_xid, after_seq, late, most)
+    from outdex.changes(previous, present, after_xid, after_seq, late, most, tables, are_wanted)
     where upto_xid is null or (xid, seq) <= (upto_xid, upto_seq);
     if last_xid is not null then
         delete from outdex.outbox where ctid = any (places);
         return next;
     end if;
 end $$;
+
+-- The roster gives, for each table that rests, the version that the next stage holds of it.
+create or replace function outdex.note_rests(epoch bigint, roster jsonb) returns void language sql security definer
+set search_path = pg_catalog, pg_temp as $$
+    select outdex.check_lease(epoch);
+    delete from outdex.rests where (roster->name)::bigint is distinct from since;
+    insert into outdex.rests select key, value::bigint from jsonb_each_text(roster) on conflict do nothing;
+$$;
 
 -- Drops the changes whose keys have no form in UTF-8, and so fail every poll. A resync of their tables stands in.
 create or replace function outdex.drop_untranslatable() returns void language plpgsql as $$
@@ -136,5 +174,5 @@ end $$;
 
 -- Stops counting at `most`.
 create or replace function outdex.pending(most bigint) returns bigint language sql stable set enable_seqscan = on as $$
-    select count(*) from (select from outdex.outbox where hook <> @TOKEN_CAPTURE_ID@ limit most) counted
+    select count(*) from (select from outdex.outbox where hook > @TOKEN_CAPTURE_ID@ limit most) counted
 $$;

@@ -49,21 +49,55 @@ language sql stable as $$
     group by relation, identity
 $$;
 
+-- What a scan of the table `t` in the order of its unique key needs: the lists to sort by, and a condition that compares
+-- the row with the key in a parameter.
+create or replace function outdex.scan_order(spec jsonb, symbol text, parameter text, out ordering text,
+                                             out backwards text, out comparison text)
+language sql stable as $$
+    select string_agg(format('t.%I', name), ', ' order by rank), string_agg(format('t.%I desc', name), ', ' order by rank),
+           format('(%s) %s (%s)',
+               string_agg(format('t.%I::%s', name, outdex.cast_type(type)), ', ' order by rank),
+               min(outdex.operator_for(type, symbol) collate "C"),  -- the bare one, if any column needs it
+               string_agg(format('%s::%s', replace(part, '"outdex key"', parameter), outdex.cast_type(type)), ', '
+                          order by rank))
+    from outdex.relation_of(spec) relation, outdex.texts(spec->'identity') identity,
+         outdex.key_parts(relation, identity), array_position(outdex.unique_key(relation, identity), name) rank
+    where rank is not null
+$$;
+
 -- $1 is the last key of the page before, and $2 the page's size. Gives the page's keys, their number and the last.
 create or replace function outdex.scan_query(spec jsonb, is_first boolean) returns text language sql stable as $$
     select format(
         'select keys, pg_catalog.cardinality(keys)::text, keys[pg_catalog.cardinality(keys)] from (select array('
         'select %s from %s t where %s order by %s limit $2::int) offset 0) page (keys)',
-        outdex.key_of(relation, identity, 't'), relation,
-        case when is_first then '$1::text is null' else format('(%s) %s (%s)',
-            string_agg(format('t.%I::%s', name, outdex.cast_type(type)), ', ' order by rank),
-            min(outdex.operator_for(type, '>') collate "C"),  -- the bare one, if any column needs it
-            string_agg(format('%s::%s', replace(part, '"outdex key"', '$1::text'), outdex.cast_type(type)), ', '
-                       order by rank)) end,
-        string_agg(format('t.%I', name), ', ' order by rank))
-    from outdex.relation_of(spec) relation, outdex.texts(spec->'identity') identity,
-         outdex.key_parts(relation, identity), array_position(outdex.unique_key(relation, identity), name) rank
-    where rank is not null group by relation, identity
+        outdex.key_of(relation, outdex.texts(spec->'identity'), 't'), relation,
+        case when is_first then '$1::text is null' else comparison end, ordering)
+    from outdex.relation_of(spec) relation, outdex.scan_order(spec, '>', '$1::text')
+$$;
+
+-- The queries of a resync, or of the reread of one part. A role may be allowed to read a partition only through its table.
+--   horizon  gives the last key, and a transaction id. Later rows come through capture, so the scan need not chase them
+--   first_page, next_page  are as above, with those two as $3 and $4. They also count the rows that are newer than that id
+create or replace function outdex.scan_queries(table_id int, reread bigint, out horizon text, out first_page text,
+                                               out next_page text) language sql stable as $$
+    select format('select (select %s from %s order by %s limit 1), '
+                  'pg_catalog.pg_snapshot_xmax(pg_catalog.pg_current_snapshot())::xid',
+                  key, rows, after.backwards),
+           format(page, key, rows, '$1::text is null', upto.comparison, after.ordering),
+           format(page, key, rows, after.comparison, upto.comparison, after.ordering)
+    from outdex.tables t left join outdex.rereads r on number = reread, outdex.relation_of(spec) source,
+         outdex.scan_order(spec, '>', '$1::text') after, outdex.scan_order(spec, '<=', '$3::text') upto,
+         outdex.key_of(source, outdex.texts(spec->'identity'), 't') key,
+         format(case when r.relation is null then '%1$s t where true'
+                     when has_table_privilege(r.relation, 'select') and has_schema_privilege(
+                              (select relnamespace from pg_class where oid = r.relation), 'usage') then '%2$s t where true'
+                     else '%1$s t where (%3$s) and t.tableoid = %4$L' end,
+                source, r.relation::regclass, bounds, r.relation) rows,
+         concat('select keys, total::text, keys[total::int], fresh::text from (select pg_catalog.array_agg(key), '
+                'pg_catalog.count(*), pg_catalog.count(*) filter (where pg_catalog.age(xmin) <= pg_catalog.age($4::xid)) '
+                'from (select %s as key, t.xmin from %s and %s and %s order by %s limit $2::int) scanned) '
+                'page (keys, total, fresh)') page
+    where t.id = table_id
 $$;
 
 -- `read` gives a message's key and value for the keys $1[$2:$3], in order: no value if the row is gone, and an empty

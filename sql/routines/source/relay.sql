@@ -82,7 +82,10 @@ create or replace function outdex.relay_state() returns json language sql stable
         'acknowledged_version', (select last_value from outdex.acknowledged_version),
         'tables', array(
             select jsonb_build_object('name', name, 'spec', spec, 'types', outdex.describe_types(
-                       array(select value from jsonb_each_text(layout->'columns')))) || to_jsonb(c) - 'facts'
+                       array(select value from jsonb_each_text(layout->'columns')))) || to_jsonb(c) - 'facts' || jsonb_build_object(
+                   'rests_since', (select since from outdex.rests r where r.name = tables.name),
+                   'lacks_triggers', exists (select from outdex.truncation_statements(id, layout->'hooks')),
+                   'rereads', array(select to_jsonb(r) from outdex.rereads r where r.id = c.id order by number))
             from outdex.tables join outdex.captures c using (id) order by id))
 $$;
 
@@ -90,7 +93,8 @@ $$;
 create or replace function outdex.request_resync(table_name text, after_version bigint) returns void language sql
 security definer set search_path = pg_catalog, pg_temp as $$
     select outdex.want_resync(id, false) from outdex.tables join outdex.captures using (id)
-    where name = table_name and resync_from is distinct from 0 and greatest(sweep, resync_from) <= after_version
+    where name = table_name and resync_from is distinct from 0 and not resyncs_again
+      and greatest(sweep, resync_from) <= after_version
 $$;
 
 -- For when changes have been dropped or a history was lost. If records are `lost`, workers must forget their places.
@@ -98,15 +102,20 @@ create or replace function outdex.resync_from_scratch(table_id int, lost boolean
 security definer set search_path = pg_catalog, pg_temp as $$
     update outdex.captures set log = greatest(log + 1, outdex.microseconds(clock_timestamp())), sweep = 0, resynced_to = 0
     where id = table_id and lost;
-    select outdex.want_resync(table_id, true);
+    select case when lost then outdex.want_resync(table_id, true) else outdex.queue_resync(table_id) end;
 $$;
 
 -- Returns the resync's first version. It returns null if the definitions have changed since the relay loaded them: a
--- resync under the old layout must not pass for the one that the change asked for.
+-- resync under the old layout must not pass for the one that the change asked for. It stands in for all rereads of parts.
 create or replace function outdex.begin_resync(held bigint, table_id int, known_generation bigint) returns bigint
 language sql security definer set search_path = pg_catalog, pg_temp as $$
     select from outdex.captures where id = table_id for update;
-    update outdex.captures set resync_from = outdex.reserve_versions(held, 1, 0), resync_cursor = null, resync_done = 0
+    with replaced as (
+        delete from outdex.rereads
+        where id = table_id and known_generation = (select generation from outdex.installation where part = 'source')
+        returning 1)
+    update outdex.captures set resync_from = outdex.reserve_versions(held, 1, 0), resync_cursor = null, resync_done = 0,
+                               holding = holding or exists (table replaced)
     where id = table_id and known_generation = (select generation from outdex.installation where part = 'source')
     returning resync_from
 $$;
@@ -118,7 +127,9 @@ returns void language sql security definer set search_path = pg_catalog, pg_temp
     select outdex.check_lease(held);
     update outdex.captures set resync_cursor = cursor, resync_done = done, resynced_to = delivered
     where id = table_id and resync_from = began;
-    update outdex.captures set sweep = began, resync_from = null, holding = false, pending = '{}'
+    select outdex.bump_generation('source') from outdex.captures where id = table_id and resyncs_again and cursor is null;
+    update outdex.captures set sweep = began, resync_from = case when resyncs_again then 0 end, holding = resyncs_again,
+                               resyncs_again = false, pending = '{}'
     where id = table_id and resync_from = began and cursor is null;
 $$;
 

@@ -9,33 +9,45 @@ $$;
 
 -- One row for each build, source and lane. A mark covers no commit until the sweep that it needs has been run.
 -- `complete_to` is the source's time, and serves only to show lag. Promises rest on `as_of`, which is a version.
+-- Where a table rests, its source's heartbeat stands in for the marks that the lane would have had.
 create or replace view outdex.marks as
 select f.copy, f.source, lane, m.version, m.newest, m.floor, m.sweep, m.sent, m.problem, m.resync_done, m.resync_total,
-       case when m.needs <= f.swept then m.snapshot end as snapshot,
-       case when m.needs <= f.swept then m.time when m.earlier_needs <= f.swept then m.earlier_time end as complete_to,
-       case when m.needs <= f.swept then coalesce(m.as_of, m.time)
-            when m.earlier_needs <= f.swept then coalesce(m.earlier_as_of, m.earlier_time) end as as_of
+       case when m.needs <= f.swept then coalesce(beat.snapshot, m.snapshot) end as snapshot,
+       case when m.needs <= f.swept then coalesce(beat.time, m.time)
+            when m.earlier_needs <= f.swept then m.earlier_time end as complete_to,
+       case when m.needs <= f.swept then coalesce(beat.as_of, m.as_of, m.time)
+            when m.earlier_needs <= f.swept then coalesce(m.earlier_as_of, m.earlier_time) end as as_of,
+       coalesce(v.since > coalesce(m.covered, 0) or v.since is not null and m.lost, false) as awaits_mark
 from outdex.feeds f
+left join lateral (
+    select v.*, h as latest
+    from (select h from outdex.heartbeats h where source = f.source order by version desc limit 1) newest, outdex.vouchers v
+    where v.source = f.source and source_table = (select definition->>'table' from outdex.copies where id = f.copy)
+    offset 0) v on true
 cross join unnest(f.lanes) l (lane)
 left join lateral (select marks from outdex.progress p where p.copy = f.copy and p.lane = l.lane
                    order by serial desc limit 1) p on true
 cross join jsonb_to_record(coalesce(p.marks->f.source, '{}')) m (
     version bigint, newest bigint, floor bigint, sweep bigint, sent bigint, problem text, resync_done bigint,
     resync_total bigint, snapshot text, "time" bigint, needs bigint, earlier_time bigint, earlier_needs bigint,
-    as_of bigint, earlier_as_of bigint)
+    as_of bigint, earlier_as_of bigint, covered bigint, lineage text, lost boolean)
+left join lateral (
+    select (h).snapshot, (h).time, (h).as_of
+    from (select case when m.covered >= v.since then v.latest when m.covered >= v.earlier_since then v.earlier end) chosen (h)
+    where (h).version > m.covered and (h).lineage = m.lineage offset 0) beat on true
 where not f.retired;
 
 -- One row for each build and source: the least over its lanes.
 create or replace view outdex.feed_states as
 select f.copy, f.source, f.lanes, f.has_history, f.since, f.swept, f.retired,
        m.complete_to, m.version, m.sweep, m.floor, m.heard_at, m.problem, m.resync_done, m.resync_total,
-       m.is_complete
+       m.is_complete, m.awaits_mark
 from outdex.feeds f, lateral (
     select case when count(complete_to) = count(*) then min(complete_to) end as complete_to,
            min(coalesce(version, 0)) as version, min(coalesce(sweep, 0)) as sweep, max(floor) as floor,
            max(sent) as heard_at, max(problem) filter (where version > f.since) as problem,
            max(resync_done) as resync_done, max(resync_total) as resync_total,
-           bool_and(coalesce(as_of >= f.since, false)) as is_complete
+           bool_and(coalesce(as_of >= f.since, false)) as is_complete, bool_or(awaits_mark) as awaits_mark
     from outdex.marks where copy = f.copy and source = f.source) m
 where not f.retired;
 

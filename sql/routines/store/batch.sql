@@ -8,11 +8,12 @@ create or replace function outdex.flag_combinations(present int, absent int) ret
 $$;
 
 -- One statement that applies a batch with at most one record for each row, and counts those that were news. Its
--- parameters are arrays: sources, versions, flags (see common/pg/constants.h), and the texts of each input.
+-- parameters are arrays: sources, versions, flags (see common/pg/constants.h), and the texts of each input. For `keeps`, see
+-- outdex.entry_changes().
 --
 -- Reading "outdex removed" in the final SELECT makes the old entries go before the new ones come, as a unique index
 -- that a user has added needs.
-create or replace function outdex.batch_statement(copy outdex.copies) returns text language sql stable as $outer$
+create or replace function outdex.batch_statement(copy outdex.copies, keeps boolean) returns text language sql stable as $outer$
     select format($$
 with %1$s, %2$s,
 "outdex buried" as (
@@ -27,10 +28,10 @@ with %1$s, %2$s,
 select case when $3::int8[] operator(pg_catalog.&&) %6$s then (select pg_catalog.count(*) from "outdex keys")
             else pg_catalog.cardinality($3::int8[]) end,
        (select pg_catalog.count(*) from "outdex removed")$$,
-        outdex.entry_changes(copy),
+        outdex.entry_changes(copy, keeps),
         (select string_agg(format('%I as (%s)', name, statement), ', ') from outdex.entry_change_followers(copy)),
         copy.id, outdex.identity_digest(copy.definition),
-        case when outdex.is_sparse(copy.definition)
+        case when keeps or outdex.is_sparse(copy.definition)
              then '(source, version) not in (select _source, _version from "outdex came")'
              else 'flags & @CHANGE_EXISTS@::int8 = 0 and $3::int8[] operator(pg_catalog.&&) '
                   || outdex.flag_combinations(@CHANGE_IS_UNMARKED@, @CHANGE_EXISTS@) end,
@@ -40,7 +41,7 @@ $outer$;
 -- Takes the same parameters, works out every value of the entries that would come, and writes nothing.
 create or replace function outdex.evaluation_statement(copy outdex.copies) returns text language sql stable as $$
     select format('with %s select pg_catalog.count(pg_catalog.pg_column_size("outdex came".*)) from "outdex came"',
-                  outdex.entry_changes(copy))
+                  outdex.entry_changes(copy, false))
 $$;
 
 -- This store's descriptions of the types that a build's inputs have, where those are not built in.
@@ -55,18 +56,25 @@ create or replace function outdex.max_identity_query(copy outdex.copies) returns
     from outdex.identity_parts(copy.definition) where place = 1 and to_regtype(type) in ('int4'::regtype, 'int8'::regtype)
 $$;
 
--- {generation, copies}: all that an indexer needs, live builds first. That is the order in which a swap locks them.
-create or replace function outdex.indexer_state() returns json language sql stable as $$
+-- Writing these takes milliseconds, so an indexer asks for a build's only when it first has records for it.
+create or replace function outdex.build_statements(copy_id int) returns jsonb language sql stable as $$
+    select jsonb_build_object('statement', outdex.batch_statement(c, false), 'keeping', outdex.batch_statement(c, true),
+                              'evaluation', outdex.evaluation_statement(c), 'ceiling_query', outdex.max_identity_query(c))
+    from outdex.copies c where id = copy_id
+$$;
+
+-- {generation, copies}: what an indexer needs, live builds first. That is the order in which a swap locks them. Daemons
+-- of earlier schemas want the statements too.
+create or replace function outdex.indexer_state(with_statements boolean default true) returns json language sql stable as $$
     select json_build_object(
         'generation', (select generation from outdex.installation where part = 'store'),
         'copies', array(
-            select json_build_object(
-                'id', id, 'index', index, 'built', built, 'definition', definition, 'statement', outdex.batch_statement(c),
-                'evaluation', outdex.evaluation_statement(c), 'types', outdex.input_types(c.id),
-                'ceiling_query', outdex.max_identity_query(c),
+            select jsonb_build_object(
+                'id', id, 'index', index, 'built', built, 'definition', definition, 'types', outdex.input_types(c.id),
                 'feeds', (select json_object_agg(source, has_history) from outdex.feeds where copy = c.id and not retired),
                 'troubled', exists (select from outdex.troubles where copy = c.id and stage = 'worker'),
                 'lanes', array(select to_json(p) from outdex.progress p where copy = c.id))
+                || case when with_statements then outdex.build_statements(id) else '{}' end
             from outdex.copies c order by live desc, id))
 $$;
 

@@ -65,7 +65,8 @@ $$;
 --   expected  $1 is a list of rows. The place and footprint of each that should have entries in this store
 --   found     $1 is a list of keys, and $2 their source. Each one's place, footprint, newest version, and whether it is
 --             a dead letter
---   erase     deletes those keys' entries that are above version $3, or from a source that is not a source of the index
+--   erase     deletes those keys' entries that are above version $3, from a source that is not a source of the index, or
+--             repeats of another
 --   identify  those keys as a list of {column: text}
 --   touch     reads nothing, but fails if the table cannot be read
 --   holdings_first, holdings_next, lookup_digest
@@ -76,13 +77,14 @@ declare
     copy outdex.copies := outdex.live_copy(index_name);
     definition jsonb := copy.definition;
     copy_id text := format('(select (outdex.live_copy(%L)).id)', copy.index);
+    entry text;
     footprint text;
     keys text;
     parts text;
 begin
-    select format('pg_catalog.count(*) as entries, pg_catalog.bit_xor(pg_catalog.hashtextextended(row(%s)::text, 0))',
-                  string_agg(format('t.%I', name), ', '))
-    into footprint from jsonb_to_recordset(definition->'columns') c (name text);
+    select string_agg(format('t.%I', name), ', ') into entry from jsonb_to_recordset(definition->'columns') c (name text);
+    footprint := format('pg_catalog.count(*) as entries, pg_catalog.bit_xor(pg_catalog.hashtextextended(row(%s)::text, 0))',
+                        entry);
     select format('(select n, $2::text as source, %s from pg_catalog.json_array_elements_text($1::json) '
                   'with ordinality l (key, n) offset 0) b',
                   case when count(*) = 1 then 'key as i1'
@@ -100,9 +102,11 @@ begin
             copy_id, outdex.identity_digest(definition), keys, footprint, outdex.table_of(copy),
             outdex.identity_match(definition)),
         'erase', format(
-            'delete from %s t using %s where %s and (t._version > $3::int8 '
-            'or b.source not in (select source from outdex.feeds where copy = %s))',
-            outdex.table_of(copy), keys, outdex.identity_match(definition), copy_id),
+            'delete from %1$s t using %2$s where %3$s and (t._version > $3::int8 '
+            'or b.source not in (select source from outdex.feeds where copy = %4$s) or t.ctid = any (array('
+            'select pg_catalog.unnest((pg_catalog.array_agg(t.ctid))[2:]) from %1$s t where %3$s '
+            'group by row(%5$s)::text collate "C")))',
+            outdex.table_of(copy), keys, outdex.identity_match(definition), copy_id, entry),
         'identify', format('select pg_catalog.json_agg(pg_catalog.json_object(%L::text[], %s) order by n) from %s',
                            outdex.texts(definition->'identity'), parts, keys),
         'touch', format('select from %s limit 0', outdex.table_of(copy)),

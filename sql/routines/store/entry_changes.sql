@@ -40,15 +40,15 @@ create or replace function outdex.identity_digest(definition jsonb) returns text
 $$;
 
 -- The records of a batch that are newer than what the build has, with the texts of their first `width` inputs.
-create or replace function outdex.news_query(copy outdex.copies, width int) returns text language sql stable as $outer$
+create or replace function outdex.news_query(copy outdex.copies, width int, extra text default '') returns text language sql stable as $outer$
     select format($$
     select * from (select pg_catalog.unnest($1::text[]) as source, pg_catalog.unnest($2::int8[]) as version,
-                          pg_catalog.unnest($3::int8[]) as flags, %s) b
+                          pg_catalog.unnest($3::int8[]) as flags, %s%s) b
     where flags & @CHANGE_IS_LATE@::int8 = 0
        or not exists (select from %s t where %s and t._version >= b.version offset 0)
           and not exists (select from outdex.tombstones t
                           where copy = %s and t.source = b.source and digest = %s and t.version >= b.version offset 0)$$,
-        string_agg(format('pg_catalog.unnest($%s::text[]) as i%s', place + 3, place), ', '), outdex.table_of(copy),
+        string_agg(format('pg_catalog.unnest($%s::text[]) as i%s', place + 3, place), ', '), extra, outdex.table_of(copy),
         outdex.identity_match(copy.definition), copy.id, outdex.identity_digest(copy.definition))
     from generate_series(1, width) place
 $outer$;
@@ -59,31 +59,76 @@ create or replace function outdex.is_sparse(definition jsonb) returns boolean la
         or jsonb_path_exists(definition, '$.compute[*] ? (@.is_set == true)')
 $$;
 
+-- The entries that a batch's rows have had until now, each with its record's version and address.
+create or replace function outdex.old_entries(copy outdex.copies, extra text) returns text
+language sql stable as $outer$
+    select format($$
+    select t.*, b.version as "outdex record" %s from "outdex keys" b, lateral (
+        select tableoid as "outdex leaf", ctid as "outdex place", * from %s t where %s offset 0) t
+    where b.flags & @CHANGE_IS_NEW@::int8 = 0 and @CHANGE_IS_NEW@::int8 operator(pg_catalog.>) any ($3::int8[])$$,
+        extra, outdex.table_of(copy), outdex.identity_match(copy.definition))
+$outer$;
+
+-- The entries that they have from now on.
+create or replace function outdex.new_entries(copy outdex.copies) returns text language sql stable as $$
+    select outdex.entries_query(copy.definition, format(
+        'select source as _source, version as _version, %s from (%s) b where flags & @CHANGE_EXISTS@::int8 <> 0 %s',
+        string_agg(format('i%s::%s %s as %I', place, input->>'type', 'collate ' || (input->>'collation'), input->>'name'), ', '),
+        outdex.news_query(copy, count(*)::int),
+        -- The file's SQL must never see the nulls that stand in for a row that is gone.
+        case when outdex.is_sparse(copy.definition) then 'offset 0' end))
+    from jsonb_array_elements(copy.definition->'inputs') with ordinality i (input, place)
+$$;
+
+-- SQL that tells the entry `t` from its row's others, so that a hash join finds its partner at once. If the set's own
+-- column is not stored, a row may have equal entries, and they are numbered.
+create or replace function outdex.entry_tag(definition jsonb, record text) returns text language sql stable as $$
+    select case when member is null then quote_literal('') || '::text'
+                when definition->'columns' @> jsonb_build_array(jsonb_build_object('name', member))
+                    then format('pg_catalog.concat(t.%I) collate "C"', member)
+                else format('pg_catalog.concat(%1$s, pg_catalog.row_number() over (partition by %2$s, %1$s)) collate "C"',
+                            format('row(t._source, %s)::text collate "C"', (
+                                select string_agg(format('t.%I', c->>'name'), ', ') from jsonb_array_elements(definition->'columns') c)),
+                            record) end
+    from jsonb_extract_path_text(jsonb_path_query_first(definition, '$.compute[*] ? (@.is_set == true)'), 'name') member
+$$;
+
 -- The entry changes of one batch, as items of a WITH clause:
 --   "outdex keys"  the records that are news
---   "outdex went"  their rows' entries until now: the index table's columns, with "outdex leaf" and "outdex place"
---   "outdex came"  their rows' entries from now on: the index table's columns
--- An entry that has not changed is in both. Each reader goes through the batch's arrays afresh, which is cheaper than
--- keeping their rows.
-create or replace function outdex.entry_changes(copy outdex.copies) returns text language sql stable as $outer$
-    select format($$
-"outdex keys" as not materialized (%1$s),
-"outdex went" as (
-    select t.* from "outdex keys" b, lateral (
-        select tableoid as "outdex leaf", ctid as "outdex place", * from %2$s t where %3$s offset 0) t
-    where b.flags & @CHANGE_IS_NEW@::int8 = 0 and @CHANGE_IS_NEW@::int8 operator(pg_catalog.>) any ($3::int8[])
-), "outdex came" as not materialized (%4$s)$$,
-        outdex.news_query(copy, jsonb_array_length(definition->'identity')), outdex.table_of(copy),
-        outdex.identity_match(definition),
-        outdex.entries_query(definition, format(
-            'select source as _source, version as _version, %s from (%s) b where flags & @CHANGE_EXISTS@::int8 <> 0 %s',
-            (select string_agg(format('i%s::%s %s as %I', place, input->>'type', 'collate ' || (input->>'collation'),
-                                      input->>'name'), ', ')
-             from jsonb_array_elements(definition->'inputs') with ordinality i (input, place)),
-            outdex.news_query(copy, jsonb_array_length(definition->'inputs')),
-            -- The file's SQL must never see the nulls that stand in for a row that is gone.
-            case when outdex.is_sparse(definition) then 'offset 0' end)))
-    from (select copy.definition) d (definition)
+--   "outdex went"  entries that their rows lose: the index table's columns, with "outdex leaf" and "outdex place"
+--   "outdex came"  entries that they gain: the index table's columns
+-- Each reader goes through the batch's arrays afresh, which is cheaper than keeping their rows.
+--
+-- Unless it `keeps` entries, all of a row's old ones go and all of its new ones come. If it does, one more parameter
+-- gives a version for each record, and an entry that is not older than that stays if its bytes are the same. A full
+-- join pairs them, since for that the planner cannot choose a nested loop.
+create or replace function outdex.entry_changes(copy outdex.copies, keeps boolean) returns text language sql stable as $outer$
+    select format('"outdex keys" as not materialized (%s), ', outdex.news_query(copy, width, case when keeps then format(
+               ', pg_catalog.unnest($%s::int8[]) as kept_from', jsonb_array_length(copy.definition->'inputs') + 4) end))
+        || case when not keeps then format('"outdex went" as (%s), "outdex came" as not materialized (%s)',
+                                           outdex.old_entries(copy, ''), outdex.new_entries(copy))
+           else format($$
+"outdex pairs" as (
+    select o."outdex leaf", o."outdex place", %1$s
+    from (select t.*, %2$s as "outdex tag" from (%3$s) t) o full join (select t.*, %4$s as "outdex tag" from (%5$s) t) n
+      on o."outdex record" = n._version and %6$s o."outdex may stay" and row(%7$s)::record operator(pg_catalog.*=) row(%8$s)::record
+    where o."outdex place" is null or n._version is null
+), "outdex went" as not materialized (
+    select "outdex leaf", "outdex place", %9$s from "outdex pairs" where "outdex place" is not null
+), "outdex came" as not materialized (select %10$s from "outdex pairs" where n0 is not null)$$,
+               string_agg(format('o.%1$I as o%2$s, n.%1$I as n%2$s', name, place), ', '),
+               outdex.entry_tag(copy.definition, 't."outdex record"'),
+               outdex.old_entries(copy, ', t._version >= b.kept_from as "outdex may stay"'),
+               outdex.entry_tag(copy.definition, 't._version'), outdex.new_entries(copy),
+               case when jsonb_path_exists(copy.definition, '$.compute[*] ? (@.is_set == true)')
+                    then 'o."outdex tag" = n."outdex tag" and' end,
+               string_agg(format('o.%I::%s', name, type), ', ' order by place) filter (where place > 0),
+               string_agg(format('n.%I::%s', name, type), ', ' order by place) filter (where place > 0),
+               string_agg(format('o%s as %I', place, name), ', '), string_agg(format('n%s as %I', place, name), ', ')) end
+    from jsonb_array_length(copy.definition->'identity') width,
+         rows from (jsonb_to_recordset('[{"name": "_version"}, {"name": "_source", "type": "text"}]' || (copy.definition->'columns'))
+                    as (name text, type text)) with ordinality c (name, type, rank), lateral (select rank - 1) p (place)
+    group by width
 $outer$;
 
 -- Sorting by key lets entries that share a B-tree page reach it while it is in the cache.

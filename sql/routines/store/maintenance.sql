@@ -1,6 +1,7 @@
 -- The store's maintenance between batches: sweeps, purges, and bringing a finished build into service.
 
--- [{kind, copy, index, ...}]. The kinds are resync, sweep and finish.
+-- [{kind, copy, index, ...}]. The kinds are resync, mark, sweep, finish, and timing, which means that a build
+-- is incomplete and its movements should be noted.
 create or replace function outdex.chores() returns json language sql stable as $$
     with feed as materialized (
         select f.*, c.index, c.definition->>'table' as source_table from outdex.feed_states f join outdex.copies c on id = copy
@@ -9,6 +10,9 @@ create or replace function outdex.chores() returns json language sql stable as $
         array(select json_build_object('kind', 'resync', 'copy', copy, 'index', index, 'source', source,
                                        'table', source_table, 'version', floor)
               from feed where floor > 0 and sweep <= floor and problem is null)
+        || array(select json_build_object('kind', 'mark', 'copy', copy, 'index', index, 'source', source, 'table', source_table)
+                 from feed where awaits_mark)
+        || array(select json_build_object('kind', 'timing') from feed where not is_complete limit 1)
         || array(select json_build_object('kind', 'sweep', 'copy', copy, 'index', index, 'source', source, 'version', sweep)
                  from feed where sweep > swept)
         || array(select json_build_object('kind', 'sweep', 'copy', copy, 'index', index, 'source', source,

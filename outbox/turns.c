@@ -1,0 +1,151 @@
+#include "outbox/turns.h"
+
+#include "common/clock.h"
+#include "outbox/fingerprints.h"
+#include "outbox/reread.h"
+#include "outbox/resync.h"
+#include "outbox/workload.h"
+
+enum {
+    TURNS_MS = 150,
+    SHORTEST_STEP_MS = 50, /* under backfill_rate */
+    LISTING_PAUSE_MS = 5,
+    FIRST_EQUIP_PAUSE_MS = 1000,
+    LONGEST_EQUIP_PAUSE_MS = 60000,
+};
+
+static bool poll_own_page(struct turns *turns, struct table *table, struct error *error)
+{
+    AUTO_PAGE struct change_page page = {0};
+
+    if (!table->aside.has_more)
+        moment_set(&table->aside.heading_for, turns->publisher->present);
+    if (!turns->capture->poll(turns->capture, turns->publisher->pg, table->aside.table, &page, error))
+        return false;
+    table->aside.has_more = page.has_more;
+    each (changed, page.tables)
+        workload_add(table, changed);
+    return true;
+}
+
+static bool publish_own_page(struct turns *turns, struct table *table, int64_t until, struct error *error)
+{
+    if (workload_is_empty(&table->workload) && !poll_own_page(turns, table, error))
+        return false;
+    if (!workload_is_empty(&table->workload) && !fingerprint_check_before_page(turns->publisher->tables, table, error))
+        return false;
+    while (!workload_is_empty(&table->workload) && !table->is_paused) {
+        if (!workload_step(turns->publisher, table, error))
+            return false;
+        if (clock_ms() >= until)
+            break;
+    }
+    return true;
+}
+
+/* The table is taken back once it has finished a cycle that ends where the last shared one did. */
+static bool catch_up(struct turns *turns, struct table *table, int64_t until, struct error *error)
+{
+    struct publisher *publisher = turns->publisher;
+    struct aside *aside = &table->aside;
+
+    do {
+        if (!publish_own_page(turns, table, until, error))
+            return false;
+        if (!workload_is_empty(&table->workload) || aside->has_more)
+            return publisher_deliver(publisher, MARKS_BACKLOG, error);
+        moment_set(&aside->reached, aside->heading_for);
+    } while (!text_equal(aside->reached.snapshot, publisher->present.snapshot));
+    turns->capture->take_back(turns->capture, aside->table);
+    aside->table = 0;
+    publisher->tables->wants_covering_mark = true;
+    return true;
+}
+
+static bool has_rows_to_reread(const struct table *table)
+{
+    return table_is_readable(table) && (table->resync.first_version != RESYNC_NONE || table->rereads.count);
+}
+
+/* A resync that marks are waiting for goes first. One that only serves a new build would keep them waiting. */
+static bool reread_page(struct turns *turns, struct table *table, int64_t *budget, bool *is_waiting,
+                        struct error *error)
+{
+    struct tables *tables = turns->publisher->tables;
+
+    if (!fingerprint_check_before_page(tables, table, error))
+        return false;
+    if (!has_rows_to_reread(table))
+        return true;
+    if (table->rereads.count && !table->resync.replaces_changes && table->resync.first_version != RESYNC_WANTED)
+        return reread_step(turns->publisher, turns->listings, table, budget, is_waiting, error);
+    listings_drop(turns->listings, tables->streams[table->stream].table);
+    return resync_step(turns->publisher, table, budget, error);
+}
+
+/* A part whose lock is hard to get is tried less and less often. */
+static bool equip_parts(struct tables *tables, struct table *table, struct error *error)
+{
+    int64_t lacks_triggers = 1;
+
+    if (!pg_number(tables->pg, &lacks_triggers, error, "select outdex.equip_parts($1)::int", PG_INTEGER(table->id))) {
+        if (pg_is_lost(tables->pg))
+            return false;
+        lacks_triggers = 1;
+    }
+    table->lacks_triggers = lacks_triggers;
+    table->equip_pause_ms = least(table->equip_pause_ms + FIRST_EQUIP_PAUSE_MS, LONGEST_EQUIP_PAUSE_MS);
+    table->equip_due = clock_ms() + table->equip_pause_ms;
+    return true;
+}
+
+/* Under backfill_rate, the time since the last step earns rows, up to a second's worth. */
+static int64_t rows_allowed(const struct turns *turns, int64_t now)
+{
+    int64_t rate = turns->rows_per_second, earning_ms = least(now - turns->paid_until, 1000);
+
+    if (!rate)
+        return INT32_MAX;
+    return earning_ms < SHORTEST_STEP_MS ? 0 : rate * earning_ms / 1000;
+}
+
+static bool take_turn(struct turns *turns, struct table *table, int64_t until, int64_t *budget, int64_t *longest_pause,
+                      struct error *error)
+{
+    bool is_waiting = false;
+
+    if (table->aside.table && !table->is_paused) {
+        *longest_pause = 0;
+        if (!catch_up(turns, table, until, error))
+            return false;
+    }
+    if (*budget > 0 && has_rows_to_reread(table)) {
+        if (!reread_page(turns, table, budget, &is_waiting, error))
+            return false;
+        *longest_pause = least(*longest_pause, is_waiting ? LISTING_PAUSE_MS : 0);
+    }
+    return !table->lacks_triggers || !table_is_readable(table) || clock_ms() < table->equip_due ||
+           equip_parts(turns->publisher->tables, table, error);
+}
+
+bool turns_take(struct turns *turns, int64_t *longest_pause, struct error *error)
+{
+    const struct tables *tables = turns->publisher->tables;
+    int64_t rate = turns->rows_per_second, began = clock_ms();
+    int64_t allowed = rows_allowed(turns, began), budget = allowed;
+    size_t first = turns->next;
+
+    /* Whoever comes after the last table that had time, or rows, goes first the next time. */
+    for (size_t i = 0; i < tables->count && clock_ms() < began + TURNS_MS; i++) {
+        bool has_rows = budget > 0;
+
+        if (!take_turn(turns, &tables->items[(first + i) % tables->count], began + TURNS_MS, &budget, longest_pause,
+                       error))
+            return false;
+        if (has_rows || clock_ms() >= began + TURNS_MS)
+            turns->next = first + i + 1;
+    }
+    if (rate && budget < allowed)
+        turns->paid_until = greatest(turns->paid_until, began - 1000) + ((allowed - budget) * 1000 + rate - 1) / rate;
+    return true;
+}

@@ -1,0 +1,39 @@
+-- A resync that is running is not thrown away when its cause comes again. Another one follows it.
+alter table outdex.captures add resyncs_again boolean not null default false;
+
+-- The partitions of each table and of the tables that it watches, with what must be known of one after it is gone.
+create table outdex.parts (
+    id int references outdex.tables on delete cascade,
+    relation oid,
+    parent oid,                   -- null for the table itself
+    bounds text not null,         -- a condition on the identity that is true of all its rows
+    is_portable boolean not null, -- the condition means the same in a store
+    file text not null,           -- its file when those bounds were noted
+    had_rows boolean not null,
+    primary key (id, relation)
+);
+
+-- The parts whose rows have come or gone unseen. Marks wait until they have been published.
+create table outdex.rereads (
+    number bigint generated always as identity primary key,
+    id int not null references outdex.tables on delete cascade,
+    relation oid, -- the part to scan; null if rows are gone, and so only a store can name them
+    bounds text not null,
+    is_portable boolean not null,
+    cursor text
+);
+
+-- The relay's notepad for the rows that a watched change touches, when they are too many to hold in memory.
+create table outdex.touched (
+    id int,
+    epoch bigint,
+    page int,
+    keys text[] not null,
+    primary key (id, epoch, page)
+);
+
+-- The tables that get no marks for now, and the version that the next stage should hold of each.
+create table outdex.rests (
+    name text primary key,
+    since bigint not null
+);

@@ -1,0 +1,184 @@
+-- Notices what changes a table's records without firing a row trigger. Reads the catalogs and outdex.captures.
+
+-- The fingerprint: all that can change a table's records without firing a row trigger. It takes no lock.
+create or replace function outdex.facts(spec jsonb, layout jsonb) returns text[] language plpgsql stable
+-- These settings force index lookups. Any other plan would read whole catalogs each second.
+set plan_cache_mode = force_generic_plan set enable_seqscan = off set enable_hashjoin = off set enable_mergejoin = off
+set enable_material = off set join_collapse_limit = 1 as $$
+begin
+    return array(
+        with recursive named as (
+            select to_regclass(format('%I.%I', entry->>'schema', entry->>'table'))::oid as id
+            from jsonb_array_elements((spec->'watch') || spec) entry
+        ), family (id, detaching) as (
+            select id, false from named
+            union select inhrelid, detaching or inhdetachpending from family join pg_inherits on inhparent = id
+        )
+        select concat_ws(' ', 'table', c.oid, relowner, relrowsecurity and relforcerowsecurity)
+        from named join pg_class c on c.oid = id
+        union
+        select concat_ws(' ', 'file', c.oid, relfilenode, relpersistence, detaching)
+        from family join pg_class c on c.oid = id
+        union
+        select concat_ws(' ', 'outbox', pg_relation_filenode('outdex.outbox'))
+        union
+        -- A trigger notes nothing while the outbox is out of its reach. A change of owner rewrites the outbox's row
+        -- type and no system column, so it shows here even after it has been undone.
+        select concat_ws(' ', 'outbox owner', t.xmin) from pg_class c join pg_type t on t.oid = reltype
+        join pg_attribute a on attrelid = c.oid and attnum = -1
+        where c.oid = to_regclass('outdex.outbox') and not t.xmin = a.xmin
+        union
+        select concat_ws(' ', 'outbox closed to', proowner) from jsonb_array_elements(layout->'hooks') hook
+        join pg_proc p on p.oid = to_regproc(format('outdex.capture_%s_%s', layout->>'id', hook->>'position'))
+        where (has_table_privilege(proowner, to_regclass('outdex.outbox'), 'insert')
+               and has_sequence_privilege(proowner, to_regclass('outdex.outbox_seq'), 'usage')) is not true
+        union
+        select concat_ws(' ', 'trigger', tgrelid, t.oid, t.xmin, tgenabled) from family join pg_trigger t on tgrelid = id
+        where tgname::text in (select format('outdex_capture_%s_%s', layout->>'id', hook->>'position')
+                               from jsonb_array_elements(layout->'hooks') hook)
+        union
+        select concat_ws(' ', 'truncation', tgrelid, t.oid, t.xmin, tgenabled) from family join pg_trigger t on tgrelid = id
+        where starts_with(tgname, format('outdex_truncate_%s_', layout->>'id'))
+        union
+        -- A migration that rewrites a column's values also rewrites its row in the catalog, even if the type stays.
+        select concat_ws(' ', 'stamp', attrelid, attnum, a.xmin)
+        from named join pg_attribute a on attrelid = id and attnum > 0 and not attisdropped
+        where layout->'depends'->id::text ? attname or layout->'reads_any_column' = 'true'
+        union
+        -- While a column cannot be published, any new column may be the one that was missing, so all count.
+        select concat_ws(' ', 'column', attrelid, attnum, atttypid, atttypmod, attcollation, attname,
+                         attnotnull and spec->'identity' ? attname)
+        from named join pg_attribute on attrelid = id and attnum > 0 and not attisdropped
+        where layout->'depends'->id::text ? attname or layout->'faults' is distinct from '{}'
+           or layout->'reads_any_column' = 'true'
+        union
+        -- A virtual column takes a new expression with no rewrite.
+        select concat_ws(' ', 'expression', attrelid, attnum, md5(adbin::text))
+        from named join pg_attribute on attrelid = id and attgenerated = 'v'
+        join pg_attrdef on adrelid = id and adnum = attnum
+        where layout->'depends'->id::text ? attname or layout->'reads_any_column' = 'true'
+        union
+        select concat_ws(' ', 'unvalidated', attrelid, attnum)
+        from named join pg_constraint on conrelid = id and contype = 'n' and not convalidated
+        join pg_attribute on attrelid = id and attnum = conkey[1] where spec->'identity' ? attname
+        union
+        select concat_ws(' ', 'key', indrelid, indkey) from named join pg_index on indrelid = id
+        where indisunique and indisvalid and indpred is null and not exists (
+            select from pg_attribute where attrelid = id and attnum = any ((indkey::int2[])[:indnkeyatts - 1])
+            and not spec->'identity' ? attname) and indexprs is null
+        union
+        select concat_ws(' ', 'label', oid, enumlabel) from jsonb_array_elements_text(layout->'types') type
+        join pg_enum on enumtypid = type::oid
+        union
+        select concat_ws(' ', 'field', attrelid, attnum, atttypid) from jsonb_array_elements_text(layout->'types') type
+        join pg_type t on t.oid = type::oid join pg_attribute on attrelid = typrelid and attnum > 0
+        union
+        select concat_ws(' ', 'name', attrelid, attnum, attname) from jsonb_array_elements_text(layout->'types') type
+        join pg_type t on t.oid = type::oid join pg_attribute on attrelid = typrelid and attnum > 0
+        union
+        select concat_ws(' ', 'function', p.oid, md5(concat(prosrc, prosqlbody)))
+        from jsonb_array_elements_text(layout->'functions') id join pg_proc p on p.oid = id::oid
+        union
+        select concat_ws(' ', 'view', ev_class, md5(ev_action::text))
+        from jsonb_array_elements_text(layout->'views') id join pg_rewrite on ev_class = id::oid
+        order by 1);
+end $$;
+
+-- Changes with a restore into another cluster, and with a promotion. Where the server tells of neither, they show only
+-- in the versions, to outdex.check_history().
+create or replace function outdex.history() returns text language sql as $$
+    select concat_ws(' ', 'history', outdex.cluster_id(), outdex.timeline())
+$$;
+
+-- {generation, drifted: [table id]}
+create or replace function outdex.check_fingerprints() returns json language sql security definer
+set search_path = pg_catalog, pg_temp as $$
+    select json_build_object(
+        'drifted', array(select id from outdex.history() history, outdex.tables join outdex.captures using (id)
+                         where facts <> history || outdex.facts(spec, layout)),
+        'generation', (select generation from outdex.installation where part = 'source'))
+$$;
+
+-- The same for one table, before a page of its rows is published.
+create or replace function outdex.check_fingerprint(table_id int) returns json language plpgsql security definer
+set search_path = pg_catalog, pg_temp as $$
+begin
+    perform outdex.note_filled_parts(table_id);
+    return json_build_object(
+        'drifted', array(select id from outdex.tables join outdex.captures using (id)
+                         where id = table_id and facts[2:] <> outdex.facts(spec, layout)),
+        'generation', (select generation from outdex.installation where part = 'source'));
+end $$;
+
+-- The parameters for outdex.catalog_stamp() that take in all that the present fingerprints rest on.
+create or replace function outdex.catalog_scope()
+returns table (generation bigint, parts oid[], tables oid[], namespaces oid[], types oid[], functions oid[], views oid[],
+               missing text[]) language sql stable as $$
+    with word as (select string_to_array(fact, ' ') as word from outdex.captures, unnest(facts) fact),
+    part as (select word[2]::oid from word where word[1] = 'file'),
+    listed as (select kind, l.id::oid from outdex.captures, unnest('{types, functions, views}'::text[]) kind,
+                                         jsonb_array_elements_text(layout->kind) l (id))
+    select generation,
+           array(table part) || array['outdex.outbox'::regclass, 'outdex.outbox_seq'::regclass]::oid[],
+           array(select word[2]::oid from word where word[1] = 'table'
+                 union select typrelid from listed join pg_type t on t.oid = id where kind = 'types'),
+           array(select distinct relnamespace from pg_class where oid in (table part)),
+           array(select id from listed where kind = 'types'),
+           array(select id from listed where kind = 'functions'
+                 union select tgfoid from pg_trigger where tgrelid in (table part) and not tgisinternal),
+           array(select id from listed where kind = 'views'),
+           array(select format('%I.%I', entry->>'schema', entry->>'table')
+                 from outdex.tables, jsonb_array_elements((spec->'watch') || spec) entry where outdex.relation_of(entry) is null)
+    from outdex.installation where installation.part = 'source'
+$$;
+
+-- Changes whenever a fingerprint may have, and costs a fiftieth as much: it only hashes which transactions wrote the
+-- catalogs' rows.
+create or replace function outdex.catalog_stamp(parts oid[], tables oid[], namespaces oid[], types oid[], functions oid[],
+                                                views oid[], missing text[], out generation bigint, out stamp text)
+language plpgsql security definer set search_path = pg_catalog, pg_temp
+set plan_cache_mode = force_generic_plan set enable_seqscan = off set enable_bitmapscan = off as $$
+begin
+    select i.generation, concat_ws(' ', outdex.history(), array(select to_regclass(name)::oid from unnest(missing) name),
+        hash_array_extended(array(
+            select xmin from pg_class where oid = any (parts)
+            union all select xmin from pg_trigger where tgrelid = any (parts)
+            union all select xmin from pg_inherits where inhparent = any (parts)
+            union all select xmin from pg_attribute where attrelid = any (tables) and attnum > 0
+            union all select xmin from pg_index where indrelid = any (tables)
+            union all select xmin from pg_constraint
+                      where conrelid = any (tables) and current_setting('server_version_num')::int >= 180000
+            union all select xmin from pg_namespace where oid = any (namespaces)
+            union all select xmin from pg_enum where enumtypid = any (types)
+            union all select xmin from pg_proc where oid = any (functions)
+            union all select xmin from pg_rewrite where ev_class = any (views)
+            union all select xmin from pg_auth_members where member = current_user::text::regrole), 0))
+    into generation, stamp from outdex.installation i where part = 'source';
+end $$;
+
+-- The kinds of fact that differ, but for those that outdex.part_changes() judges. Another owner changes no row, and
+-- neither does a new enum label. An expression that replaces another shows by the loss of that one.
+create or replace function outdex.changed_kinds(known text[], present text[], layout jsonb) returns text[] language sql as $$
+    with fact as (
+        select text, split_part(text, ' ', 1) as kind, split_part(text, ' ', 2) as relation, bool_or(is_known) as is_known,
+               bool_or(not is_known) as is_present
+        from (select unnest(known), true union all select unnest(present), false) f (text, is_known)
+        group by text
+    ), same_but_for_owner as (
+        select relation from fact where kind = 'table' group by relation, split_part(text, ' ', 4) having count(*) = 2
+    ), part as (
+        select k.file <> p.file as is_rewritten, k.persistence <> p.persistence as has_other_persistence
+        from outdex.part_facts(known) k join outdex.part_facts(present) p using (relation)
+    )
+    select array(
+        select kind from fact
+        where is_known <> is_present and case
+            when kind in ('file', 'truncation', 'stamp') then false
+            when kind in ('label', 'name', 'expression') then is_known
+            when kind = 'table' then relation not in (table same_but_for_owner)
+            when kind = 'trigger' then is_present and text not like '% A'
+                 or relation = any (outdex.texts(jsonb_path_query_array(layout, '$.hooks[*].relation')))
+            else true end
+        union select 'persistence' from part where has_other_persistence
+        union select 'values' from part where is_rewritten and exists (select from fact where kind = 'stamp' and not is_present))
+$$;

@@ -1,0 +1,43 @@
+-- Once a partition is gone, only the stores know which rows it had. This writes the queries that list them. Each takes
+-- a cursor or null, a source, a version and a page's size, and gives the keys of older rows and the next cursor.
+
+-- `bounds` is a condition on the identity, from the source. The B-tree on the identity serves it as far as it can.
+create or replace function outdex.entry_listing(copy outdex.copies, bounds text, is_first boolean) returns text
+language sql stable as $$
+    select format(
+        'select keys, keys[pg_catalog.cardinality(keys)] from (select array(select %s from (select %s, _source, _version '
+        'from %s) t where %s and (%s) and _source collate "C" = $2::text and _version < $3::int8 order by %s limit $4::int) '
+        'offset 0) page (keys)',
+        outdex.entry_key(copy.definition), string_agg(format('%1$I %2$s as %1$I', name, collated), ', '), outdex.table_of(copy),
+        case when is_first then '$1::text is null' else outdex.identity_bound(copy.definition, '>', '$1') end, bounds,
+        string_agg(format('t.%I', name), ', ' order by place))
+    from outdex.identity_parts(copy.definition)
+$$;
+
+create or replace function outdex.dead_letter_listing(copy outdex.copies) returns text language sql stable as $$
+    select format(
+        'select keys, digests[pg_catalog.cardinality(digests)] from (select pg_catalog.array_agg(%s) as keys, '
+        'pg_catalog.array_agg(digest::text) as digests from (select * from outdex.parked where copy = %s and source = $2::text '
+        'and digest > coalesce($1::uuid, %L) and version < $3::int8 and identity is not null order by digest limit $4::int) p) page',
+        format(case when count(*) = 1 then '%s' else 'array[%s]::text' end,
+               string_agg(format('identity->>%L', name), ', ' order by place)), copy.id, repeat('0', 32))
+    from outdex.identity_parts(copy.definition)
+$$;
+
+-- The builds that hold a table's rows, with their queries. One is ready once it has taken a mark at `marked`. The parts
+-- of an index know every row between them if each `is_thorough`. A build that replays a topic will meet the deletes
+-- there, and one that is invalid will be resynced, so neither is asked.
+create or replace function outdex.listings(table_name text, source_name text, marked bigint, bounds text) returns json
+language sql stable as $$
+    select coalesce(json_agg(json_build_object(
+        'id', id, 'index', index, 'stores', jsonb_array_length(definition->'stores'), 'is_ready', f.version >= marked,
+        'is_thorough', live and not outdex.is_sparse(jsonb_set(definition, '{stores}', '[]'))
+            and f.sweep > coalesce(f.floor, 0)
+            and not exists (select from outdex.discards d where (d.copy, d.source) = (c.id, f.source) and d.version >= f.swept)
+            and not exists (select from outdex.parked p where (p.copy, p.source) = (c.id, f.source) and identity is null),
+        'first_entries', outdex.entry_listing(c, bounds, true), 'next_entries', outdex.entry_listing(c, bounds, false),
+        'dead_letters', outdex.dead_letter_listing(c)) order by outdex.is_sparse(definition), id), '[]')
+    from outdex.copies c join outdex.feed_states f on f.copy = id and f.source = source_name
+    where definition->>'table' = table_name and (live or not definition ? 'topic') and not definition ? 'is_leftover'
+      and (f.problem is null or f.version < marked)
+$$;
