@@ -3,7 +3,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-static void make_room(struct buffer *buffer, size_t more)
+void buffer_grow(struct buffer *buffer, size_t more)
 {
     size_t needed = buffer->length + more + 1;
 
@@ -13,13 +13,14 @@ static void make_room(struct buffer *buffer, size_t more)
     buffer->data = reallocate(buffer->data, buffer->capacity, 1);
 }
 
-void buffer_append(struct buffer *buffer, const void *data, size_t length)
+void buffer_append_number(struct buffer *buffer, int64_t number)
 {
-    make_room(buffer, length);
-    if (length)
-        memcpy(buffer->data + buffer->length, data, length);
-    buffer->length += length;
-    buffer->data[buffer->length] = '\0';
+    char digits[20], *first = digits + sizeof digits;
+
+    do
+        *--first = (char)('0' + number % 10);
+    while ((number /= 10) > 0);
+    buffer_append(buffer, first, (size_t)(digits + sizeof digits - first));
 }
 
 void buffer_printf(struct buffer *buffer, const char *format, ...)
@@ -29,7 +30,7 @@ void buffer_printf(struct buffer *buffer, const char *format, ...)
     va_start(arguments, format);
     size_t length = (size_t)vsnprintf(NULL, 0, format, arguments);
     va_end(arguments);
-    make_room(buffer, length);
+    buffer_grow(buffer, length);
     va_start(arguments, format);
     vsnprintf(buffer->data + buffer->length, length + 1, format, arguments);
     va_end(arguments);

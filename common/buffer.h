@@ -29,7 +29,21 @@ struct buffer {
     size_t length, capacity;
 };
 
-void buffer_append(struct buffer *buffer, const void *data, size_t length);
+void buffer_grow(struct buffer *buffer, size_t more);
+
+/* It runs a dozen times for each row, so it is inline. */
+static inline void buffer_append(struct buffer *buffer, const void *data, size_t length)
+{
+    if (!buffer->data || buffer->length + length >= buffer->capacity)
+        buffer_grow(buffer, length);
+    if (length)
+        memcpy(buffer->data + buffer->length, data, length);
+    buffer->length += length;
+    buffer->data[buffer->length] = '\0';
+}
+
+/* For a number that is not negative. It is several times as fast as buffer_printf(). */
+void buffer_append_number(struct buffer *buffer, int64_t number);
 void buffer_printf(struct buffer *buffer, const char *format, ...) PRINTF_LIKE(2, 3);
 void buffer_truncate(struct buffer *buffer, size_t length);
 void buffer_finish(struct buffer *buffer);

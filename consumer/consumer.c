@@ -145,7 +145,7 @@ static bool consume_batches(struct consumer *consumer, struct error *error)
         !consumer->was_absent && consumer->applied_at && clock_ms() - consumer->applied_at > ABSENCE_MS;
     if (consumer->was_absent) {
         consumer->member.describe_due = 0;
-        consumer->member.needs_seek = true;
+        member_distrust_offsets(&consumer->member);
     }
     do {
         if (!apply_intake(consumer, error))

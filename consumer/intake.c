@@ -26,7 +26,10 @@ static bool add_message(struct intake *intake, struct member *member, rd_kafka_m
     struct arrival *arrival = &intake->arrivals[intake->count];
     struct message message = kafka_message_view(received);
     struct kafka_origin *origin = &intake->origins[intake->count];
-    const struct topic_description *topic = topic_descriptions_find(member->topics, rd_kafka_topic_name(received->rkt));
+    const char *name = rd_kafka_topic_name(received->rkt);
+    const struct topic_description *topic = intake->count && text_equal(origin[-1].topic->name, name)
+                                                ? origin[-1].topic
+                                                : topic_descriptions_find(member->topics, name);
 
     if (!topic) { /* It was fetched before the subscription changed. */
         rd_kafka_message_destroy(received);
@@ -63,7 +66,7 @@ static bool take_event(struct member *member, rd_kafka_message_t *event, struct 
     bool succeeded = true;
 
     if (event->err == RD_KAFKA_RESP_ERR__AUTO_OFFSET_RESET)
-        member->needs_seek = true;
+        member_distrust_offsets(member);
     else if (is_topic_unknown(event->err))
         member->is_topic_gone = true;
     else if (event->err != RD_KAFKA_RESP_ERR__TRANSPORT && event->err != RD_KAFKA_RESP_ERR__ALL_BROKERS_DOWN)

@@ -7,6 +7,7 @@ enum {
     DESCRIBE_MS = 30000,
     MISSING_TOPIC_MS = 1000,
     OFFSETS_MS = 1000,
+    OFFSETS_MS_FOR_EACH_PARTITION = 10,
 };
 
 static const char *const fixed_settings[][2] = {
@@ -19,7 +20,8 @@ static const char *const fixed_settings[][2] = {
     {"queued.min.messages", "24000"},
     {"queued.max.messages.kbytes", "8192"},
     {"max.partition.fetch.bytes", "524288"},
-    {"fetch.max.bytes", "2097152"},
+    {"fetch.max.bytes",
+     "3145728"}, /* more than four partitions can fill, so one table's backlog leaves room for others */
     {"fetch.error.backoff.ms", "50"},
 };
 
@@ -96,6 +98,7 @@ bool member_subscribe(struct member *member, struct names topics, struct error *
     member->describe_due = clock_ms() + (member->topics.count == topics.count ? DESCRIBE_MS : MISSING_TOPIC_MS);
     if (member_has_topics(member, subscribed) && !member->is_topic_gone)
         return true;
+    member->trusts_offsets &= !member->is_topic_gone;
     member->is_topic_gone = false;
 
     rd_kafka_topic_partition_list_t *wanted = rd_kafka_topic_partition_list_new(0);
@@ -108,10 +111,9 @@ bool member_subscribe(struct member *member, struct names topics, struct error *
     return !code || kafka_failed(member->client, "subscribing", rd_kafka_err2str(code), error);
 }
 
-static const char *note_reader(void *is_read, struct position *position)
+static const char *note_lowest(void *lowest, struct position *position)
 {
-    (void)position;
-    *(bool *)is_read = true;
+    *(int64_t *)lowest = least(*(int64_t *)lowest, position->offset);
     return NULL;
 }
 
@@ -119,12 +121,17 @@ static bool add_position(struct member *member, struct indexer *indexer, const r
                          rd_kafka_topic_partition_list_t *positions, struct error *error)
 {
     struct offset_range range = {.first_wanted = INT64_MAX};
-    bool is_read = false;
+    int64_t lowest = INT64_MAX;
 
-    if (!indexer_visit_positions(indexer, granted->topic, granted->partition, note_reader, &is_read, error))
+    if (!indexer_visit_positions(indexer, granted->topic, granted->partition, note_lowest, &lowest, error))
         return false;
-    if (!is_read)
+    if (lowest == INT64_MAX)
         return true;
+    /* Asking takes a round trip for each partition, and the first fetch tells of an offset that is out of range. */
+    if (member->trusts_offsets && lowest >= 0) {
+        rd_kafka_topic_partition_list_add(positions, granted->topic, granted->partition)->offset = lowest;
+        return true;
+    }
     rd_kafka_resp_err_t code = rd_kafka_query_watermark_offsets(
         kafka_handle(member->client), granted->topic, granted->partition, &range.low, &range.high, KAFKA_TIMEOUT_MS);
     if (is_topic_unknown(code)) {
@@ -153,6 +160,7 @@ bool member_seek(struct member *member, struct indexer *indexer, struct error *e
         code = rd_kafka_assign(handle, positions);
     rd_kafka_topic_partition_list_destroy(positions);
     member->needs_seek = false;
+    member->trusts_offsets = succeeded && !member->is_topic_gone && member->granted->cnt > 0;
     return succeeded && (!code || kafka_failed(member->client, "assigning partitions", rd_kafka_err2str(code), error));
 }
 
@@ -165,8 +173,8 @@ void member_share_offsets(struct member *member)
         return;
     if (!rd_kafka_position(handle, positions))
         rd_kafka_offsets_store(handle, positions);
+    member->offsets_due = clock_ms() + greatest(OFFSETS_MS, (int64_t)positions->cnt * OFFSETS_MS_FOR_EACH_PARTITION);
     rd_kafka_topic_partition_list_destroy(positions);
-    member->offsets_due = clock_ms() + OFFSETS_MS;
 }
 
 void member_wake_fetcher(struct member *member, const char *topic, int partition)

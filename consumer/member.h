@@ -13,14 +13,21 @@ struct member {
     struct topic_descriptions topics; /* those that it has subscribed to */
     int64_t describe_due, offsets_due;
     rd_kafka_topic_partition_list_t *granted;
-    bool is_topic_gone; /* it may be back already, which librdkafka would take minutes to notice */
-    bool needs_seek;    /* what was fetched is void, and member_seek() must come next */
+    bool is_topic_gone;  /* it may be back already, which librdkafka would take minutes to notice */
+    bool trusts_offsets; /* none has been out of range since the last seek */
+    bool needs_seek;     /* what was fetched is void, and member_seek() must come next */
 };
 
 static inline bool is_topic_unknown(rd_kafka_resp_err_t code)
 {
     return code == RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART || code == RD_KAFKA_RESP_ERR__UNKNOWN_TOPIC ||
            code == RD_KAFKA_RESP_ERR__UNKNOWN_PARTITION;
+}
+
+static inline void member_distrust_offsets(struct member *member)
+{
+    member->trusts_offsets = false;
+    member->needs_seek = true;
 }
 
 bool member_join(struct member *member, const struct kafka_config *kafka, const char *group, enum indexer_scope scope,

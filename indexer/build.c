@@ -57,6 +57,7 @@ void build_take_statements(struct build *build, json_t *json)
     build->batch_sql = member_text(json, "statement");
     build->keeping_sql = member_text(json, "keeping");
     build->evaluation_sql = member_text(json, "evaluation");
+    build->copy_sql = member_text(json, "copy");
     build->max_identity_sql = member_text(json, "ceiling_query");
 }
 

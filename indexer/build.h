@@ -19,7 +19,7 @@ struct build {
     bool is_built;         /* it has been complete, and so is in service */
     bool has_stored_error; /* outdex.troubles says that a worker could not write to it */
     json_t *statements;    /* from outdex.build_statements(); NULL until there is something to write */
-    const char *batch_sql, *keeping_sql, *evaluation_sql, *max_identity_sql;
+    const char *batch_sql, *keeping_sql, *evaluation_sql, *max_identity_sql, *copy_sql;
 
     json_t *types_json;           /* owns the texts of `types` */
     struct described_types types; /* of the inputs, as the store has them */

@@ -1,6 +1,7 @@
 indexer_sources = files(
     'admit.c',
     'build.c',
+    'copy.c',
     'dead_letters.c',
     'entry_changes.c',
     'high_water.c',

@@ -1,6 +1,7 @@
 #include "indexer/write.h"
 
 #include "common/pg/bisect.h"
+#include "indexer/copy.h"
 #include "indexer/dead_letters.h"
 #include "indexer/entry_changes.h"
 #include "indexer/last_good.h"
@@ -143,6 +144,19 @@ static size_t set_errors_apart(struct admission *admission)
     return writable;
 }
 
+/* The old entries go before any is copied in, as a unique index that a user has added needs. */
+static bool write_at_once(const struct build *build, struct pg *pg, struct change *changes, size_t count,
+                          int64_t *applied, struct error *error)
+{
+    size_t others = count;
+
+    if (!copy_set_apart(build, pg, changes, &others, error) ||
+        (others && !entry_changes_apply(build, pg, changes, others, PG_BATCH_SECONDS, applied, error)))
+        return false;
+    *applied += (int64_t)(count - others);
+    return copy_entries(build, pg, changes + others, count - others, error);
+}
+
 bool write_changes(struct build *build, struct pg *pg, struct admission *admission, bool should_bisect,
                    struct write_counts *counts, struct error *error)
 {
@@ -154,8 +168,7 @@ bool write_changes(struct build *build, struct pg *pg, struct admission *admissi
 
     if (!flag_new_rows(build, pg, changes, writable, error))
         return false;
-    if (!should_bisect && writable &&
-        !entry_changes_apply(build, pg, changes, writable, PG_BATCH_SECONDS, &writing.applied, error))
+    if (!should_bisect && !write_at_once(build, pg, changes, writable, &writing.applied, error))
         return false;
     if ((needs_savepoint && !pg_script(pg, "savepoint attempt", error)) ||
         (should_bisect && !write_or_refuse(&writing, error)))

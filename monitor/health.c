@@ -30,13 +30,14 @@ static int64_t source_time_at(const struct reading *source, int64_t moment)
 
 /* How far one store was behind a source when it was read, or NAN. Once the store's next reading is overdue, the lag
  * grows with the time. */
-static double lag_in_store(const struct reading *store, const char *name, const char *source, struct readings readings)
+static double lag_in_store(const struct reading *store, const char *name, const char *source, struct readings readings,
+                           int64_t interval_ms)
 {
     const struct index_reading *index = reading_find_index(store, name);
 
     if (!index)
         return NAN;
-    int64_t moment = greatest(store->read_at, clock_ms() - PROBE_INTERVAL_MS);
+    int64_t moment = greatest(store->read_at, clock_ms() - interval_ms);
     each (complete, index->complete_to)
         if (complete->time && text_equal(complete->source, source)) {
             int64_t now = source_time_at(readings_find(readings, ROLE_SOURCE, source), moment);
@@ -53,15 +54,16 @@ static double greater_lag(double one, double other)
     return isnan(one) || isnan(other) ? NAN : fmax(one, other);
 }
 
-static void add_lags(struct index_health *index, const struct index_reading *first, struct readings readings)
+static void add_lags(struct index_health *index, const struct index_reading *first, struct readings readings,
+                     int64_t interval_ms)
 {
     index->lag_seconds = first->complete_to.count ? 0 : NAN;
     each (complete, first->complete_to) {
         double lag = index->stores.count ? 0 : NAN;
 
         each_name (store, index->stores)
-            lag = greater_lag(
-                lag, lag_in_store(readings_find(readings, ROLE_STORE, store), index->name, complete->source, readings));
+            lag = greater_lag(lag, lag_in_store(readings_find(readings, ROLE_STORE, store), index->name,
+                                                complete->source, readings, interval_ms));
         list_add(index->lags, (struct source_lag){complete->source, lag});
         index->lag_seconds = greater_lag(index->lag_seconds, lag);
     }
@@ -145,7 +147,7 @@ static void add_index(struct health_report *report, const struct index_reading *
     index->topic = first->topic;
     index->table = first->table;
     add_state(index, readings);
-    add_lags(index, first, readings);
+    add_lags(index, first, readings, probe_interval_ms(report->config));
     add_dead_letters(index, readings);
     add_audit(index, report->config->audit_ms, readings);
 }

@@ -3,9 +3,7 @@
 
 #include "monitor/health_report.h"
 
-enum {
-    HISTORY_INTERVAL_MS = 3000
-};
+int64_t history_interval_ms(const struct config *config);
 
 /* Appends a sample to the list that /status.json serves, and drops the oldest if the list is full:
  *   {at, sources: name -> {pending, records}, indexes: name -> {lag_seconds, records}}

@@ -46,7 +46,7 @@ static void run_probe(void *argument)
         reading_finish(task->reading);
         *task->reading = latest;
         pthread_mutex_unlock(&task->monitor->lock);
-    } while (task_sleep(latest.failure.kind ? RECONNECT_MS : PROBE_INTERVAL_MS));
+    } while (task_sleep(latest.failure.kind ? RECONNECT_MS : probe_interval_ms(task->monitor->config)));
     probe_finish(&probe);
 }
 
@@ -71,7 +71,7 @@ static void record_history(void *argument)
 
         history_record(monitor->history, &report);
         finish_and_unlock(monitor, &report);
-    } while (task_sleep(HISTORY_INTERVAL_MS));
+    } while (task_sleep(history_interval_ms(monitor->config)));
 }
 
 static void serve_metrics(struct monitor *monitor, struct http_reply *reply)

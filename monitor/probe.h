@@ -1,11 +1,14 @@
 /* Asks one source or store for what the health report needs, over a connection that it keeps. */
 #pragma once
 
+#include "common/clock.h"
 #include "monitor/reading.h"
 
-enum {
-    PROBE_INTERVAL_MS = 1000
-};
+/* A reading costs more with each index, so with many they come less often. */
+static inline int64_t probe_interval_ms(const struct config *config)
+{
+    return greatest(1000, 30 * (int64_t)config->indexes.count);
+}
 
 /* The caller sets the role and the endpoint, and zeroes the rest. */
 struct probe {

@@ -15,7 +15,8 @@ static bool holds_others_up(const struct cycles *cycles, const struct table *tab
 {
     int64_t elapsed = clock_read_us(CLOCK_MONOTONIC) - cycles->began_us;
 
-    return table->is_paused || (elapsed > LONG_CYCLE_US && table->spent_us * LEAST_SHARE >= elapsed);
+    return table->is_paused || (cycles->publisher->tables->count > 1 && elapsed > LONG_CYCLE_US &&
+                                table->spent_us * LEAST_SHARE >= elapsed);
 }
 
 static void set_aside(struct cycles *cycles, struct table *table, bool has_more)

@@ -47,7 +47,8 @@ struct listing {
     /* The state says whose turn it is. The relay's thread may use the members after it unless it is LISTING_AT_WORK. */
     _Atomic enum listing_state state;
     atomic_bool is_dropped, has_ended;
-    int64_t first_mark, latest_mark;
+    int64_t first_mark; /* rows that were published later are not listed */
+    int64_t latest_mark;
     struct buffer keys;
     size_t consumed;
     const char *failure;
@@ -268,10 +269,10 @@ enum listing_state listing_state(const struct listing *listing)
     return stop_requested() ? LISTING_AT_WORK : listing->state;
 }
 
-void listing_note_mark(struct listing *listing, int64_t version)
+void listing_note_mark(struct listing *listing, int64_t first_version, int64_t last_version)
 {
-    listing->first_mark = listing->first_mark ? listing->first_mark : version;
-    listing->latest_mark = version;
+    listing->first_mark = listing->first_mark ? listing->first_mark : last_version;
+    listing->latest_mark = first_version;
     listing->state = LISTING_AT_WORK;
 }
 

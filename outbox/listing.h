@@ -34,7 +34,8 @@ void listings_drop(struct listings *listings, const char *table);
 void listings_abandon(struct listings *listings);
 
 enum listing_state listing_state(const struct listing *listing);
-void listing_note_mark(struct listing *listing, int64_t version);
+/* The mark is among the messages with these versions. */
+void listing_note_mark(struct listing *listing, int64_t first_version, int64_t last_version);
 /* Starts an array with the next keys. */
 void listing_peek(const struct listing *listing, size_t most, struct buffer *keys);
 void listing_consume(struct listing *listing, size_t count);

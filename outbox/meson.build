@@ -13,6 +13,7 @@ outbox_sources = files(
     'publisher.c',
     'reader.c',
     'relay.c',
+    'render.c',
     'reread.c',
     'resync.c',
     'rivals.c',

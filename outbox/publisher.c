@@ -195,6 +195,8 @@ bool publisher_deliver(struct publisher *publisher, enum marks marks, struct err
 void publisher_finish(struct publisher *publisher)
 {
     batch_finish(&publisher->batch);
+    buffer_finish(&publisher->key);
+    buffer_finish(&publisher->value);
     free(publisher->roster);
     free(publisher->previous.snapshot);
     free(publisher->present.snapshot);

@@ -14,6 +14,7 @@ struct publisher {
 
     struct lineage lineage;
     struct batch batch;
+    struct buffer key, value; /* of the message that is being rendered */
     int64_t last_version, reserved_at_us;
     int64_t version_floor;           /* the next versions must be above this too */
     struct moment previous, present; /* of the last complete shared cycle, and of the latest one */

@@ -4,6 +4,7 @@
 
 #include "common/pg/array.h"
 #include "common/pg/bisect.h"
+#include "outbox/render.h"
 
 enum {
 
@@ -18,8 +19,8 @@ enum {
 
 /* The columns of a layout's read_sql. */
 enum {
-    MESSAGE_KEY,
-    MESSAGE_VALUE,
+    KEY_TEXTS,
+    VALUE_TEXTS,
 };
 
 /* What is learnt at the first bad row, and serves for the others. */
@@ -43,6 +44,14 @@ static void search_finish(struct search *search)
     PQclear(search->message_keys);
 }
 
+static struct bytes message_key(const struct reading *reading, const PGresult *result, int row)
+{
+    struct publisher *publisher = reading->publisher;
+
+    render_key(&publisher->key, reading->table->layout.key_names, pg_bytes(result, row, KEY_TEXTS), publisher->source);
+    return buffer_bytes(&publisher->key);
+}
+
 static void add_error(struct reading *reading, struct bytes key, const char *sqlstate, const char *message)
 {
     AUTO_FREE char *value = wire_error_value(sqlstate, message);
@@ -54,19 +63,28 @@ static void take_row(void *context, const PGresult *row)
 {
     struct reading *reading = context;
     struct batch *batch = &reading->publisher->batch;
-    struct bytes key = pg_bytes(row, 0, MESSAGE_KEY), value = pg_bytes(row, 0, MESSAGE_VALUE);
+    struct buffer *value = &reading->publisher->value;
+    struct names names = reading->table->layout.value_names;
     size_t most = reading->publisher->tables->streams[reading->table->stream].most_bytes;
 
     if (batch->bytes.length >= BATCH_BYTES) /* The rest will be read again for the next batch. */
         return;
     reading->taken++;
-    if (value.data && (value.length == 0 || key.length + value.length > most)) {
+    struct bytes key = message_key(reading, row, 0), texts = pg_bytes(row, 0, VALUE_TEXTS);
+    if (!texts.data) {
+        batch_add(batch, reading->table->stream, RECORD_DELETE, key, texts);
+        return;
+    }
+    render_value(value, names, texts);
+    if (pg_array_count(texts) > names.count || key.length + value->length > most) {
         AUTO_FREE char *message = text_format("the record is too large: the limit is %zu bytes", most);
 
         add_error(reading, key, "54000", message);
     } else {
-        batch_add(batch, reading->table->stream, value.data ? RECORD_ROW : RECORD_DELETE, key, value);
+        batch_add(batch, reading->table->stream, RECORD_ROW, key, buffer_bytes(value));
     }
+    if (value->capacity > BATCH_BYTES)
+        buffer_finish(value);
 }
 
 PGresult *query_keys(struct pg *pg, struct bytes keys, const struct pg_statement *statement, struct error *error)
@@ -90,9 +108,9 @@ static bool read_keys(struct reading *reading, struct bytes keys, int deadline_s
 {
     struct reading some = {reading->publisher, reading->table, .keys = keys};
     size_t before = reading->publisher->batch.count;
-    struct pg_statement *statement = PG_STATEMENT(reading->table->layout.read_sql, "1",
-                                                  PG_INTEGER(pg_array_count(keys)), PG_INTEGER(WIRE_MOST_BYTES));
+    struct pg_statement *statement = PG_STATEMENT(reading->table->layout.read_sql, PG_INTEGER(WIRE_MOST_BYTES));
 
+    statement->binary_result = true;
     statement->on_row = take_row;
     statement->context = &some;
     statement->deadline_seconds = deadline_seconds;
@@ -172,12 +190,12 @@ static bool reject_row(void *context, size_t row, struct error *error)
     PGresult **message_keys = &reading->search->message_keys;
 
     if (!*message_keys)
-        *message_keys = query_keys(
-            reading->publisher->pg, reading->keys,
-            PG_STATEMENT(reading->table->layout.key_sql, "1", PG_INTEGER(pg_array_count(reading->keys))), error);
+        *message_keys =
+            query_keys(reading->publisher->pg, reading->keys,
+                       &(struct pg_statement){reading->table->layout.key_sql, .binary_result = true}, error);
     if (!*message_keys)
         return false;
-    add_error(reading, pg_bytes(*message_keys, (int)row, MESSAGE_KEY), cause.sqlstate, cause.message);
+    add_error(reading, message_key(reading, *message_keys, (int)row), cause.sqlstate, cause.message);
     reading->table->batch.records++;
     return true;
 }

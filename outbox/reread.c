@@ -86,7 +86,7 @@ static bool send_mark(struct publisher *publisher, struct table *table, struct l
     table->batch.needs_mark = true;
     if (!publisher_deliver(publisher, MARKS_BACKLOG, error))
         return false;
-    listing_note_mark(listing, publisher->batch.first_version);
+    listing_note_mark(listing, publisher->batch.first_version, publisher->last_version);
     return true;
 }
 

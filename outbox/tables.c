@@ -15,6 +15,8 @@ static void forget_state(struct table *table)
     table_definition_finish(&table->definition);
     free(table->layout.columns.items);
     free(table->layout.types.items);
+    names_finish(&table->layout.key_names);
+    names_finish(&table->layout.value_names);
     names_finish(&table->layout.watch_sql);
     names_finish(&table->resync.pending);
     free(table->resync.cursor);
@@ -48,14 +50,16 @@ static struct table_layout layout_decode(const json_t *json)
 {
     const char *problem = member_text(json, "problem");
 
-    if (!problem && !(member_text(json, "read") && member_text(json, "name") && member_text(json, "scan_first")))
+    if (!problem && !(member_text(json, "texts") && member_text(json, "key_texts") && member_text(json, "scan_first")))
         problem = "the table's row in outdex.captures is incomplete. Run `outdex apply`";
     return (struct table_layout){.problem = problem,
                                  .columns = published_columns_decode(json),
-                                 .read_sql = member_text(json, "read"),
-                                 .key_sql = member_text(json, "name"),
+                                 .read_sql = member_text(json, "texts"),
+                                 .key_sql = member_text(json, "key_texts"),
                                  .first_page_sql = member_text(json, "scan_first"),
 
+                                 .key_names = names_decode(json_object_get(json, "key_names")),
+                                 .value_names = names_decode(json_object_get(json, "value_names")),
                                  .watch_sql = names_decode(json_object_get(json, "watches")),
                                  .has_partitions = member_flag(json, "has_partitions")};
 }
@@ -214,7 +218,7 @@ bool table_follow(struct tables *tables, struct table *table, bool has_lost_keys
 /* Reading no rows still takes the locks and checks the privileges. */
 static bool can_read(struct tables *tables, const struct table *table, struct error *error)
 {
-    return !table->layout.read_sql || pg_run(tables->pg, error, table->layout.read_sql, "{}", "1", "0", "0");
+    return !table->layout.read_sql || pg_run(tables->pg, error, table->layout.read_sql, "{}", "0");
 }
 
 bool tables_resume(struct tables *tables, struct error *error)

@@ -14,7 +14,7 @@ struct table_layout {
     struct published_columns columns;
     struct described_types types;
     const char *read_sql, *key_sql, *first_page_sql; /* see outdex.relay_queries() */
-    struct names watch_sql;
+    struct names key_names, value_names, watch_sql;
     bool has_partitions;
 };
 

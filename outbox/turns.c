@@ -119,6 +119,8 @@ static bool take_turn(struct turns *turns, struct table *table, int64_t until, i
         if (!catch_up(turns, table, until, error))
             return false;
     }
+    if (table->rereads.count && !table_is_readable(table)) /* Others may be waiting for its place. */
+        listings_drop(turns->listings, turns->publisher->tables->streams[table->stream].table);
     if (*budget > 0 && has_rows_to_reread(table)) {
         if (!reread_page(turns, table, budget, &is_waiting, error))
             return false;
@@ -147,5 +149,7 @@ bool turns_take(struct turns *turns, int64_t *longest_pause, struct error *error
     }
     if (rate && budget < allowed)
         turns->paid_until = greatest(turns->paid_until, began - 1000) + ((allowed - budget) * 1000 + rate - 1) / rate;
+    else if (allowed && *longest_pause) /* No rows are earned while there is nothing to do. */
+        turns->paid_until = began;
     return true;
 }

@@ -45,13 +45,16 @@ void pg_array_add_bigint(struct buffer *array, int64_t value)
     pg_array_add(array, (struct bytes){(const char *)&encoded, sizeof encoded});
 }
 
-/* Reads the text at `*at`, and moves on. */
-static struct bytes next_text(struct bytes texts, size_t *at)
+struct bytes pg_array_next(struct bytes texts, size_t *at)
 {
     uint32_t length = 0;
 
+    *at = *at ? *at : HEADER_BYTES;
     memcpy(&length, texts.data + *at, sizeof length);
-    *at += sizeof length + be32toh(length);
+    *at += sizeof length;
+    if (length == UINT32_MAX)
+        return (struct bytes){0};
+    *at += be32toh(length);
     return (struct bytes){texts.data + *at - be32toh(length), be32toh(length)};
 }
 
@@ -61,7 +64,7 @@ void pg_array_distinct(struct buffer *array, struct bytes texts)
 
     pg_array_start(array, PG_ELEMENT_TEXT);
     for (size_t at = HEADER_BYTES; at < texts.length;) {
-        struct bytes text = next_text(texts, &at);
+        struct bytes text = pg_array_next(texts, &at);
 
         if (!(*key_table_number(&seen, text))++)
             pg_array_add(array, text);
@@ -73,7 +76,7 @@ void pg_array_slice(struct buffer *array, struct bytes texts, size_t first, size
 {
     pg_array_start(array, PG_ELEMENT_TEXT);
     for (size_t at = HEADER_BYTES, place = 0; at < texts.length && place < first + count; place++) {
-        struct bytes text = next_text(texts, &at);
+        struct bytes text = pg_array_next(texts, &at);
 
         if (place >= first)
             pg_array_add(array, text);

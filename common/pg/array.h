@@ -17,6 +17,8 @@ void pg_array_add(struct buffer *array, struct bytes value);
 void pg_array_add_bigint(struct buffer *array, int64_t value);
 
 size_t pg_array_count(struct bytes array);
+/* Gives the array's next text, and moves `*at` on. That starts as 0. */
+struct bytes pg_array_next(struct bytes texts, size_t *at);
 /* These start an array with texts of another, which has no NULL: each once, or some. The order stays. */
 void pg_array_distinct(struct buffer *array, struct bytes texts);
 void pg_array_slice(struct buffer *array, struct bytes texts, size_t first, size_t count);

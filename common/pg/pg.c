@@ -119,6 +119,13 @@ static PGresult *collect(struct pg *pg, const struct pg_statement *statement, st
             succeeded = statement_failed(pg, result, error);
         PQclear(last);
         last = result;
+        /* libpq queues all of it, and await_reply() sends that on. */
+        if (PQresultStatus(result) == PGRES_COPY_IN &&
+            (PQputCopyData(pg->connection, statement->copied_rows.data, (int)statement->copied_rows.length) != 1 ||
+             PQputCopyEnd(pg->connection, NULL) != 1)) {
+            pg_connection_failed(pg, error);
+            break;
+        }
     }
     PQclear(last);
     if (deadline.has_cancelled) {
@@ -191,6 +198,15 @@ bool pg_script(struct pg *pg, const char *sql, struct error *error)
     if (needs_transaction(pg))
         return end_transaction(pg, pg_begin(pg, error) && send_script(pg, sql, 0, error), error);
     return send_script(pg, sql, 0, error);
+}
+
+bool pg_copy(struct pg *pg, const char *sql, struct bytes rows, struct error *error)
+{
+    if (!is_usable(pg, error) || (!PQsendQuery(pg->connection, sql) && !pg_connection_failed(pg, error)))
+        return false;
+    AUTO_RESULT PGresult *result =
+        collect(pg, &(struct pg_statement){.deadline_seconds = PG_BATCH_SECONDS, .copied_rows = rows}, error);
+    return result != NULL;
 }
 
 static const char *prepared_name(struct pg *pg, const char *sql, struct error *error)

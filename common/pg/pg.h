@@ -33,6 +33,9 @@ void pg_rollback(struct pg *pg);
 /* Any number of statements, with no parameters. */
 bool pg_script(struct pg *pg, const char *sql, struct error *error) MUST_CHECK;
 
+/* Inside a transaction, runs a COPY FROM STDIN with all of its data. */
+bool pg_copy(struct pg *pg, const char *sql, struct bytes rows, struct error *error) MUST_CHECK;
+
 struct pg_statement {
     const char *sql;
     int count;
@@ -42,6 +45,7 @@ struct pg_statement {
     int deadline_seconds;                               /* 0: the connection's */
     void (*on_row)(void *context, const PGresult *row); /* if set, rows are not gathered in the result */
     void *context;
+    struct bytes copied_rows; /* for pg_copy() */
 };
 
 /* The four forms of result. NULL or false is failure. A number or JSON is read from the first value, and where that is

@@ -8,6 +8,8 @@ import signal
 import subprocess
 import time
 
+import psycopg2
+
 from support.backups import back_up, restore
 from support.deployment import assert_sanitary
 from support.postgres import ADMIN, OWNER
@@ -365,6 +367,8 @@ MIGRATIONS = [
     ["alter table customers alter email type varchar(80)", "alter table customers alter email type text"],
     ["truncate low"],
     ["vacuum full films"],
+    ["vacuum full customers"],
+    ["lock table customers; drop table high; create table high partition of customers for values from (200) to (maxvalue)"],
     ["alter table customers detach partition high; delete from high where id % 7 = 0; "
      "alter table customers attach partition high for values from (200) to (maxvalue)"],
     ["alter table customers disable trigger user", "alter table customers enable trigger user"],
@@ -380,6 +384,59 @@ def migrate(cluster, fault):
         for statement in later:
             fault.last()
             client.insist(statement)
+
+
+def change_and_check(cluster, fault, table, statement):
+    """No other fault writes the table meanwhile, so an index that covers the token must equal it."""
+    source, index = cluster.site.sources[fault.target], f"{table}_by_v"
+    restores = source.server.restores
+
+    def compare(session):
+        with contextlib.suppress(psycopg2.errors.InsufficientPrivilege):  # A stranger may own outdex.progress.
+            if session.value("select outdex.wait(%s, %s, '2s')", index, token):
+                found = session.run(f"select day, id, v from {index} where _source = %s order by 1, 2", fault.target)
+                assert found == wanted or restores != source.server.restores, f"{index} covered `{statement}` too early"
+
+    with contextlib.closing(Client(source)) as client:
+        client.insist(statement)
+        token = client.attempt(lambda session: session.value("select outdex.token()"))
+        wanted = client.attempt(lambda session: session.run(f"select day, id, v from {table} order by 1, 2"))
+    if token and wanted is not None:
+        with contextlib.closing(Client(cluster.site.stores[schema.QUIET_INDEXES[table]])) as store:
+            store.attempt(compare)
+
+
+FILL = "insert into ledger select n % 4, n, {v} from generate_series({v}, {v} + 300) n on conflict do nothing"
+UPKEEP = [
+    FILL,
+    "truncate day_1",
+    "truncate day_2_odd",
+    "truncate other_days; " + FILL,
+    "drop table if exists day_1; create table day_1 partition of ledger for values in (1)",
+    "drop table day_2_even; create table day_2_even partition of day_2 for values with (modulus 2, remainder 0)",
+    "drop table day_1; create table day_1 (like ledger); insert into day_1 select 1, n, {v} from generate_series(1, 99) n; "
+    "alter table ledger attach partition day_1 for values in (1)",
+    "alter table ledger detach partition day_2; delete from day_2 where id % 3 = 0; update day_2 set v = {v}; "
+    "alter table ledger attach partition day_2 for values in (2)",
+    "drop table if exists day_3; truncate other_days; create table day_3 partition of ledger for values in (3)",
+    "drop table if exists day_3",
+    "vacuum full ledger",
+]
+
+
+@kind("sources", 12, "ledger of {}")
+def keep_up_partitions(cluster, fault):
+    change_and_check(cluster, fault, "ledger", fault.dice.choice(UPKEEP).format(v=fault.dice.randrange(1000)))
+
+
+@kind("sources", 4, "notes of {}")
+def wake_table(cluster, fault):
+    """One change in four is large enough for the relay to set the table aside."""
+    rows = fault.dice.choice([1, 5, 20, 12000])
+    change_and_check(cluster, fault, "notes", f"""
+        delete from notes where id > {rows};
+        insert into notes (id, v) select n, {fault.dice.randrange(1000)} from generate_series(1, {rows}) n
+        on conflict (id) do update set v = excluded.v""")
 
 
 def targets(cluster):

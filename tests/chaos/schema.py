@@ -16,7 +16,19 @@ TABLES = """
     insert into films select n, 'film ' || n from generate_series(-8, 100) n;
     insert into actors select n, 'actor ' || n from generate_series(-1, 30) n;
     insert into roles select id, case when id < 0 then -1 else id % 30 end from films;
+
+    -- These are written only by faults, so they rest in between.
+    create table ledger (day int, id int, v int, primary key (day, id)) partition by list (day);
+    create table day_1 partition of ledger for values in (1);
+    create table day_2 partition of ledger for values in (2) partition by hash (id);
+    create table day_2_even partition of day_2 for values with (modulus 2, remainder 0);
+    create table day_2_odd partition of day_2 for values with (modulus 2, remainder 1);
+    create table other_days partition of ledger default;
+    insert into ledger select n % 4, n, 0 from generate_series(1, 400) n;
+    create table notes (day int default 0, id int primary key, v int);
+    create table sleeper (like notes including all);
 """
+QUIET_INDEXES = {"ledger": "south", "notes": "north", "sleeper": "south"}  # table -> store
 CAST = "from roles join actors on actors.id = actor where film = films.id"
 DERIVED = {"names": f"array(select name {CAST} order by name)", "stamp": f"(select max(stamp) {CAST})"}
 TABLE_SETTINGS = {"films": {
@@ -35,7 +47,8 @@ def indexes(is_widened):
                    "hash_partitions": 3, "stores": ["south"]},
         "by_actor": {"table": "films", "compute": {"name": "unnest(names)"}, "key": ["name"],
                      "include": ["title", "stamp"], "stores": ["north"]},
-    }
+    } | {f"{table}_by_v": {"table": table, "key": ["v"], "include": ["day"], "stores": [store]}
+         for table, store in QUIET_INDEXES.items()}
 
 
 def queries(is_widened):
@@ -45,4 +58,4 @@ def queries(is_widened):
         "sparse": "select stamp, town, id from customers where town < 'town 4'",
         "by_actor": f"select distinct unnest({DERIVED['names']}) as name, title, {DERIVED['stamp']} as stamp, id "
                     "from films",
-    }
+    } | {f"{table}_by_v": f"select v, day, id from {table}" for table in QUIET_INDEXES}

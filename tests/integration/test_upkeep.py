@@ -181,8 +181,11 @@ def test_an_index_over_two_stores_names_the_rows_between_them(site):
 
 
 @pytest.mark.parametrize("change", ["alter table t alter town type text using upper(town)",
-                                    "alter table low disable trigger user; truncate low"])
-def test_a_rewrite_that_changes_values_is_followed(direct, change):
+                                    "alter table low disable trigger user; truncate low",
+                                    "truncate low; alter table t detach partition low;"
+                                    "insert into low values (1, 'a', 1, '', '');"
+                                    "alter table t attach partition low for values from (0) to (100)"])
+def test_a_rewrite_hides_no_change(direct, change):
     source = direct.add_source(RANGES)
     direct.launch(BY_TOWN).stop()
     source.run(change)
@@ -237,6 +240,7 @@ def test_pg_repack_costs_nothing(direct):
     direct.launch(BY_TOWN)
     file = source.value("select pg_relation_filenode('t')")
     with meanwhile(lambda: source.run("update t set town = town || '.' where id = 1"), pause=0.05):
-        source.server.program("pg_repack", "--table=t", "--dbname", source.url(ADMIN))
+        source.server.program("pg_repack", "--table=t", "--host=127.0.0.1", f"--port={source.server.port}",
+                              f"--username={ADMIN}", f"--dbname={source.name}")
     assert_indexes(direct, QUERY)
     assert source.value("select pg_relation_filenode('t')") != file and resyncs(direct, "public.t") == 1

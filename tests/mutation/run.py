@@ -57,9 +57,13 @@ SAFEGUARDS = {
                        "test_a_passing_fault_of_the_store or test_a_function_that_fails_for_every_row"),
     "audit": Safeguard("audit/auditor.c", "was_due = go_round(", "was_due = false && go_round(",
                        "test_each_kind_of_drift_is_mended and direct"),
-    "fingerprint": Safeguard("sql/routines/source/follow.sql", "where facts <> history",
+    "fingerprint": Safeguard("sql/routines/source/fingerprint.sql", "where facts <> history",
                              "where false and facts <> history",
-                             "test_a_truncate_in_the_middle or test_a_disabled_trigger"),
+                             "test_a_disabled_trigger"),
+    "roster": Safeguard("sql/routines/store/0_views.sql", "when m.covered >= v.since then", "when v.since > 0 then",
+                        "test_a_heartbeat_does_not_cover"),
+    "listing-mark": Safeguard("sql/routines/store/listing.sql", "'is_ready', f.version >= marked", "'is_ready', true",
+                              "test_rows_on_their_way"),
 }
 
 

@@ -5,6 +5,7 @@ unit_tests = [
     'admit',
     'config',
     'config_mistakes',
+    'coverage',
     'duration',
     'high_water',
     'offsets',
@@ -15,6 +16,6 @@ unit_support = static_library('unit_support', 'main.c', 'config_text.c', 'stream
                               build_by_default: false)
 foreach name : unit_tests
     test(name, executable('test_' + name, 'test_@0@.c'.format(name), link_with: unit_support,
-                          dependencies: [consumer, indexer, common, check]),
+                          dependencies: [outbox, consumer, indexer, common, check]),
          workdir: meson.project_source_root(), timeout: 300)
 endforeach

@@ -141,11 +141,49 @@ START_TEST(a_mark_covers_only_after_a_whole_resync_and_no_loss_since)
 }
 END_TEST
 
+static bool keeps_entries(int64_t version)
+{
+    struct arrival arrival = row_arrival("eu", 7, version, "Bergen");
+    struct admission admission = admit_all(&build, &arrival, 1);
+    bool keeps = admission.changes.items[0].keeps_entries;
+
+    free(admission.changes.items);
+    arrival_finish(&arrival);
+    restart(&build);
+    return keeps;
+}
+
+START_TEST(entries_are_kept_only_while_no_resync_runs)
+{
+    struct mark resyncing = covering(5);
+
+    resyncing.is_resyncing = true;
+    take(20, covering(5));
+    ck_assert(keeps_entries(21));
+    take(22, resyncing);
+    ck_assert(!keeps_entries(24));
+    ck_assert(take(25, covering(23)).has_covered);
+    ck_assert(keeps_entries(26));
+}
+END_TEST
+
+START_TEST(a_resync_that_began_unannounced_is_not_swept_after)
+{
+    take(20, covering(5));
+    ck_assert(keeps_entries(24));
+    ck_assert(!take(25, covering(23)).has_covered);
+    ck_assert(eu()->sweep == 5 && eu()->floor == 25);
+    ck_assert(take(40, covering(30)).has_covered);
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     tcase_add_checked_fixture(tests, set_up, tear_down);
     tcase_add_test(tests, nothing_is_covered_before_the_first_resync_has_ended);
     tcase_add_test(tests, an_older_mark_changes_nothing);
+    tcase_add_test(tests, entries_are_kept_only_while_no_resync_runs);
+    tcase_add_test(tests, a_resync_that_began_unannounced_is_not_swept_after);
     tcase_add_test(tests, the_earlier_time_stands_until_a_new_sweep_has_run);
     tcase_add_test(tests, a_build_without_history_needs_a_resync_that_begins_after_its_first_mark);
     tcase_add_test(tests, a_mark_covers_nothing_while_a_column_is_pending);

@@ -24,9 +24,26 @@ create or replace function outdex.objects() returns text[] language sql stable a
         where oid = any (array(select outdex.members('pg_proc'))) and proname !~ '^capture_\d')
 $$;
 
+-- Changes whenever one of those objects does, and is far cheaper than listing them. It is null if they have several
+-- owners, since then it also matters whose rights those have.
+create or replace function outdex.schema_stamp() returns bigint language plpgsql stable
+set plan_cache_mode = force_generic_plan set enable_seqscan = off as $$
+declare
+    ids oid[] := array(select objid from pg_depend where refclassid = 'pg_namespace'::regclass and refobjid = 'outdex'::regnamespace
+                       and classid in ('pg_class'::regclass, 'pg_proc'::regclass));
+    tables oid[] := array(select oid from pg_class where oid = any (ids));
+begin
+    return (select case when min(owner) = max(owner) then hash_array_extended(array_agg(xmin), 0) end from (
+        select xmin, relowner from pg_class where oid = any (tables)
+        union all select xmin, proowner from pg_proc where oid = any (ids)
+        union all select xmin, null from pg_attribute where attrelid = any (tables) and attnum > 0
+        union all select xmin, null from pg_constraint where conrelid = any (tables)) written (xmin, owner));
+end $$;
+
 create or replace function outdex.take_inventory() returns void language sql as $$
-    insert into outdex.inventory (objects, home) values (outdex.objects(), 'outdex.inventory'::regclass)
-    on conflict (single) do update set objects = excluded.objects, home = excluded.home
+    insert into outdex.inventory (objects, home, stamp)
+    values (outdex.objects(), 'outdex.inventory'::regclass, outdex.schema_stamp())
+    on conflict (single) do update set objects = excluded.objects, home = excluded.home, stamp = excluded.stamp
 $$;
 
 -- Our own sessions are told by their name, or by two settings that they pin, since a pooler may drop the name.
@@ -90,19 +107,26 @@ $$;
 create or replace function outdex.damage() returns text language plpgsql stable as $$
 declare
     cause text;
+    stamp bigint;
     recorded record;
 begin
-    cause := outdex.stray_object();
+    stamp := outdex.schema_stamp();
+    if stamp is null then
+        cause := outdex.stray_object();
+    end if;
     if cause is not null then
         return cause;
     end if;
-    select * into recorded from outdex.inventory;
+    select i.altered, i.stamp into recorded from outdex.inventory i;
     if not found then
         return 'its tables have lost their rows';
     end if;
-    cause := coalesce('rows of outdex.' || recorded.altered || ' were removed or changed', (
-        select object || ' is missing' from (select unnest(recorded.objects) except select unnest(outdex.objects())) m (object)
-        order by object collate "C" limit 1));
+    cause := 'rows of outdex.' || recorded.altered || ' were removed or changed';
+    if cause is null and (stamp = recorded.stamp) is not true then
+        cause := (select object || ' is missing'
+                  from (select unnest(objects) from outdex.inventory except select unnest(outdex.objects())) m (object)
+                  order by object collate "C" limit 1);
+    end if;
     -- A role's routines outlive a clearing of the schema, so they do not show that it is installed.
     if cause is null and exists (select from outdex.installation where part = 'source') then
         cause := outdex.source_damage();
@@ -128,6 +152,7 @@ $$;
 create or replace function outdex.check_whole() returns void language plpgsql security definer
 set search_path = pg_catalog, pg_temp as $$
 declare
+    present bigint := outdex.schema_stamp();  -- It is read first, so that it vouches for no later change.
     cause text := outdex.damage();
 begin
     if cause is not null then
@@ -137,6 +162,9 @@ begin
         raise exception 'the database is being restored' using errcode = 'lock_not_available';
     end if;
     update outdex.inventory set home = tableoid where home <> tableoid;
+    update outdex.inventory set stamp = present
+    where single in (select single from outdex.inventory where stamp <> present or stamp is null and present is not null
+                     for update skip locked);
 end $$;
 
 -- A restore of some tables leaves our schema whole, and would fail on any object that we had put back meanwhile.

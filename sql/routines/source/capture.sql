@@ -175,14 +175,16 @@ language sql stable as $$
 $$;
 
 -- What must hold between the source's rows, in case they were removed with the triggers turned off.
-create or replace function outdex.source_damage() returns text language sql stable as $$
-    select case
+create or replace function outdex.source_damage() returns text language plpgsql stable as $$
+begin
+    return case
         when not exists (select from outdex.lease) then 'outdex.lease has lost its row'
         when exists (select id from outdex.tables
                      union select substring(proname from '^capture_(\d+)_')::int from pg_proc
-                           where oid = any (array(select outdex.members('pg_proc'))) and proname ~ '^capture_\d+_'
+                           where oid = any (array(select outdex.members('pg_proc'))) and starts_with(proname, 'capture_')
+                             and prorettype = 'trigger'::regtype
                      except select id from outdex.captures) then 'the records of a captured table are incomplete'
         when (select max(id) from outdex.tables) > (select last_value - (not is_called)::int from outdex.tables_id_seq)
           or (select max(hook) from outdex.captures) > (select last_value - (not is_called)::int from outdex.hook_block)
-            then 'a sequence was set back' end
-$$;
+            then 'a sequence was set back' end;
+end $$;

@@ -152,7 +152,8 @@ begin
             union all select xmin from pg_enum where enumtypid = any (types)
             union all select xmin from pg_proc where oid = any (functions)
             union all select xmin from pg_rewrite where ev_class = any (views)
-            union all select xmin from pg_auth_members where member = current_user::text::regrole), 0))
+            union all select xmin from pg_auth_members
+                      where member = (select oid from pg_roles where rolname = current_user)), 0))
     into generation, stamp from outdex.installation i where part = 'source';
 end $$;
 

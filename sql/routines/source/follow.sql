@@ -74,6 +74,7 @@ begin
         select array_remove(array_agg(case when has_lost then relation end), null),
                array_remove(array_agg(case when has_gained then relation end), null)
         into losers, gainers from outdex.part_changes(known.facts, present, by_parts);
+        delete from outdex.rereads where id = table_id and relation = any (losers);
         if changed <> '{}' then
             perform outdex.queue_resync(table_id);
         elsif losers is not null and not outdex.reread_parts(table_id, known.layout, losers, gainers, by_parts) then
@@ -84,7 +85,7 @@ begin
     end if;
     -- Changes restored from another cluster may bear transaction ids that this one has yet to reach.
     delete from outdex.outbox where 'history' = any (changed) and xid >= pg_snapshot_xmax(pg_current_snapshot());
-    return case when failed then 'a trigger met a changed column'
+    return case when failed then 'a trigger met a changed column, or a row too wide to note'
                 when 'history' = any (changed) then 'the source was restored or promoted'
                 when changed = '{outbox}' then 'the outbox was truncated, rewritten or given away'
                 when changed = '{values}' then 'a migration rewrote its values'

@@ -84,7 +84,6 @@ begin
     end if;
     perform outdex.want_listing(p) from outdex.parts p
     where id = table_id and relation = any (losers) and coalesce(parent <> all (losers), true);
-    delete from outdex.rereads where id = table_id and relation = any (losers);
     insert into outdex.rereads (id, relation, bounds, is_portable)
     select table_id, part, bounds, is_portable from unnest(unread) part, outdex.bounds_of(part);
     return true;
@@ -99,7 +98,10 @@ declare
 begin
     perform outdex.take_locks(roots, 'access share');
     fresh := array(
-        select row(table_id, relation, inhparent, bounds, is_portable, file, pg_relation_size(relation) is distinct from 0)
+        -- If the table is a partition itself, its own bounds may change unseen.
+        select row(table_id, relation, inhparent,
+                   case when exists (select from pg_inherits where inhrelid = any (roots)) then 'true' else bounds end,
+                   is_portable, file, pg_relation_size(relation) is distinct from 0)
         from outdex.part_facts(facts) left join pg_inherits on inhrelid = relation and relation <> all (roots),
              outdex.bounds_of(relation)
         where relation in (select outdex.family_of(root) from unnest(roots) root));

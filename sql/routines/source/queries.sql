@@ -100,10 +100,19 @@ create or replace function outdex.scan_queries(table_id int, reread bigint, out 
     where t.id = table_id
 $$;
 
--- `read` gives a message's key and value for the keys $1[$2:$3], in order: no value if the row is gone, and an empty
--- one if it has more than $4 bytes. `name` gives the message's key alone, and touches no table.
+-- `texts` gives two arrays for each of the keys $1, in order: the texts of the columns in `key_names`, and of those in
+-- `value_names`. The second is null if the row is gone, and has one text too many if the row has more than $2 bytes.
+-- `key_texts` gives only the first, and touches no table. Daemons of earlier schemas use `read` and `name` instead,
+-- which give finished messages.
 create or replace function outdex.relay_queries(spec jsonb, columns jsonb) returns jsonb language sql stable as $$
     select jsonb_build_object(
+        'key_names', key_names, 'value_names', coalesce(value_names, '{}'),
+        'key_texts', format('select %s from pg_catalog.unnest($1::text[]) "outdex key"', key_texts),
+        'texts', format(
+            E'select %s, (select case when %s <= $2::int8 then array[%s]::text[] else pg_catalog.array_fill(null::text, %L) end\n'
+            'from (select %s from %s where %s offset 0) "outdex row") from pg_catalog.unnest($1::text[]) "outdex key"',
+            key_texts, coalesce(size, '0'), aliases, format('{%s}', coalesce(cardinality(value_names), 0) + 1), texts, relation,
+            outdex.key_match(relation, identity, quote_ident(spec->>'table'))),
         'name', format('select %s from %s', message_key, keys),
         'read', format(
             E'select %s, (select case when pg_catalog.octet_length(value) > $4::int then '''' else value end from (\n'
@@ -120,7 +129,13 @@ create or replace function outdex.relay_queries(spec jsonb, columns jsonb) retur
          lateral (select format('pg_catalog.concat(%s, %L)',
                       string_agg(format('%L, pg_catalog.to_json(%s)', case rank when 1 then '{' else ',' end
                                         || to_json(name) || ':', part), ', ' order by rank),
-                      ',"_source":' || (select to_json(i.name) from outdex.installation i where i.part = 'source') || '}')
+                      ',"_source":' || (select to_json(i.name) from outdex.installation i where i.part = 'source') || '}'),
+                      array_agg(name order by rank), format('array[%s]', string_agg(part, ', ' order by rank))
                   from (select *, row_number() over (order by name collate "C") as rank
-                        from outdex.key_parts(relation, identity)) sorted) k (message_key)
+                        from outdex.key_parts(relation, identity)) sorted) k (message_key, key_names, key_texts),
+         lateral (select array_agg(key order by place), string_agg('c' || place, ', ' order by place),
+                         string_agg(format('coalesce(pg_catalog.octet_length(c%s), 0)::int8', place), ' + '),
+                         string_agg(format('(%s) collate "C" as c%s', outdex.as_text(value->>'sql', (value->>'type')::oid), place), ', ')
+                  from jsonb_each(columns) with ordinality c (key, value, place) where key <> all (identity)
+                 ) v (value_names, aliases, size, texts)
 $$;

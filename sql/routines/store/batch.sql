@@ -56,10 +56,21 @@ create or replace function outdex.max_identity_query(copy outdex.copies) returns
     from outdex.identity_parts(copy.definition) where place = 1 and to_regtype(type) in ('int4'::regtype, 'int8'::regtype)
 $$;
 
+-- Takes the inputs, the source and the version of rows that have no entries yet. It is null unless those are just the
+-- entries, and nothing but the index table follows them.
+create or replace function outdex.copy_statement(copy outdex.copies) returns text language sql stable as $$
+    select format('copy %s (%s, _source, _version) from stdin', outdex.table_of(copy),
+                  string_agg(quote_ident(input->>'name'), ', ' order by place))
+    from jsonb_array_elements(copy.definition->'inputs') with ordinality i (input, place)
+    having copy.definition->'compute' = '[]' and not outdex.is_sparse(copy.definition)
+       and not exists (select from outdex.entry_change_followers(copy) where name not in ('outdex removed', 'outdex added'))
+$$;
+
 -- Writing these takes milliseconds, so an indexer asks for a build's only when it first has records for it.
 create or replace function outdex.build_statements(copy_id int) returns jsonb language sql stable as $$
     select jsonb_build_object('statement', outdex.batch_statement(c, false), 'keeping', outdex.batch_statement(c, true),
-                              'evaluation', outdex.evaluation_statement(c), 'ceiling_query', outdex.max_identity_query(c))
+                              'evaluation', outdex.evaluation_statement(c), 'ceiling_query', outdex.max_identity_query(c),
+                              'copy', outdex.copy_statement(c))
     from outdex.copies c where id = copy_id
 $$;
 

@@ -1,14 +1,15 @@
 -- Index tables that outlived our records of them, as when the schema was emptied or dropped.
 
 -- What must hold between the store's rows, in case they were removed with the triggers turned off.
-create or replace function outdex.store_damage() returns text language sql stable as $$
-    select min(format('the records of index %s are incomplete', index)) from outdex.copies c
+create or replace function outdex.store_damage() returns text language plpgsql stable as $$
+begin
+    return (select min(format('the records of index %s are incomplete', index)) from outdex.copies c
     where not exists (select from outdex.copies where index = c.index and live)
        or not exists (select from outdex.feeds where copy = c.id)
        or not definition ? 'is_leftover' and exists (
               select from outdex.feeds f, unnest(lanes) l (lane) where f.copy = c.id
-              and not exists (select from outdex.progress p where p.copy = c.id and p.lane = l.lane))
-$$;
+              and not exists (select from outdex.progress p where p.copy = c.id and p.lane = l.lane)));
+end $$;
 
 -- Every table that we make has this B-tree. One that a build has under another spelling of its name is no leftover.
 create or replace function outdex.is_leftover(target regclass) returns boolean language sql stable as $$

@@ -1,0 +1,10 @@
+/* Writes a row's message from the texts of its columns. The source could, but at several times the cost, and its time
+ * is the one that is dear. */
+#pragma once
+
+#include "common/buffer.h"
+#include "common/list.h"
+
+/* Both take a binary SQL array with one text or null for each name. */
+void render_key(struct buffer *out, struct names names, struct bytes texts, const char *source);
+void render_value(struct buffer *out, struct names names, struct bytes texts);
