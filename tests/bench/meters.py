@@ -4,13 +4,18 @@ import pathlib
 import time
 from collections.abc import Callable
 
-IDLE_SECONDS = 3
-
 
 def seconds(action: Callable[[], object]) -> float:
     start = time.perf_counter()
     action()
     return time.perf_counter() - start
+
+
+def fixed_loop_microseconds() -> float:
+    """The CPU time of work that never varies, and so a gauge of how fast the machine is just now."""
+    start = time.thread_time()
+    sorted(map(str, range(5000)))
+    return 1e6 * (time.thread_time() - start)
 
 
 def percentile(values: list[float], percent: int) -> float:
@@ -43,9 +48,9 @@ def cpu_seconds(pids: list[int]) -> float:
     return sum(cpu_nanoseconds(pids).values()) / 1e9
 
 
-def cpu_percent(*groups: list[int]) -> list[float]:
-    """The share of one core that each group of processes uses over the next few seconds."""
+def cpu_percent(period: float, *groups: list[int]) -> list[float]:
+    """The share of one core that each group of processes uses over the next `period` seconds."""
     before = [cpu_nanoseconds(group) for group in groups]
-    elapsed = seconds(lambda: time.sleep(IDLE_SECONDS))
+    elapsed = seconds(lambda: time.sleep(period))
     return [sum(used - earlier.get(thread, 0) for thread, used in cpu_nanoseconds(group).items()) / elapsed / 1e7
             for group, earlier in zip(groups, before)]

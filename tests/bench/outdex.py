@@ -6,9 +6,14 @@ import time
 
 from support.deployment import Deployment
 from support.kafka import Kafka
+from support.releases import RELEASES, released_binary
 
 from .pipeline import PATIENCE_SECONDS, Pipeline, Setup
 from .workload import Index
+
+
+def last_release() -> pathlib.Path:
+    return released_binary(list(RELEASES)[-1])
 
 
 def declaration(index: Index) -> dict[str, object]:
@@ -55,6 +60,9 @@ class Outdex(Pipeline):
     @property
     def pid(self) -> int:
         return self.deployment.daemons[-1].process.pid
+
+    def records_published(self) -> float:
+        return self.deployment.daemons[-1].metric("outdex_records_published_total") or 0
 
     def measure_command(self, *arguments: str) -> tuple[float, float]:
         """Its seconds and peak MiB. A child of ours would inherit Python's peak, hence GNU time in between."""

@@ -10,6 +10,7 @@ from . import meters
 from .workload import Index, Write, uncommitted
 
 PATIENCE_SECONDS = 900
+IDLE_SECONDS = 3
 
 
 @dataclasses.dataclass
@@ -23,6 +24,7 @@ class Pipeline(abc.ABC):
     def __init__(self, setup: Setup) -> None:
         self.sources, self.store, self.indexes = setup.sources, setup.store, setup.indexes
         self.source = self.sources[0]
+        self.seconds_to_prepare = 0.0
 
     @abc.abstractmethod
     def prepare(self) -> None:
@@ -73,12 +75,12 @@ class Pipeline(abc.ABC):
         for database in (*self.sources, self.store):
             database.run("vacuum analyze", role=ADMIN)
 
-    def idle_cpu(self) -> dict[str, float]:
+    def idle_cpu(self, seconds: float = IDLE_SECONDS) -> dict[str, float]:
         """Polling moves work into the server, so the backends that serve the pipeline are measured too."""
         backends = self.store.server.admin("""select pid from pg_stat_activity where datname <> 'postgres'
                                               and backend_type in ('client backend', 'walsender')""")
-        own, server = meters.cpu_percent([self.pid], [pid for pid, in backends])
-        return {"idle_cpu": own, "idle_server_cpu": server}
+        own, server = meters.cpu_percent(seconds, [self.pid], [pid for pid, in backends])
+        return {"idle_cpu": own, "idle_server_cpu": server, "idle_total_cpu": own + server}
 
 
 def digest(query: str) -> str:

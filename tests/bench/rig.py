@@ -12,10 +12,11 @@ from support.deployment import BINARY
 from support.kafka import Broker
 from support.postgres import ADMIN, Database, Postgres
 
+from . import meters
 from .debezium.connect import Connect
 from .debezium.pipeline import Debezium
 from .debezium.settings import Tuning
-from .outdex import Outdex
+from .outdex import Outdex, last_release
 from .pipeline import Pipeline, Setup
 from .workload import Customers, Index
 
@@ -25,8 +26,9 @@ POSTGRES_SETTINGS = {
     "max_wal_size": "8GB", "checkpoint_timeout": "30min",
     "logical_decoding_work_mem": "512MB",  # so that Debezium's backlog is not spilled to disk
 }
-# Rows of each untimed run. On two cores Connect's rate climbs for some 800,000 records. The broker is a JVM too.
-WARM_UPS = {OUTDEX: (100_000,) * 6, DEBEZIUM: (100_000,) * 4, DIRECT: ()}
+# Rows of each untimed run, which inserts and then updates them. On two cores Connect's compiler is busy, and its rate
+# climbs, for some 1,500,000 records. The broker is a JVM too.
+WARM_UPS = {OUTDEX: (100_000,) * 6, DEBEZIUM: (250_000,) * 4}
 
 Measures = dict[str, float]
 Samples = dict[str, dict[str, list[float]]]  # contender -> measure -> one value for each run
@@ -42,8 +44,8 @@ class Rig(contextlib.ExitStack):
     def __init__(self, rows: int, runs: int, sides: Sequence[str]) -> None:
         super().__init__()
         self.rows, self.runs, self.sides = rows, runs, sides
-        self.worker: Connect | None = None
-        self.warm: set[str] = set()
+        self.workers: dict[str, Connect] = {}  # by collector
+        self.warm: set[tuple[str, str, str]] = set()
 
     @functools.cached_property
     def postgres(self) -> Postgres:
@@ -57,22 +59,22 @@ class Rig(contextlib.ExitStack):
         return pathlib.Path(self.enter_context(tempfile.TemporaryDirectory(prefix="outdex-bench-")))
 
     def connect(self, collector: str) -> Connect:
-        if self.worker and self.worker.collector != collector:
-            self.worker.close()
-            self.worker = None
-            self.warm.discard(DEBEZIUM)
-        if not self.worker:
+        if collector not in self.workers:
             worker = Connect(self.directory(), self.kafka.address, collector)
-            self.worker = self.enter_context(contextlib.closing(worker))
-            self.worker.await_ready()
-        return self.worker
+            self.workers[collector] = self.enter_context(contextlib.closing(worker))
+            worker.await_ready()
+        return self.workers[collector]
+
+    def is_first(self, work: str, side: str, tuning: Tuning) -> bool:
+        """True once for each kind of work on each side's JVMs, which have yet to compile its code."""
+        key = (work, side, tuning.collector)
+        first = side != DIRECT and key not in self.warm
+        self.warm.add(key)
+        return first
 
     def warm_up(self, side: str, tuning: Tuning) -> None:
-        if side == DEBEZIUM:
-            self.connect(tuning.collector)
-        if side in self.warm:
+        if not self.is_first("backlog", side, tuning):
             return
-        self.warm.add(side)
         for rows in WARM_UPS[side]:
             customers = Customers(min(self.rows, rows))
             with self.pipeline(side, [customers.schema], [customers.by_town], tuning=tuning) as pipeline:
@@ -94,7 +96,7 @@ class Rig(contextlib.ExitStack):
             if side != DIRECT:
                 stack.callback(self.delete_topics, set(self.kafka.topics()))
             stack.callback(pipeline.close)
-            pipeline.prepare()
+            pipeline.seconds_to_prepare = meters.seconds(pipeline.prepare)
             if start:
                 pipeline.start()
             yield pipeline
@@ -128,3 +130,9 @@ class Rig(contextlib.ExitStack):
 
     def each_side(self, trial: Callable[["Rig", str], Measures], *sides: str) -> dict[str, Callable[[], Measures]]:
         return {side: functools.partial(trial, self, side) for side in sides if side in self.sides}
+
+    def each_release(self, trial: Callable[[pathlib.Path], Measures]) -> dict[str, Callable[[], Measures]]:
+        """Today's binary and the last release's, for a trial that goes through Kafka."""
+        if OUTDEX not in self.sides:
+            return {}
+        return {OUTDEX: functools.partial(trial, BINARY), "released": functools.partial(trial, last_release())}

@@ -1,7 +1,9 @@
 """One standalone Kafka Connect worker. It outlives the runs, so that its code stays compiled."""
 
+import contextlib
 import http.client
 import json
+import os
 import pathlib
 import subprocess
 from typing import Any
@@ -24,7 +26,7 @@ rootLogger.appenderRef.out.ref=out
 
 class Connect:
     def __init__(self, directory: pathlib.Path, broker: str, collector: str) -> None:
-        self.port, self.log, self.collector = claim_port(), directory / "connect.log", collector
+        self.port, self.log = claim_port(), directory / "connect.log"
         jars = subprocess.check_output([pathlib.Path(__file__).with_name("jars.sh")], text=True).strip()
         worker = {
             "bootstrap.servers": broker,
@@ -47,6 +49,12 @@ class Connect:
               180)
         if self.process.poll() is not None:
             raise RuntimeError("Kafka Connect did not start:\n" + self.log.read_text()[-3000:])
+
+    def schedule(self, policy: str) -> None:
+        """As `chrt --all-tasks` does. Threads that start later inherit it."""
+        for thread in os.listdir(f"/proc/{self.process.pid}/task"):
+            with contextlib.suppress(ProcessLookupError):
+                os.sched_setscheduler(int(thread), getattr(os, f"SCHED_{policy.upper()}"), os.sched_param(0))
 
     def call(self, method: str, path: str, body: object = None) -> tuple[int, str]:
         connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=120)

@@ -33,6 +33,7 @@ class Debezium(Pipeline):
 
     def prepare(self) -> None:
         meters.forget_peak(self.pid)
+        self.connect.schedule(self.tuning.scheduler)
         tables = ", ".join(f"{table} ({', '.join(names)})" for table, names in self.columns.items())
         self.source.run(f"create publication {self.name} for table {tables}", role=ADMIN)
         self.kafka.administer("create_topics", [NewTopic(self.topic(table), self.tuning.sink_tasks, 1)

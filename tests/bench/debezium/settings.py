@@ -10,18 +10,25 @@ from ..workload import Index
 HEAP = ("-Xms256M", "-Xmx2G")  # as in Kafka's own connect-standalone.sh
 CONNECT_TYPES = {"bigint": "int64", "integer": "int32", "text": "string"}
 JSON = "org.apache.kafka.connect.json.JsonConverter"
+FLATTENERS = {
+    "ExtractField": {"transforms.flatten.type": "org.apache.kafka.connect.transforms.ExtractField$Value",
+                     "transforms.flatten.field": "after"},
+    "ExtractNewRecordState": {"transforms.flatten.type": "io.debezium.transforms.ExtractNewRecordState"},
+}
 
 Settings = dict[str, object]
 
 
 @dataclasses.dataclass(frozen=True)
 class Tuning:
-    batch: int = 10_000
+    batch: int = 2500
     sink_tasks: int = 1
     poll_ms: int = 5
     linger_ms: int = 0
     compression: str = "lz4"
     unnest: bool = True
+    flattener: str = "ExtractField"
+    scheduler: str = "batch"  # Linux's policy for Connect's threads
     collector: str = "Parallel"
 
 
@@ -47,7 +54,7 @@ def source(tuning: Tuning, name: str, database: Database, columns: dict[str, lis
         "statistics.metrics.enabled": False,
         # The bare row with no envelope and no schema: the sink is told the schema once, in its settings.
         "transforms": "flatten",
-        "transforms.flatten.type": "io.debezium.transforms.ExtractNewRecordState",
+        **FLATTENERS[tuning.flattener],
         "key.converter.schemas.enable": False,
         "value.converter.schemas.enable": False,
         "key.converter": JSON,
@@ -61,7 +68,6 @@ def source(tuning: Tuning, name: str, database: Database, columns: dict[str, lis
 
 
 def sink(tuning: Tuning, store: Database, topics: list[str], index: Index, types: dict[str, str]) -> Settings:
-    """Writes each topic to the index table that is named after it, as `index` is after its own table."""
     return {
         "connector.class": "io.debezium.connector.jdbc.JdbcSinkConnector",
         "tasks.max": tuning.sink_tasks,
@@ -77,10 +83,7 @@ def sink(tuning: Tuning, store: Database, topics: list[str], index: Index, types
         "batch.size": tuning.batch,
         "use.reduction.buffer": True,
         "dialect.postgres.unnest.insert.enabled": tuning.unnest,
-        "transforms": "route",
-        "transforms.route.type": "org.apache.kafka.connect.transforms.RegexRouter",
-        "transforms.route.regex": r".*\.(.*)",
-        "transforms.route.replacement": "$1" + index.name.removeprefix(index.table),
+        **routing(topics, index),
         "key.converter": JSON,
         "value.converter": JSON,
         "key.converter.schema.content": schema((index.identity,), index, types),
@@ -90,7 +93,19 @@ def sink(tuning: Tuning, store: Database, topics: list[str], index: Index, types
     }
 
 
+def routing(topics: list[str], index: Index) -> Settings:
+    """Writes each topic to the index table that is named after it, as `index` is after its own table."""
+    if len(topics) == 1:  # spares each record a regular expression
+        return {"collection.name.format": index.name}
+    return {
+        "transforms": "route",
+        "transforms.route.type": "org.apache.kafka.connect.transforms.RegexRouter",
+        "transforms.route.regex": r".*\.(.*)",
+        "transforms.route.replacement": "$1" + index.name.removeprefix(index.table),
+    }
+
+
 def schema(columns: tuple[str, ...], index: Index, types: dict[str, str]) -> str:
     fields = [{"field": name, "type": CONNECT_TYPES[types[name]], "optional": name != index.identity}
               for name in columns]
-    return json.dumps({"type": "struct", "fields": fields})
+    return json.dumps({"type": "struct", "fields": fields, "optional": True})  # a delete has no row

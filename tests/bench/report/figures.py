@@ -49,15 +49,18 @@ class Figure:
 
 
 HEADLINE = (
-    Figure("Drain inserts", "rows/s", "drain", "inserts", aim="≥ 3, 10"),
-    Figure("Drain updates that move the key", "rows/s", "drain", "moves", aim="≥ 3, 10"),
-    Figure("Drain inserts, against `INSERT … SELECT`", "rows/s", "drain", "inserts", "limit", aim="≥ 0.4, 0.8"),
-    Figure("Commit to queryable, p99", "ms", "latency", "p99", aim="≤ 1, 0.5"),
-    Figure("Peak memory while draining", "MiB", "drain", "memory", aim="≤ 0.1, 0.033"),
-    Figure("Time added to a one-row `UPDATE`", "µs", "capture", "added", "image", aim="≤ 1.25, 0.5"),
+    Figure("Drain inserts", "rows/s", "drain", "inserts", aim="≥ 3, 5"),
+    Figure("Drain updates that move the key", "rows/s", "drain", "moves", aim="≥ 3, 5"),
+    Figure("Drain inserts, against `INSERT … SELECT`", "rows/s", "drain", "inserts", "limit", aim="≥ 0.5, 0.8"),
+    Figure("100 tables: drain inserts", "rows/s", "tables", "rows", aim="≥ 1.5, 5"),
+    Figure("100 idle tables: CPU of the process and its backends", "% of a core", "tables", "idle_total_cpu",
+           aim="≤ 5% of a core, 1% with 1,000 tables"),
     Figure("Rebuild by replay, against `CREATE TABLE AS`", "s", "rebuild", "seconds", "limit", "rebuild", "≤ 2, 1.2"),
+    Figure("Array of ten, one element changed", "rows/s", "array", "rows", "released", aim="≥ 3, 8"),
+    Figure("Commit to queryable, p99", "ms", "latency", "p99", aim="≤ 0.7, 0.33"),
+    Figure("Peak memory while draining", "MiB", "drain", "memory", aim="≤ 0.05, 0.033"),
+    Figure("Time added to a one-row `UPDATE`", "µs", "capture", "added", "image", aim="≤ 1.25, 0.5"),
     Figure("Time for each record", "µs", "scale", "microseconds", "small", "large", "≤ 1.5, 1.2"),
-    Figure("Idle CPU of the process", "% of a core", "idle", "idle_cpu", aim="≤ 3%, 0.5% of a core"),
 )
 
 FURTHER = (
@@ -69,12 +72,19 @@ FURTHER = (
     Figure("First backfill", "rows/s", "backfill", "rows"),
     Figure("Ten hot rows, first write to last entry", "updates/s", "hot", "updates"),
     Figure("Ten hot rows, behind after the last write", "ms", "hot", "behind"),
-    Figure("Array of ten, one element changed", "rows/s", "array", "rows", None),
     Figure("Five indexes on one table", "rows/s", "five", "rows"),
-    Figure("100 tables: drain inserts", "rows/s", "tables", "rows"),
+    Figure("Drop one of 100 partitions: until the index is exact", "s", "partition", "seconds", "released"),
+    Figure("Drop one of 100 partitions: published", "records", "partition", "records", "released"),
     Figure("100 tables: peak memory", "MiB", "tables", "memory"),
     Figure("100 tables: idle CPU of the process", "% of a core", "tables", "idle_cpu"),
     Figure("100 tables: idle CPU of its PostgreSQL backends", "% of a core", "tables", "idle_server_cpu"),
+    Figure("1,000 idle tables: CPU of the process and its backends", "% of a core", "thousand", "idle_total_cpu", None),
+    Figure("1,000 idle tables: CPU of the process", "% of a core", "thousand", "idle_cpu", None),
+    Figure("1,000 idle tables: CPU of its PostgreSQL backends", "% of a core", "thousand", "idle_server_cpu", None),
+    Figure("1,000 idle tables: peak memory", "MiB", "thousand", "memory", None),
+    Figure("1,000 idle tables: `apply`", "s", "thousand", "apply", None),
+    Figure("1,000 idle tables: first build", "s", "thousand", "build", None),
+    Figure("Idle CPU of the process", "% of a core", "idle", "idle_cpu"),
     Figure("Idle CPU of its PostgreSQL backends", "% of a core", "idle", "idle_server_cpu"),
     Figure("The application's pgbench", "tps", "pgbench", "transactions", "nothing"),
     Figure("The application's pgbench", "tps", "pgbench", "transactions"),
@@ -103,5 +113,5 @@ AUDIT = (
 SHAPE_COLUMNS = {"inserts": "Drain inserts, rows/s", "other_column": "Update of `balance`, µs a row to drain",
                  "bytes": "Bytes an entry", "read_partial": "Read name and email, ms",
                  "read_full": "Read whole rows, ms"}
-PEER_COLUMNS = {"inserts": "Drain inserts, rows/s", "p50": "Median latency, ms", "p99": "p99 latency, ms",
-                "idle_cpu": "Idle CPU, % of a core"}
+PEER_COLUMNS = {"inserts": "Drain inserts, rows/s", "loop": "Fixed loop meanwhile, µs", "p50": "Median latency, ms",
+                "p99": "p99 latency, ms", "idle_cpu": "Idle CPU, % of a core"}

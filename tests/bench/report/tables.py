@@ -50,7 +50,7 @@ def row(results: Results, figure: Figure) -> list[str] | None:
 def grid(results: Results, scenario: str, corner: str, columns: dict[str, str]) -> str:
     contenders = results.get(scenario, {}).get("samples", {})
     return markdown([corner, *columns.values()],
-                    [[name, *(str(figures.spread(results, scenario, name, measure)) for measure in columns)]
+                    [[name, *(str(figures.spread(results, scenario, name, measure) or "") for measure in columns)]
                      for name in contenders])
 
 

@@ -6,11 +6,10 @@ import random
 import time
 
 from support.deployment import BINARY
-from support.releases import RELEASES, released_binary
 from support.waiting import meanwhile
 
 from .. import meters
-from ..outdex import Outdex
+from ..outdex import Outdex, last_release
 from ..pipeline import PATIENCE_SECONDS
 from ..rig import DIRECT, Measures, Rig, Samples
 from ..workload import Customers
@@ -36,7 +35,7 @@ def verify(rig: Rig) -> Samples:
 
     with contextlib.ExitStack() as stack:
         trials = {}
-        for name, binary in {"today": BINARY, "released": released_binary(list(RELEASES)[-1])}.items():
+        for name, binary in {"today": BINARY, "released": last_release()}.items():
             pipeline = stack.enter_context(rig.pipeline(DIRECT, [customers.filled], [customers.by_town], binary=binary))
             pipeline.vacuum()
             trials[name] = functools.partial(trial, pipeline)

@@ -4,14 +4,13 @@ import functools
 import pathlib
 
 from support.deployment import BINARY
-from support.releases import RELEASES, released_binary
 
 from .. import meters
+from ..outdex import last_release
 from ..rig import DEBEZIUM, DIRECT, OUTDEX, Measures, Rig, Samples
 from ..workload import Customers, Index, scatter
 
 ACTORS_IN_A_FILM = 10
-TABLES = 100
 
 
 def drain(rig: Rig) -> Samples:
@@ -21,7 +20,7 @@ def drain(rig: Rig) -> Samples:
 
 def release(rig: Rig) -> Samples:
     """the same backlogs, against the last release"""
-    binaries = {"today": BINARY, "released": released_binary(list(RELEASES)[-1])}
+    binaries = {"today": BINARY, "released": last_release()}
     return rig.alternate({f"{side}, {name}": functools.partial(drain_once, rig, side, binary)
                           for side in (OUTDEX, DIRECT) if side in rig.sides for name, binary in binaries.items()})
 
@@ -70,7 +69,7 @@ def backfill(rig: Rig) -> Samples:
 
 
 def array(rig: Rig) -> Samples:
-    """an array key of ten elements, one of which changes"""
+    """an array key of ten elements, one of which changes; against the last release"""
     films = rig.rows // 25
 
     def actor(seed: int) -> str:
@@ -79,17 +78,17 @@ def array(rig: Rig) -> Samples:
     def recast(first: int, last: int) -> str:
         return f"update films set actors[1] = {actor(-1)} where id between {first} and {last}"
 
-    def trial(rig: Rig, side: str) -> Measures:
+    def trial(binary: pathlib.Path) -> Measures:
         schema = f"""create table films (id bigint primary key, title text, actors text[]);
                      insert into films select id, 'Film ' || id, array[{', '.join(map(actor, range(ACTORS_IN_A_FILM)))}]
                      from generate_series(1::bigint, {films}) id"""
         index = Index("films_by_actor", "films", "actor", ("title",), key_expression="unnest(actors)")
-        with rig.pipeline(side, [schema], [index]) as pipeline:
+        with rig.pipeline(OUTDEX, [schema], [index], binary=binary) as pipeline:
             pipeline.vacuum()
             return {"rows": pipeline.drain(recast, films)}
 
     # The JDBC sink writes one row for each message, so it cannot keep this table.
-    return rig.alternate(rig.each_side(trial, OUTDEX))
+    return rig.alternate(rig.each_release(trial))
 
 
 def five(rig: Rig) -> Samples:
@@ -100,22 +99,5 @@ def five(rig: Rig) -> Samples:
                    for key in ("town", "name", "email", "phone", "postcode")]
         with rig.pipeline(side, [customers.schema], indexes) as pipeline:
             return {"rows": pipeline.drain(customers.insert, customers.rows)}
-
-    return rig.alternate(rig.each_side(trial, OUTDEX, DEBEZIUM))
-
-
-def tables(rig: Rig) -> Samples:
-    """100 tables with an index each"""
-    each = [Customers(rig.rows // 10 // TABLES, f"customers{number}") for number in range(TABLES)]
-
-    def insert(first: int, last: int) -> str:
-        return "".join(table.insert((first - 1) // TABLES + 1, last // TABLES) for table in each)
-
-    def trial(rig: Rig, side: str) -> Measures:
-        schema = "".join(table.schema for table in each)
-        with rig.pipeline(side, [schema], [table.by_town for table in each]) as pipeline:
-            idle = pipeline.idle_cpu()
-            rate = pipeline.drain(insert, sum(table.rows for table in each))
-            return {"rows": rate, "memory": meters.peak_mebibytes(pipeline.pid)} | idle
 
     return rig.alternate(rig.each_side(trial, OUTDEX, DEBEZIUM))

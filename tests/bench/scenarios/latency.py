@@ -14,6 +14,7 @@ from ..workload import Index
 WRITES_A_SECOND = 1000
 WRITERS = 4
 UNTIMED_WRITES, TIMED_WRITES = 2000, 5000
+FIRST_UNTIMED_WRITES = 25_000  # a backlog does not warm the code that runs once for each batch
 POLL_SECONDS = 0.002
 
 SCHEMA = "create table events (id bigserial primary key, serial bigserial, written bigint)"
@@ -27,7 +28,8 @@ def latency(rig: Rig) -> Samples:
 
 
 def latency_once(rig: Rig, side: str, tuning: Tuning = Tuning()) -> Measures:
-    writes = UNTIMED_WRITES + TIMED_WRITES
+    untimed = FIRST_UNTIMED_WRITES if rig.is_first("trickle", side, tuning) else UNTIMED_WRITES
+    writes = untimed + TIMED_WRITES
     script = rig.directory() / "write.sql"
     script.write_text(WRITE)
     with rig.pipeline(side, [SCHEMA], [INDEX], tuning=tuning) as pipeline, pipeline.store.session() as reader:
@@ -37,7 +39,7 @@ def latency_once(rig: Rig, side: str, tuning: Tuning = Tuning()) -> Measures:
                               stdout=subprocess.DEVNULL) as writer:
             sightings = watch(reader, writes, writer)
         pipeline.check()
-    timed = [sightings[serial] for serial in range(UNTIMED_WRITES + 1, writes + 1)]
+    timed = [sightings[serial] for serial in range(untimed + 1, writes + 1)]
     delays = [1000 * (seen - written) for written, seen in timed]
     return {"p50": meters.percentile(delays, 50), "p99": meters.percentile(delays, 99),
             "writes": len(timed) / (timed[-1][0] - timed[0][0])}

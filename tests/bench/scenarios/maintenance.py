@@ -21,12 +21,15 @@ def rebuild(rig: Rig) -> Samples:
                 session.run("drop table entries")
             return {"seconds": elapsed}
 
-        def command(*arguments: str) -> Measures:
+        def replay() -> Measures:
             rig.postgres.admin("checkpoint")
             meters.forget_peak(pipeline.pid)
-            elapsed, memory = pipeline.measure_command(*arguments)
+            elapsed, memory = pipeline.measure_command("rebuild", index.name, "--from", "topic")
             pipeline.check()
             return {"seconds": elapsed, "memory": memory, "daemon_memory": meters.peak_mebibytes(pipeline.pid)}
 
-        return rig.alternate({"limit": limit, "rebuild": lambda: command("rebuild", index.name, "--from", "topic"),
-                              "verify": lambda: command("verify", index.name)})
+        def verify() -> Measures:
+            _, memory = pipeline.measure_command("verify", index.name)
+            return {"memory": memory}
+
+        return rig.alternate({"limit": limit, "rebuild": replay, "verify": verify})

@@ -1,0 +1,73 @@
+"""Many tables, and many partitions of one."""
+
+import pathlib
+import time
+
+from .. import meters
+from ..outdex import Outdex
+from ..rig import DEBEZIUM, OUTDEX, Measures, Rig, Samples
+from ..workload import Customers, ranges
+
+TABLES = PARTITIONS = 100
+ROWS_FOR_EACH_IDLE_TABLE = 500  # of --rows, whose default thus gives 1,000 tables
+ROWS_IN_AN_IDLE_TABLE = 20
+
+
+def tables(rig: Rig) -> Samples:
+    """100 tables with an index each"""
+    each = [Customers(rig.rows // 10 // TABLES, f"customers{number}") for number in range(TABLES)]
+
+    def insert(first: int, last: int) -> str:
+        return "".join(table.insert((first - 1) // TABLES + 1, last // TABLES) for table in each)
+
+    def trial(rig: Rig, side: str) -> Measures:
+        schema = "".join(table.schema for table in each)
+        with rig.pipeline(side, [schema], [table.by_town for table in each]) as pipeline:
+            time.sleep(6)  # lets the start-up's own work end
+            # Debezium's idle work is one fast loop, which a short look measures as well as a long one.
+            idle = pipeline.idle_cpu(10) if side == OUTDEX else pipeline.idle_cpu()
+            rate = pipeline.drain(insert, sum(table.rows for table in each))
+            return {"rows": rate, "memory": meters.peak_mebibytes(pipeline.pid)} | idle
+
+    return rig.alternate(rig.each_side(trial, OUTDEX, DEBEZIUM))
+
+
+def thousand(rig: Rig) -> Samples:
+    """1,000 idle tables with an index each"""
+    if OUTDEX not in rig.sides:
+        return {}
+    each = [Customers(ROWS_IN_AN_IDLE_TABLE, f"customers{number}")
+            for number in range(rig.rows // ROWS_FOR_EACH_IDLE_TABLE)]
+    schema = "".join(table.filled for table in each)
+    with rig.pipeline(OUTDEX, [schema], [table.by_town for table in each], start=False) as pipeline:
+        set_up = {"apply": [pipeline.seconds_to_prepare], "build": [meters.seconds(pipeline.start)]}
+        time.sleep(10)
+        # The set-up is slow, so the runs are successive looks at one daemon. Each spans its slowest periodic work.
+        samples = rig.alternate({OUTDEX: lambda: pipeline.idle_cpu(30)})
+        samples[OUTDEX] |= set_up | {"memory": [meters.peak_mebibytes(pipeline.pid)]}
+        pipeline.check()
+    return samples
+
+
+def partition(rig: Rig) -> Samples:
+    """one of 100 partitions is dropped; against the last release"""
+    customers = Customers(rig.rows)
+    schema = customers.schema.removesuffix(";") + " partition by range (id);" + "".join(
+        f"create table part{number} partition of {customers.table} for values from ({first}) to ({last + 1});"
+        for number, (first, last) in enumerate(ranges(rig.rows, PARTITIONS)))
+
+    def trial(binary: pathlib.Path) -> Measures:
+        with rig.pipeline(OUTDEX, [schema + customers.insert(1, rig.rows)], [customers.by_town],
+                          binary=binary) as pipeline:
+            assert isinstance(pipeline, Outdex)
+            pipeline.vacuum()
+            rig.postgres.admin("checkpoint")
+            before, start = pipeline.records_published(), time.perf_counter()
+            pipeline.writers[0].run("drop table part0")
+            pipeline.catch_up()
+            elapsed = time.perf_counter() - start
+            pipeline.check()
+            return {"seconds": elapsed, "records": pipeline.records_published() - before}
+
+    # Logical decoding says nothing of a dropped partition, so Debezium would keep its entries for ever.
+    return rig.alternate(rig.each_release(trial))
