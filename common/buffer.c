@@ -13,14 +13,14 @@ void buffer_grow(struct buffer *buffer, size_t more)
     buffer->data = reallocate(buffer->data, buffer->capacity, 1);
 }
 
-void buffer_append_number(struct buffer *buffer, int64_t number)
+struct bytes number_text(char digits[static NUMBER_DIGITS], int64_t number)
 {
-    char digits[20], *first = digits + sizeof digits;
+    size_t first = NUMBER_DIGITS;
 
     do
-        *--first = (char)('0' + number % 10);
+        digits[--first] = (char)('0' + number % 10);
     while ((number /= 10) > 0);
-    buffer_append(buffer, first, (size_t)(digits + sizeof digits - first));
+    return (struct bytes){digits + first, NUMBER_DIGITS - first};
 }
 
 void buffer_printf(struct buffer *buffer, const char *format, ...)

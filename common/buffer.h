@@ -23,6 +23,13 @@ static inline bool bytes_equal(struct bytes one, struct bytes other)
     return one.length == other.length && (one.length == 0 || memcmp(one.data, other.data, one.length) == 0);
 }
 
+enum {
+    NUMBER_DIGITS = 19
+};
+
+/* For a number that is not negative. It is several times as fast as snprintf(), and writes no NUL. */
+struct bytes number_text(char digits[static NUMBER_DIGITS], int64_t number);
+
 /* Zero is an empty buffer. Once written to, `data` ends in a NUL that `length` does not count. */
 struct buffer {
     char *data;
@@ -42,8 +49,6 @@ static inline void buffer_append(struct buffer *buffer, const void *data, size_t
     buffer->data[buffer->length] = '\0';
 }
 
-/* For a number that is not negative. It is several times as fast as buffer_printf(). */
-void buffer_append_number(struct buffer *buffer, int64_t number);
 void buffer_printf(struct buffer *buffer, const char *format, ...) PRINTF_LIKE(2, 3);
 void buffer_truncate(struct buffer *buffer, size_t length);
 void buffer_finish(struct buffer *buffer);

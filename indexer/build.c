@@ -13,6 +13,7 @@ struct build build_decode(json_t *json)
         .is_replayable = is_replayable,
         .is_built = member_flag(json, "built"),
         .has_stored_error = member_flag(json, "troubled"),
+        .statements = allocate(STATEMENT_KINDS, sizeof(char *)),
         .inputs = allocate(definition.inputs.count, sizeof *build.inputs),
         .lanes = lanes_decode(json_object_get(json, "lanes"), json_object_get(json, "feeds"), is_replayable)};
 
@@ -51,19 +52,11 @@ void build_take_types(struct build *build, json_t *json)
         }
 }
 
-void build_take_statements(struct build *build, json_t *json)
-{
-    build->statements = json_incref(json);
-    build->batch_sql = member_text(json, "statement");
-    build->keeping_sql = member_text(json, "keeping");
-    build->evaluation_sql = member_text(json, "evaluation");
-    build->copy_sql = member_text(json, "copy");
-    build->max_identity_sql = member_text(json, "ceiling_query");
-}
-
 void build_finish(struct build *build)
 {
-    json_decref(build->statements);
+    for (size_t kind = 0; build->statements && kind < STATEMENT_KINDS; kind++)
+        free(build->statements[kind]);
+    free(build->statements);
     free(build->types.items);
     json_decref(build->types_json);
     lanes_finish(&build->lanes);

@@ -10,6 +10,15 @@ struct input_finder {
     size_t place;
 };
 
+enum statement_kind {
+    STATEMENT_REPLACING,
+    STATEMENT_KEEPING,
+    STATEMENT_EVALUATION,
+    STATEMENT_MAX_IDENTITY,
+    STATEMENT_COPY,
+    STATEMENT_KINDS,
+};
+
 struct build {
     json_t *json; /* from outdex.indexer_state(); owns the texts */
     int64_t id;
@@ -18,8 +27,7 @@ struct build {
     bool is_replayable;    /* its stream has numbered lanes */
     bool is_built;         /* it has been complete, and so is in service */
     bool has_stored_error; /* outdex.troubles says that a worker could not write to it */
-    json_t *statements;    /* from outdex.build_statements(); NULL until there is something to write */
-    const char *batch_sql, *keeping_sql, *evaluation_sql, *max_identity_sql, *copy_sql;
+    char **statements;     /* one for each kind; see statements.h */
 
     json_t *types_json;           /* owns the texts of `types` */
     struct described_types types; /* of the inputs, as the store has them */
@@ -33,7 +41,7 @@ struct build build_decode(json_t *json);
 /* Takes what outdex.input_types() gives. If the types have changed, rows are skipped until a mark shows that they fit.
  */
 void build_take_types(struct build *build, json_t *json);
-void build_take_statements(struct build *build, json_t *json);
+
 void build_finish(struct build *build);
 
 /* The record's field for input number `input`, or NULL. */

@@ -1,6 +1,7 @@
 #include "indexer/entry_changes.h"
 
 #include "common/pg/array.h"
+#include "indexer/statements.h"
 
 /* The parameters of outdex.batch_statement(). The inputs follow, and then the versions from which entries are kept. */
 enum {
@@ -31,10 +32,14 @@ static bool keeps_entries(const struct change *change)
     return change->keeps_entries && (change->flags & (CHANGE_EXISTS | CHANGE_IS_NEW)) == CHANGE_EXISTS;
 }
 
-static bool run(const struct build *build, const char *sql, struct pg *pg, const struct change *changes, size_t count,
-                int deadline_seconds, int64_t *number, struct error *error)
+static bool run(const struct build *build, enum statement_kind kind, struct pg *pg, const struct change *changes,
+                size_t count, int deadline_seconds, int64_t *number, struct error *error)
 {
-    size_t kept_from = FIRST_INPUT + build->definition.inputs.count, width = kept_from + (sql == build->keeping_sql);
+    size_t kept_from = FIRST_INPUT + build->definition.inputs.count, width = kept_from + (kind == STATEMENT_KEEPING);
+    const char *sql = build_statement(build, kind, pg, error);
+
+    if (!sql)
+        return false;
     AUTO_FREE struct buffer *arrays = allocate(width, sizeof *arrays);
 
     for (size_t i = 0; i < width; i++)
@@ -55,12 +60,12 @@ bool entry_changes_apply(const struct build *build, struct pg *pg, const struct 
 
     for (size_t i = 0; i < count; i++)
         keeps_any |= keeps_entries(&changes[i]);
-    return run(build, keeps_any ? build->keeping_sql : build->batch_sql, pg, changes, count, deadline_seconds, applied,
-               error);
+    return run(build, keeps_any ? STATEMENT_KEEPING : STATEMENT_REPLACING, pg, changes, count, deadline_seconds,
+               applied, error);
 }
 
 bool entry_changes_evaluate(const struct build *build, struct pg *pg, const struct change *changes, size_t count,
                             struct error *error)
 {
-    return run(build, build->evaluation_sql, pg, changes, count, PG_BATCH_SECONDS, &(int64_t){0}, error);
+    return run(build, STATEMENT_EVALUATION, pg, changes, count, PG_BATCH_SECONDS, &(int64_t){0}, error);
 }

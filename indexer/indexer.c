@@ -216,19 +216,6 @@ static bool refresh_types(struct pg *pg, struct build *build, struct error *erro
     return types != NULL;
 }
 
-static bool load_statements(struct pg *pg, struct build *build, struct error *error)
-{
-    AUTO_JSON json_t *statements = pg_json(pg, error, "select outdex.build_statements($1)", PG_INTEGER(build->id));
-
-    if (json_is_null(statements)) {
-        error_record(error, ERROR_SERVER, "the index has just been swapped or dropped");
-        error->transient = true;
-    }
-    if (json_is_object(statements))
-        build_take_statements(build, statements);
-    return json_is_object(statements);
-}
-
 static bool admit_all(struct indexer *indexer, const struct arrival *arrivals, size_t count, struct error *error)
 {
     __attribute__((cleanup(streams_finish))) struct streams streams = streams_of(arrivals, count);
@@ -244,11 +231,6 @@ static bool admit_all(struct indexer *indexer, const struct arrival *arrivals, s
         if (!refresh_types(indexer->pg, &target->build, error))
             return false;
         target->admission = admit_batch(&target->build, own->items, own->count);
-        if (target->admission.changes.count && !target->build.statements &&
-            !load_statements(indexer->pg, &target->build, error)) {
-            indexer->failed = target;
-            return false;
-        }
     }
     return true;
 }

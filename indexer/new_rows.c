@@ -1,6 +1,7 @@
 #include "indexer/new_rows.h"
 
 #include "common/clock.h"
+#include "indexer/statements.h"
 
 enum {
     WORTH_ASKING = 1000 /* changes in a batch */
@@ -10,9 +11,12 @@ enum {
  * batch fails and the build is loaded afresh. */
 static bool ask_for_max_identity(struct build *build, struct pg *pg, struct error *error)
 {
+    const char *sql = build_statement(build, STATEMENT_MAX_IDENTITY, pg, error);
     int64_t highest = 0;
 
-    if (!pg_number(pg, &highest, error, build->max_identity_sql))
+    if (sql && !*sql)
+        return true;
+    if (!sql || !pg_number(pg, &highest, error, sql))
         return false;
     each (lane, build->lanes)
         each (high_water, lane->sources)
@@ -32,8 +36,7 @@ static int64_t leading_identity(const struct build *build, const struct record *
 
 bool flag_new_rows(struct build *build, struct pg *pg, struct change *changes, size_t count, struct error *error)
 {
-    if (build->max_identity_sql && !build->knows_max_identities && count >= WORTH_ASKING &&
-        !ask_for_max_identity(build, pg, error))
+    if (!build->knows_max_identities && count >= WORTH_ASKING && !ask_for_max_identity(build, pg, error))
         return false;
     for (size_t i = 0; build->knows_max_identities && i < count; i++) {
         struct change *change = &changes[i];

@@ -5,6 +5,10 @@
 
 enum {
     COVERING_MARK_MS = 1000,
+    /* With many tables at work, marks for all of them take long, so they get no more than a share of the time. */
+    REST_FACTOR = 3,
+    LONGEST_REST_MS = 5000,
+    NEGLIGIBLE_MS = 100,
     LONG_CYCLE_US = 200000,
     /* A table that is set aside steps over the others' changes in the outbox, which takes a fiftieth as long as
      * publishing them. So it must have at least this share of the work. */
@@ -63,7 +67,7 @@ static bool publish_page(struct cycles *cycles, const struct change_page *page, 
     text_replace(&publisher->present.snapshot, page->snapshot);
     publisher->present.time = page->time;
     publisher->version_floor = greatest(publisher->version_floor, page->newest_token);
-    tables->wants_covering_mark |= page->newest_token != 0;
+    cycles->owes_token |= page->newest_token != 0;
     if (page->generation != tables->generation && !tables_load(tables, error))
         return false;
     take_back_renewed(cycles);
@@ -101,11 +105,16 @@ static void acknowledge(struct cycles *cycles, bool has_more)
     cycles->capture->acknowledge(cycles->capture, &acknowledgement);
 }
 
+/* A token has somebody waiting, and so cuts the rest short. */
 static enum marks marks_due(const struct cycles *cycles, bool has_more)
 {
+    int64_t elapsed = clock_ms() - cycles->acknowledged_at;
+
     if (has_more)
-        return clock_ms() - cycles->acknowledged_at >= COVERING_MARK_MS ? MARKS_FOR_ALL : MARKS_BACKLOG;
-    return cycles->publisher->tables->wants_covering_mark ? MARKS_COVERING : MARKS_LIVE;
+        return elapsed >= greatest(COVERING_MARK_MS, cycles->rest_ms) ? MARKS_FOR_ALL : MARKS_BACKLOG;
+    return cycles->owes_token || (cycles->publisher->tables->wants_covering_mark && elapsed >= cycles->rest_ms)
+               ? MARKS_COVERING
+               : MARKS_LIVE;
 }
 
 static void note_covered(struct cycles *cycles, int64_t newest_token)
@@ -114,7 +123,8 @@ static void note_covered(struct cycles *cycles, int64_t newest_token)
 
     cycles->covered_at = clock_ms();
     /* A token that is newer than this cycle's time is not covered yet. */
-    tables->wants_covering_mark = newest_token >= cycles->publisher->present.time;
+    tables->wants_covering_mark = false;
+    cycles->owes_token = newest_token >= cycles->publisher->present.time;
     each (table, *tables)
         if (!table->is_paused && !table->aside.table && table->resync.first_version == RESYNC_NONE &&
             !table->rereads.count)
@@ -124,16 +134,24 @@ static void note_covered(struct cycles *cycles, int64_t newest_token)
 static bool deliver_page(struct cycles *cycles, bool has_more, int64_t newest_token, struct error *error)
 {
     enum marks marks = marks_due(cycles, has_more);
+    int64_t began = clock_ms();
 
     /* The fingerprints are compared after the snapshot was taken, so no mark covers a change that capture missed. */
     if ((marks == MARKS_COVERING && !fingerprints_check(cycles->fingerprints, cycles->publisher->tables, error)) ||
         !publisher_deliver(cycles->publisher, marks, error))
         return false;
-    if (marks >= MARKS_FOR_ALL)
+    if (marks >= MARKS_FOR_ALL) {
+        cycles->rest_ms = least(REST_FACTOR * (clock_ms() - began - NEGLIGIBLE_MS), LONGEST_REST_MS);
         acknowledge(cycles, has_more);
+    }
     if (marks == MARKS_COVERING)
         note_covered(cycles, newest_token);
     return true;
+}
+
+bool cycle_is_due(const struct cycles *cycles)
+{
+    return marks_due(cycles, false) == MARKS_COVERING;
 }
 
 bool cycle_run(struct cycles *cycles, int64_t *changes, struct error *error)
@@ -142,7 +160,7 @@ bool cycle_run(struct cycles *cycles, int64_t *changes, struct error *error)
     int64_t newest_token = 0;
 
     /* A token from a read-only transaction is covered only by a snapshot that follows a later version. */
-    if (publisher->tables->count && clock_ms() - cycles->covered_at >= COVERING_MARK_MS) {
+    if (publisher->tables->count && clock_ms() - cycles->covered_at >= greatest(COVERING_MARK_MS, cycles->rest_ms)) {
         if (!publisher_tick(publisher, error))
             return false;
         publisher->tables->wants_covering_mark = true;

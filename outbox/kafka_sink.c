@@ -145,35 +145,51 @@ static bool start_producer(struct kafka_sink *self, struct error *error)
                             rd_kafka_init_transactions(kafka_handle(self->producer), KAFKA_TIMEOUT_MS), error);
 }
 
-/* The committed marks show what the topic is sure to keep. Workers may also have read uncommitted ones, so new
+static bool find_ends(struct kafka_sink *self, struct tails *tails, struct error *error)
+{
+    for (size_t i = 0; i < self->count; i++)
+        for (int32_t partition = 0; partition < self->streams[i].partitions; partition++) {
+            struct tail *tail = list_add(*tails, (struct tail){self->streams[i].topic, partition,
+                                                               .is_thorough = self->streams[i].expected_version > 0});
+            rd_kafka_resp_err_t code = rd_kafka_query_watermark_offsets(
+                kafka_handle(self->producer), tail->topic, partition, &tail->low, &tail->high, KAFKA_TIMEOUT_MS);
+
+            task_pulse();
+            if (code)
+                return kafka_failed(self->producer, tail->topic, rd_kafka_err2str(code), error);
+            self->writers[i].partitions[partition].end_offset = tail->high;
+        }
+    return true;
+}
+
+/* The committed marks show what the topics are sure to keep. Workers may also have read uncommitted ones, so new
  * versions must start above those. */
-static bool find_last_versions(struct kafka_sink *self, struct kafka_client *committed, size_t which,
+static bool find_last_versions(struct kafka_sink *self, struct kafka_client *committed, struct tails tails,
                                struct error *error)
 {
-    struct stream *stream = &self->streams[which];
+    const struct tail *tail = tails.items;
 
-    stream->lowest_version = INT64_MAX;
-    for (int32_t partition = 0; partition < stream->partitions; partition++) {
-        struct tail tail = {stream->topic, self->source->name, partition, .is_thorough = stream->expected_version > 0};
-        struct newest_mark mark;
-        rd_kafka_resp_err_t code = rd_kafka_query_watermark_offsets(kafka_handle(self->producer), stream->topic,
-                                                                    partition, &tail.low, &tail.high, KAFKA_TIMEOUT_MS);
+    /* A partition that has lost a transaction's marker holds committed reads up until that producer's next commit,
+     * which may be ours. An aborted mark could then hide a loss from us, but not from the chain. */
+    if (!kafka_tail_marks(committed, self->source->name, tails, error) &&
+        !kafka_tail_marks(self->uncommitted, self->source->name, tails, error))
+        return false;
+    for (size_t i = 0; i < self->count; i++) {
+        struct stream *stream = &self->streams[i];
+        struct tail first = *tail;
 
-        if (code)
-            return kafka_failed(self->producer, stream->topic, rd_kafka_err2str(code), error);
-        /* A partition that has lost a transaction's marker holds committed reads up until that producer's next commit,
-         * which may be ours. An aborted mark could then hide a loss from us, but not from the chain. */
-        if (!kafka_tail_mark(committed, &tail, &mark, error) &&
-            !kafka_tail_mark(self->uncommitted, &tail, &mark, error))
-            return false;
-        self->writers[which].partitions[partition].end_offset = tail.high;
-        stream->lowest_version = least(stream->lowest_version, mark.version);
-        stream->highest_version = greatest(stream->highest_version, mark.version);
-        tail.is_thorough = false;
-        if (partition == 0 && !kafka_tail_mark(self->uncommitted, &tail, &mark, error)) /* It gets every mark. */
-            return false;
-        stream->highest_version = greatest(stream->highest_version, mark.version);
+        stream->lowest_version = INT64_MAX;
+        for (int32_t partition = 0; partition < stream->partitions; partition++, tail++) {
+            stream->lowest_version = least(stream->lowest_version, tail->mark.version);
+            stream->highest_version = greatest(stream->highest_version, tail->mark.version);
+        }
+        tails.items[i] = first; /* It gets every mark. */
+        tails.items[i].is_thorough = false;
     }
+    if (!kafka_tail_marks(self->uncommitted, self->source->name, (struct tails){tails.items, self->count}, error))
+        return false;
+    for (size_t i = 0; i < self->count; i++)
+        self->streams[i].highest_version = greatest(self->streams[i].highest_version, tails.items[i].mark.version);
     return true;
 }
 
@@ -230,12 +246,13 @@ static bool attach(struct sink *sink, struct stream *streams, size_t count, stru
     self->writers = allocate(count, sizeof *self->writers);
     if (!committed || !prepare_topics(self, committed, error) || !start_producer(self, error))
         return false;
-    for (size_t i = 0; i < count; i++)
-        if (!find_last_versions(self, committed, i, error))
-            return false;
+    struct tails tails = {0};
+    bool succeeded = find_ends(self, &tails, error) && find_last_versions(self, committed, tails, error);
+
+    free(tails.items);
     kafka_client_destroy(self->uncommitted);
     self->uncommitted = NULL;
-    return true;
+    return succeeded;
 }
 
 static void produce(struct kafka_sink *self, const struct batch *batch, const struct outgoing *item, int32_t partition)

@@ -75,6 +75,13 @@ static void remind_resting_tables(struct publisher *publisher)
     }
 }
 
+/* Among many tables, one whose first backfill has yet to begin has nothing to say after its first mark. */
+static bool awaits_backfill(const struct publisher *publisher, const struct table *table)
+{
+    return publisher->roster && publisher->tables->count > MOST_WITHOUT_HEARTBEATS && table_is_readable(table) &&
+           table->resync.first_version == RESYNC_WANTED && !table->resync.saved_version && !table->batch.records;
+}
+
 static void add_marks(struct publisher *publisher, enum marks marks, bool may_rest)
 {
     each (table, *publisher->tables) {
@@ -82,7 +89,8 @@ static void add_marks(struct publisher *publisher, enum marks marks, bool may_re
 
         if (needs_mark || table->batch.records || (marks == MARKS_COVERING && !(may_rest && is_at_ease(table))))
             table_wake(publisher->tables, table);
-        bool everywhere = needs_mark || (marks >= MARKS_FOR_ALL && !table->rests_since);
+        bool everywhere =
+            needs_mark || (marks >= MARKS_FOR_ALL && !table->rests_since && !awaits_backfill(publisher, table));
         if (everywhere || table->batch.records)
             add_mark(publisher, table, marks, everywhere);
     }
@@ -166,7 +174,7 @@ bool publisher_deliver(struct publisher *publisher, enum marks marks, struct err
     int64_t first_version = 0, began = clock_read_us(CLOCK_MONOTONIC);
 
     batch->purpose = marks == MARKS_LIVE ? BATCH_LIVE : BATCH_BACKLOG;
-    if (marks == MARKS_BACKLOG && clock_ms() - publisher->durable_at >= DURABLE_MS)
+    if (clock_ms() - publisher->durable_at >= DURABLE_MS)
         batch->purpose = BATCH_DURABLE;
     add_marks(publisher, marks, may_rest);
     if ((batch->count || has_heartbeat) &&

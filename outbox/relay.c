@@ -133,7 +133,7 @@ static bool begin_leadership(struct relay *relay, struct leadership *leadership,
 static int64_t pause_after(int64_t changes, int64_t idle_ms)
 {
     if (changes)
-        return changes >= PAGE_CHANGES ? 0 : least(changes / CHANGES_FOR_EACH_MS, LONGEST_BUSY_PAUSE_MS);
+        return changes >= BATCH_RECORDS ? 0 : least(changes / CHANGES_FOR_EACH_MS, LONGEST_BUSY_PAUSE_MS);
     return least(1 + idle_ms / 16, LONGEST_IDLE_PAUSE_MS);
 }
 
@@ -153,7 +153,7 @@ static bool relay_changes(struct relay *relay, struct leadership *leadership, st
         relay->failing_since = 0;
         if (changes)
             busy_at = clock_ms();
-        if (longest_pause && !leadership->tables.wants_covering_mark &&
+        if (longest_pause && !cycle_is_due(&leadership->cycles) &&
             !task_sleep(least(pause_after(changes, clock_ms() - busy_at), longest_pause)))
             break;
     }

@@ -121,10 +121,12 @@ static bool take_turn(struct turns *turns, struct table *table, int64_t until, i
     }
     if (table->rereads.count && !table_is_readable(table)) /* Others may be waiting for its place. */
         listings_drop(turns->listings, turns->publisher->tables->streams[table->stream].table);
-    if (*budget > 0 && has_rows_to_reread(table)) {
+    while (*budget > 0 && has_rows_to_reread(table)) {
         if (!reread_page(turns, table, budget, &is_waiting, error))
             return false;
         *longest_pause = least(*longest_pause, is_waiting ? LISTING_PAUSE_MS : 0);
+        if (is_waiting || clock_ms() >= until || table->resync.first_version == RESYNC_WANTED)
+            break;
     }
     return !table->lacks_triggers || !table_is_readable(table) || clock_ms() < table->equip_due ||
            equip_parts(turns->publisher->tables, table, error);

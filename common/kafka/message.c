@@ -1,8 +1,5 @@
 #include "common/kafka/message.h"
 
-#include <inttypes.h>
-#include <stdio.h>
-
 static struct bytes header_of(const rd_kafka_headers_t *headers, const char *name)
 {
     const void *value = NULL;
@@ -28,11 +25,9 @@ struct message kafka_message_view(const rd_kafka_message_t *received)
 rd_kafka_headers_t *kafka_message_headers(enum record_kind kind, int64_t version)
 {
     rd_kafka_headers_t *headers = rd_kafka_headers_new(3);
-    char digits[24];
-
-    snprintf(digits, sizeof digits, "%" PRId64, version);
+    struct bytes digits = number_text((char[NUMBER_DIGITS]){0}, version);
     rd_kafka_header_add(headers, WIRE_FORMAT_HEADER, -1, WIRE_FORMAT, -1);
-    rd_kafka_header_add(headers, WIRE_VERSION_HEADER, -1, digits, -1);
+    rd_kafka_header_add(headers, WIRE_VERSION_HEADER, -1, digits.data, (ssize_t)digits.length);
     if (wire_kind_header(kind))
         rd_kafka_header_add(headers, WIRE_KIND_HEADER, -1, wire_kind_header(kind), -1);
     return headers;

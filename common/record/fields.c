@@ -1,6 +1,11 @@
 #include "common/record/fields.h"
 
+#include <pthread.h>
 #include <yajl/yajl_parse.h>
+
+enum {
+    LONGEST_USUAL_TEXT = 64 << 10
+};
 
 struct parsing {
     struct field *next;
@@ -91,13 +96,15 @@ static int refuse_number(void *context, const char *text, size_t length)
  * between tokens. jansson is strict, so it judges the text that might hold those. */
 static bool is_valid_text(struct bytes json)
 {
-    bool is_ascii = true, needs_strict_parse = memmem(json.data, json.length, "\\u", 2) != NULL;
+    unsigned char has_other_letters = 0, has_controls = 0, has_escapes = 0;
 
     for (size_t i = 0; i < json.length; i++) {
-        is_ascii &= (unsigned char)json.data[i] < 0x80;
-        needs_strict_parse |= (unsigned char)json.data[i] < ' ';
+        has_other_letters |= (unsigned char)json.data[i] >= 0x80;
+        has_controls |= (unsigned char)json.data[i] < ' ';
+        has_escapes |= json.data[i] == '\\';
     }
-    if (is_ascii && !needs_strict_parse)
+    bool needs_strict_parse = has_controls || (has_escapes && memmem(json.data, json.length, "\\u", 2));
+    if (!has_other_letters && !needs_strict_parse)
         return true;
     AUTO_JSON json_t *accepted =
         needs_strict_parse ? json_loadb(json.data, json.length, 0, NULL) : json_stringn(json.data, json.length);
@@ -112,7 +119,20 @@ static bool is_blank_from(struct bytes json, size_t at)
     return at == json.length;
 }
 
-bool fields_parse(struct bytes json, bool allows_null, struct field *fields, size_t *count, char **room)
+static pthread_key_t parser_key;
+
+static void free_parser(void *parser)
+{
+    yajl_free(parser);
+}
+
+static void create_parser_key(void)
+{
+    pthread_key_create(&parser_key, free_parser);
+}
+
+/* Setting a parser up costs as much as a short parse, so each thread keeps one and feeds it a stream of objects. */
+static void start_parser(struct parsing *parsing)
 {
     static const yajl_callbacks callbacks = {.yajl_start_map = on_object,
                                              .yajl_end_map = on_object_end,
@@ -122,17 +142,35 @@ bool fields_parse(struct bytes json, bool allows_null, struct field *fields, siz
                                              .yajl_start_array = refuse_array,
                                              .yajl_boolean = refuse_boolean,
                                              .yajl_number = refuse_number};
-    struct parsing parsing = {fields + *count, *room, .allows_null = allows_null};
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+    pthread_once(&once, create_parser_key);
+    parsing->parser = yajl_alloc(&callbacks, NULL, parsing);
+    yajl_config(parsing->parser, yajl_allow_multiple_values, 1);
+    yajl_config(parsing->parser, yajl_dont_validate_strings, 1); /* is_valid_text() has. */
+    pthread_setspecific(parser_key, parsing->parser);
+}
+
+bool fields_parse(struct bytes json, bool allows_null, struct field *fields, size_t *count, char **room)
+{
+    static _Thread_local struct parsing parsing;
 
     if (!json.data || !is_valid_text(json))
         return false;
-    yajl_handle parser = parsing.parser = yajl_alloc(&callbacks, NULL, &parsing);
-    bool is_parsed = yajl_parse(parser, (const unsigned char *)json.data, json.length) == yajl_status_ok &&
-                     yajl_complete_parse(parser) == yajl_status_ok && is_blank_from(json, parsing.end);
-    yajl_free(parser);
+    parsing = (struct parsing){fields + *count, *room, .allows_null = allows_null, .parser = parsing.parser};
+    if (!parsing.parser)
+        start_parser(&parsing);
+    bool is_parsed = yajl_parse(parsing.parser, (const unsigned char *)json.data, json.length) == yajl_status_ok &&
+                     parsing.end && is_blank_from(json, parsing.end);
     if (is_parsed) {
         *count = (size_t)(parsing.next - fields);
         *room = parsing.room;
+    }
+    /* A failure may leave the parser in the middle of something, and a long text leaves it with large buffers. */
+    if (!is_parsed || json.length > LONGEST_USUAL_TEXT) {
+        pthread_setspecific(parser_key, NULL);
+        yajl_free(parsing.parser);
+        parsing.parser = NULL;
     }
     return is_parsed;
 }

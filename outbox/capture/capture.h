@@ -11,7 +11,8 @@
 #include "outbox/lease.h"
 
 enum {
-    PAGE_CHANGES = 8192,
+    /* A page is published table by table, so the larger it is, the fewer requests each topic's partitions cost. */
+    PAGE_CHANGES = 65536,
     PAGE_BYTES = 4 << 20,
     SHARED_CYCLES = 0, /* in place of a table */
 };

@@ -4,7 +4,7 @@
 #include "outbox/capture/cleaner.h"
 
 enum {
-    WIDEST_USUAL_KEY = PAGE_BYTES / PAGE_CHANGES,
+    WIDEST_USUAL_KEY = 2 * PAGE_BYTES / PAGE_CHANGES,
     WIDEST_KEY = 2 * PAGE_BYTES,
 };
 

@@ -3,25 +3,28 @@
 select coalesce(json_object_agg(i.name, json_build_object(
     'state', i.state, 'problem', i.problem, 'rebuilding', i.rebuilding, 'table', i.source_table, 'topic', i.topic,
     'definition', newest.definition - 'inputs',
-    'trouble', (select min(trouble) from outdex.copy_states where index = i.name),
-    'complete_to', (select json_object_agg(source, case when live.built and is_complete then complete_to end
-                                           order by source)
-                    from outdex.feed_states where copy = live.id),
+    'trouble', (select min(message) from outdex.troubles
+                where copy in (live.id, newest.id) and met_at > now() - interval '15 s'),
+    'complete_to', f.complete_to,
     'audit', (select json_build_object(
                   'completed_at', extract(epoch from completed_at)::float8, 'mended', mended + mending,
                   'age_seconds', greatest(extract(epoch from now() - coalesce(completed_at, a.created_at)), 0)::float8)
               from outdex.audits a where copy = live.id),
-    'build', (select json_build_object(
-                  'done', coalesce(sum(resync_done), 0), 'total', coalesce(sum(resync_total), 0))
-              from outdex.feed_states where copy = newest.id),
+    'build', case when live.id = newest.id then json_build_object('done', f.done, 'total', f.total) else (
+                  select json_build_object('done', sum(resync_done), 'total', sum(resync_total))
+                  from outdex.feed_states where copy = newest.id) end,
     -- The source that has stood still for longest, of those that the build still needs. A sweep is no standstill.
-    'stall', (select json_build_object('source', f.source, 'seconds', extract(epoch from now() - still.since)::float8)
+    'stall', case when live.id <> newest.id or not f.is_complete then (
+              select json_build_object('source', f.source, 'seconds', extract(epoch from now() - still.since)::float8)
               from outdex.feed_states f, least(
                   (select max(saved_at) from outdex.progress where copy = f.copy and lane = any (f.lanes)),
                   (select moved_at from outdex.movements m where (m.copy, m.source) = (f.copy, f.source)
                    and place = outdex.place_of(f.copy, f.source) and f.sweep <= f.swept)) still (since)
               where f.copy = newest.id and not f.is_complete
-              order by still.since, f.source limit 1)) order by i.name), '{}')
+              order by still.since, f.source limit 1) end) order by i.name), '{}')
 from outdex.indexes i
 join outdex.copies live on live.index = i.name and live.live
-join outdex.copies newest on newest.index = i.name and newest.live <> i.rebuilding
+join outdex.copies newest on newest.index = i.name and newest.live <> i.rebuilding,
+lateral (select json_object_agg(source, case when live.built and is_complete then complete_to end order by source) as complete_to,
+                sum(resync_done) as done, sum(resync_total) as total, bool_and(is_complete) as is_complete
+         from outdex.feed_states where copy = live.id) f

@@ -14,7 +14,8 @@ WITH_ENUM = """create type place as enum ('town 0', 'town 1', 'town 2', 'moved')
                    "'town ' || i % 3", "('town ' || i % 3)::place")
 FILLED_TWIN = "create table twin (like t including all); insert into twin values (1000, 'twin', 1), (1001, null, 2);"
 EVERY_TRIGGER = """do $$ declare name text; begin
-    for name in select tgname from pg_trigger where tgrelid = 't'::regclass loop execute format('{}', name); end loop;
+    for name in select tgname from pg_trigger where tgrelid = 't'::regclass loop execute format('{}', name, md5(name));
+    end loop;
     end $$;"""
 
 HEALING = {
@@ -47,7 +48,7 @@ HEALING = {
                                       + EVERY_TRIGGER.format("alter table t enable always trigger %I")),
     "triggers_left_off": Case("alter table t disable trigger user; update t set n = 0"),
     "triggers_dropped": Case(EVERY_TRIGGER.format("drop trigger %I on t") + "update t set n = 0"),
-    "triggers_renamed": Case(EVERY_TRIGGER.format("alter trigger %I on t rename to mine") + "update t set n = 0"),
+    "triggers_renamed": Case(EVERY_TRIGGER.format("alter trigger %I on t rename to %I") + "update t set n = 0"),
     "row_security_for_others": Case("alter table t enable row level security"),
     "enum_label_renamed": Case("alter type place rename value 'town 1' to 'renamed'", WITH_ENUM),
     "enum_label_added": Case(["alter type place add value 'new'", "update t set town = 'new' where id = 9"], WITH_ENUM),

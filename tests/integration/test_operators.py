@@ -160,7 +160,7 @@ def test_attaching_a_partition_locks_no_other(direct):
         await_entry(direct, "by_kind", "kind = 'attached'")
         writer.run("commit")
     assert_indexes(direct, BY_KIND_QUERY)
-    assert "its partitions changed" in daemon.log
+    assert "publishing the rows of a partition" in daemon.log
 
 
 def test_apply_and_swaps_do_not_wait_out_an_autovacuum(direct):
@@ -236,7 +236,7 @@ def test_a_locked_index_table_holds_up_no_other_sweep(direct):
     with direct.store.session() as holder:
         # The resync goes past this entry, since its row is gone, and so only the sweep meets the lock.
         holder.run("begin; select from by_kind where day = 0 for update")
-        source.run("truncate day_0")
+        source.run("alter table events disable trigger user; delete from day_0")
         until(lambda: direct.store.value("select exists (select from outdex.feed_states where sweep > swept)"))
         source.run("truncate customers; insert into customers (id) values (1)")
         assert_indexes(direct, BY_TOWN_QUERY)

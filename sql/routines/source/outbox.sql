@@ -99,12 +99,15 @@ declare
     late xid8[];
 begin
     present := coalesce(present, pg_current_snapshot());
-    late := outdex.late_commits(previous, present, after_xid);
     return query
     select null, null::text[], null, (extract(epoch from statement_timestamp()) * 1000000)::bigint::text, null, null, null,
            present::text, i.generation::text
-    from outdex.installation i where i.part = 'source'
-    union all
+    from outdex.installation i where i.part = 'source';
+    if present::text = previous::text then
+        return;
+    end if;
+    late := outdex.late_commits(previous, present, after_xid);
+    return query
     select c.hook::text, array_agg(key) filter (where octet_length(key) <= widest), count(*)::text,
            (extract(epoch from case c.hook when @TOKEN_CAPTURE_ID@ then max(noted_at) else min(noted_at) end)
             * 1000000)::bigint::text,

@@ -66,13 +66,15 @@ create or replace function outdex.copy_statement(copy outdex.copies) returns tex
        and not exists (select from outdex.entry_change_followers(copy) where name not in ('outdex removed', 'outdex added'))
 $$;
 
--- Writing these takes milliseconds, so an indexer asks for a build's only when it first has records for it.
-create or replace function outdex.build_statements(copy_id int) returns jsonb language sql stable as $$
-    select jsonb_build_object('statement', outdex.batch_statement(c, false), 'keeping', outdex.batch_statement(c, true),
-                              'evaluation', outdex.evaluation_statement(c), 'ceiling_query', outdex.max_identity_query(c),
-                              'copy', outdex.copy_statement(c))
-    from outdex.copies c where id = copy_id
-$$;
+-- Writing one takes milliseconds, so an indexer asks for each only when it first needs it. It is empty if the build has
+-- none of that kind, and null if the build is gone.
+create or replace function outdex.build_statement(copy_id int, kind text) returns text language plpgsql stable as $$
+begin
+    return (select coalesce(case kind
+        when 'statement' then outdex.batch_statement(c, false) when 'keeping' then outdex.batch_statement(c, true)
+        when 'evaluation' then outdex.evaluation_statement(c) when 'ceiling_query' then outdex.max_identity_query(c)
+        when 'copy' then outdex.copy_statement(c) end, '') from outdex.copies c where id = copy_id);
+end $$;
 
 -- {generation, copies}: what an indexer needs, live builds first. That is the order in which a swap locks them. Daemons
 -- of earlier schemas want the statements too.
@@ -85,7 +87,8 @@ create or replace function outdex.indexer_state(with_statements boolean default 
                 'feeds', (select json_object_agg(source, has_history) from outdex.feeds where copy = c.id and not retired),
                 'troubled', exists (select from outdex.troubles where copy = c.id and stage = 'worker'),
                 'lanes', array(select to_json(p) from outdex.progress p where copy = c.id))
-                || case when with_statements then outdex.build_statements(id) else '{}' end
+                || (select coalesce(jsonb_object_agg(kind, nullif(outdex.build_statement(id, kind), '')), '{}')
+                    from unnest('{statement, evaluation, ceiling_query}'::text[]) kind where with_statements)
             from outdex.copies c order by live desc, id))
 $$;
 

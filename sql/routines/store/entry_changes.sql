@@ -59,39 +59,94 @@ create or replace function outdex.is_sparse(definition jsonb) returns boolean la
         or jsonb_path_exists(definition, '$.compute[*] ? (@.is_set == true)')
 $$;
 
--- The entries that a batch's rows have had until now, each with its record's version and address.
-create or replace function outdex.old_entries(copy outdex.copies, extra text) returns text
+-- The entries that the rows of `records` have had until now, each with its address and its record's version.
+create or replace function outdex.old_entries(copy outdex.copies, records text, extra text) returns text
 language sql stable as $outer$
     select format($$
-    select t.*, b.version as "outdex record" %s from "outdex keys" b, lateral (
+    select t.*, b.version as "outdex record" %s from %s b, lateral (
         select tableoid as "outdex leaf", ctid as "outdex place", * from %s t where %s offset 0) t
     where b.flags & @CHANGE_IS_NEW@::int8 = 0 and @CHANGE_IS_NEW@::int8 operator(pg_catalog.>) any ($3::int8[])$$,
-        extra, outdex.table_of(copy), outdex.identity_match(copy.definition))
+        extra, records, outdex.table_of(copy), outdex.identity_match(copy.definition))
 $outer$;
 
--- The entries that they have from now on.
+-- SQL for the inputs of the record `b`, under their names and types.
+create or replace function outdex.typed_inputs(definition jsonb) returns text language sql immutable as $$
+    select string_agg(format('b.i%s::%s %s as %I', place, input->>'type', 'collate ' || (input->>'collation'), input->>'name'), ', ')
+    from jsonb_array_elements(definition->'inputs') with ordinality i (input, place)
+$$;
+
+-- The entries that a batch's rows have from now on.
 create or replace function outdex.new_entries(copy outdex.copies) returns text language sql stable as $$
     select outdex.entries_query(copy.definition, format(
         'select source as _source, version as _version, %s from (%s) b where flags & @CHANGE_EXISTS@::int8 <> 0 %s',
-        string_agg(format('i%s::%s %s as %I', place, input->>'type', 'collate ' || (input->>'collation'), input->>'name'), ', '),
-        outdex.news_query(copy, count(*)::int),
+        outdex.typed_inputs(copy.definition), outdex.news_query(copy, jsonb_array_length(copy.definition->'inputs')),
         -- The file's SQL must never see the nulls that stand in for a row that is gone.
         case when outdex.is_sparse(copy.definition) then 'offset 0' end))
-    from jsonb_array_elements(copy.definition->'inputs') with ordinality i (input, place)
 $$;
+
+-- The records that are news, with the version from which each one's entries may stay.
+create or replace function outdex.keeping_records(copy outdex.copies, width int) returns text language sql stable as $$
+    select format('(%s)', outdex.news_query(copy, width, format(', pg_catalog.unnest($%s::int8[]) as kept_from',
+                                                                jsonb_array_length(copy.definition->'inputs') + 4)))
+$$;
+
+-- SQL that is true if two entries have the same bytes.
+create or replace function outdex.entries_alike(definition jsonb, one text, other text) returns text language sql immutable as $$
+    select format('row(%s)::record operator(pg_catalog.*=) row(%s)::record', string_agg(format('%s.%I::%s', one, name, type), ', '),
+                  string_agg(format('%s.%I::%s', other, name, type), ', '))
+    from jsonb_to_recordset(definition->'columns') c (name text, type text)
+$$;
+
+-- "outdex went" and "outdex came" where a row has at most one entry, so that it is compared as soon as it is found.
+create or replace function outdex.single_differences(copy outdex.copies) returns text language sql stable as $outer$
+    select format($$
+"outdex old" as (%s),
+"outdex went" as not materialized (select * from "outdex old" where not "outdex stays"),
+"outdex came" as not materialized (
+    select * from (%s) n where (_version, _source) not in (select "outdex record", _source from "outdex old" where "outdex stays"))$$,
+        outdex.old_entries(copy, outdex.keeping_records(copy, jsonb_array_length(copy.definition->'inputs')), format(
+            ', case when t._version >= b.kept_from then exists (select from (%s) n where %s) else false end as "outdex stays"',
+            outdex.entries_query(copy.definition, 'select ' || outdex.typed_inputs(copy.definition)),
+            outdex.entries_alike(copy.definition, 't', 'n'))),
+        outdex.new_entries(copy))
+$outer$;
 
 -- SQL that tells the entry `t` from its row's others, so that a hash join finds its partner at once. If the set's own
 -- column is not stored, a row may have equal entries, and they are numbered.
 create or replace function outdex.entry_tag(definition jsonb, record text) returns text language sql stable as $$
-    select case when member is null then quote_literal('') || '::text'
-                when definition->'columns' @> jsonb_build_array(jsonb_build_object('name', member))
-                    then format('pg_catalog.concat(t.%I) collate "C"', member)
+    select case when definition->'columns' @> jsonb_build_array(jsonb_build_object('name', member))
+                then format('coalesce(%s, '''') collate "C"', outdex.as_text(format('t.%I', member), to_regtype(computed->>'type')))
                 else format('pg_catalog.concat(%1$s, pg_catalog.row_number() over (partition by %2$s, %1$s)) collate "C"',
                             format('row(t._source, %s)::text collate "C"', (
                                 select string_agg(format('t.%I', c->>'name'), ', ') from jsonb_array_elements(definition->'columns') c)),
                             record) end
-    from jsonb_extract_path_text(jsonb_path_query_first(definition, '$.compute[*] ? (@.is_set == true)'), 'name') member
+    from jsonb_path_query_first(definition, '$.compute[*] ? (@.is_set == true)') computed,
+         jsonb_extract_path_text(computed, 'name') member
 $$;
+
+-- The same two where a row has a set of entries. A full join pairs them, since for that the planner cannot choose a
+-- nested loop, however few rows it expects.
+create or replace function outdex.set_differences(copy outdex.copies) returns text language sql stable as $outer$
+    select format($$
+"outdex pairs" as (
+    select o."outdex leaf", o."outdex place", %s
+    from (select t.*, %s as "outdex tag" from (%s) t) o full join (select t.*, %s as "outdex tag" from (%s) t) n
+      on o."outdex record" = n._version and o."outdex tag" = n."outdex tag" and o."outdex may stay"
+     and (o._source collate "C" = n._source) is true and %s
+    where o."outdex place" is null or n._version is null
+), "outdex went" as not materialized (
+    select "outdex leaf", "outdex place", %s from "outdex pairs" where "outdex place" is not null
+), "outdex came" as not materialized (select %s from "outdex pairs" where n1 is not null)$$,
+        string_agg(format('o.%1$I as o%2$s, n.%1$I as n%2$s', name, place), ', '),
+        outdex.entry_tag(copy.definition, 't."outdex record"'),
+        outdex.old_entries(copy, outdex.keeping_records(copy, jsonb_array_length(copy.definition->'identity')),
+                           ', t._version >= b.kept_from as "outdex may stay"'),
+        outdex.entry_tag(copy.definition, 't._version'), outdex.new_entries(copy),
+        outdex.entries_alike(copy.definition, 'o', 'n'),
+        string_agg(format('o%s as %I', place, name), ', '), string_agg(format('n%s as %I', place, name), ', '))
+    from unnest('{_version, _source}' || outdex.texts(jsonb_path_query_array(copy.definition, '$.columns[*].name')))
+         with ordinality c (name, place)
+$outer$;
 
 -- The entry changes of one batch, as items of a WITH clause:
 --   "outdex keys"  the records that are news
@@ -100,36 +155,20 @@ $$;
 -- Each reader goes through the batch's arrays afresh, which is cheaper than keeping their rows.
 --
 -- Unless it `keeps` entries, all of a row's old ones go and all of its new ones come. If it does, one more parameter
--- gives a version for each record, and an entry that is not older than that stays if its bytes are the same. A full
--- join pairs them, since for that the planner cannot choose a nested loop.
-create or replace function outdex.entry_changes(copy outdex.copies, keeps boolean) returns text language sql stable as $outer$
-    select format('"outdex keys" as not materialized (%s), ', outdex.news_query(copy, width, case when keeps then format(
-               ', pg_catalog.unnest($%s::int8[]) as kept_from', jsonb_array_length(copy.definition->'inputs') + 4) end))
-        || case when not keeps then format('"outdex went" as (%s), "outdex came" as not materialized (%s)',
-                                           outdex.old_entries(copy, ''), outdex.new_entries(copy))
-           else format($$
-"outdex pairs" as (
-    select o."outdex leaf", o."outdex place", %1$s
-    from (select t.*, %2$s as "outdex tag" from (%3$s) t) o full join (select t.*, %4$s as "outdex tag" from (%5$s) t) n
-      on o."outdex record" = n._version and %6$s o."outdex may stay" and row(%7$s)::record operator(pg_catalog.*=) row(%8$s)::record
-    where o."outdex place" is null or n._version is null
-), "outdex went" as not materialized (
-    select "outdex leaf", "outdex place", %9$s from "outdex pairs" where "outdex place" is not null
-), "outdex came" as not materialized (select %10$s from "outdex pairs" where n0 is not null)$$,
-               string_agg(format('o.%1$I as o%2$s, n.%1$I as n%2$s', name, place), ', '),
-               outdex.entry_tag(copy.definition, 't."outdex record"'),
-               outdex.old_entries(copy, ', t._version >= b.kept_from as "outdex may stay"'),
-               outdex.entry_tag(copy.definition, 't._version'), outdex.new_entries(copy),
-               case when jsonb_path_exists(copy.definition, '$.compute[*] ? (@.is_set == true)')
-                    then 'o."outdex tag" = n."outdex tag" and' end,
-               string_agg(format('o.%I::%s', name, type), ', ' order by place) filter (where place > 0),
-               string_agg(format('n.%I::%s', name, type), ', ' order by place) filter (where place > 0),
-               string_agg(format('o%s as %I', place, name), ', '), string_agg(format('n%s as %I', place, name), ', ')) end
-    from jsonb_array_length(copy.definition->'identity') width,
-         rows from (jsonb_to_recordset('[{"name": "_version"}, {"name": "_source", "type": "text"}]' || (copy.definition->'columns'))
-                    as (name text, type text)) with ordinality c (name, type, rank), lateral (select rank - 1) p (place)
-    group by width
-$outer$;
+-- gives a version for each record, and an entry that is not older than that stays if its bytes are the same.
+create or replace function outdex.entry_changes(copy outdex.copies, keeps boolean) returns text language plpgsql stable as $$
+declare
+    keys text := format('"outdex keys" as not materialized (%s), ',
+                        outdex.news_query(copy, jsonb_array_length(copy.definition->'identity')));
+begin
+    if not keeps then
+        return keys || format('"outdex went" as (%s), "outdex came" as not materialized (%s)',
+                              outdex.old_entries(copy, '"outdex keys"', ''), outdex.new_entries(copy));
+    elsif jsonb_path_exists(copy.definition, '$.compute[*] ? (@.is_set == true)') then
+        return keys || outdex.set_differences(copy);
+    end if;
+    return keys || outdex.single_differences(copy);
+end $$;
 
 -- Sorting by key lets entries that share a B-tree page reach it while it is in the cache.
 -- Byte order is enough for that, and cheap.
