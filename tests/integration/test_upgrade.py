@@ -126,6 +126,8 @@ def test_an_upgraded_schema_has_the_objects_of_a_new_one(deploy, release):
             source = site.add_source(customers())
             for site.binary in (first_binary, BINARY):
                 site.apply(BY_TOWN)
+            site.start()  # An upgrade locks no table, and leaves the trigger for TRUNCATE to the relay.
+            until(lambda: any("outdex_truncate" in name for name in catalog(source)))
             return {(role, name) for role, database in (("source", source), ("store", site.store))
                     for name in catalog(database) if "RI_ConstraintTrigger" not in name}
 
