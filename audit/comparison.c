@@ -51,6 +51,8 @@ static bool open_source(struct comparison *comparison, const char *name, struct 
                  .next_inputs_sql = member_text(json, "inputs_next"), .touch_sql = member_text(json, "touch"),
                  .has_watches = member_flag(json, "has_watches"), .estimated_rows = member_integer(json, "rows"),
                  .suspects = json_array(), .stride = 1});
+    if (member_text(json, "left_out"))
+        comparison->findings.left_out = member_text(json, "left_out");
     if (member_text(json, "problem"))
         return error_set(error, ERROR_ANSWER_IS_NO, "source %s: %s", name, member_text(json, "problem"));
     return json || error_wrap(error, "source %s", name);

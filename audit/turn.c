@@ -26,7 +26,7 @@ struct turn {
     int64_t period_ms, began_at, pass_began_at; /* the times are on clock_ms */
     struct comparison comparison;
     struct scan_place place;
-    bool is_flawed; /* the pass has met drift that it could not mend */
+    bool is_flawed; /* the pass has met drift that it could not mend, or has left a tenant out */
 };
 
 static const char *stage_name(const struct comparison *comparison, size_t stage)
@@ -145,7 +145,7 @@ static void report_drift(struct turn *turn, const char *subject)
     int64_t wrong = findings_drift(findings) - findings->refused;
 
     metrics_add(METRIC_AUDIT_DRIFT, findings->repaired, turn->comparison.name, NULL);
-    turn->is_flawed |= wrong > findings->repaired;
+    turn->is_flawed |= wrong > findings->repaired || findings->left_out;
     if (wrong == 0 || findings->samples.count == 0)
         return;
 

@@ -1,4 +1,5 @@
 #include "cli/command.h"
+#include "cli/failure.h"
 #include "common/json.h"
 #include "common/pg/schema.h"
 #include "common/record/wire.h"
@@ -86,20 +87,6 @@ static bool parse_words(const struct command *command, int count, char **words, 
     return true;
 }
 
-static int report(const char *path, const struct error *error)
-{
-    if (!*error->message)
-        return (int)error->kind;
-    fflush(stdout);
-    if (error->line)
-        fprintf(stderr, "outdex: %s, line %d: %s\n", path, error->line, error->message);
-    else
-        fprintf(stderr, "outdex: %s\n", error->message);
-    if (*error->remedy)
-        fprintf(stderr, "  %s%s\n", error->remedy, error->remedy[strlen(error->remedy) - 1] == '.' ? "" : ".");
-    return (int)error->kind;
-}
-
 static int execute(const struct command *command, int count, char **words)
 {
     AUTO_JSON json_t *flags = json_object();
@@ -108,7 +95,8 @@ static int execute(const struct command *command, int count, char **words)
 
     if (!parse_words(command, count - 1, words + 1, &invocation, &error)) {
         error_record_remedy(&error, "See `outdex %s --help`", command->name);
-        return report(NULL, &error);
+        print_failure(NULL, &error);
+ return (int)error.kind;
     }
     if (member_flag(flags, "help")) {
         print_help(command);
@@ -118,11 +106,18 @@ static int execute(const struct command *command, int count, char **words)
     if (!path || !*path)
         path = "outdex.yaml";
 
-    struct config *config = config_load(path, &error);
+    AUTO_MISTAKES struct mistakes mistakes = {0};
+    struct config *config = config_read(path, &mistakes);
+    if (!config) {
+        print_mistakes(path, mistakes);
+        return ERROR_USAGE;
+    }
     invocation.config = config;
-    bool succeeded = config && command->run(&invocation, &error);
+    bool succeeded = command->run(&invocation, &error);
     config_destroy(config);
-    return succeeded ? 0 : report(path, &error);
+    if (!succeeded)
+        print_failure(path, &error);
+    return succeeded ? 0 : (int)error.kind;
 }
 
 int main(int count, char **words)

@@ -9,6 +9,7 @@ cli_sources = files(
     'apply/steps.c',
     'apply/topics.c',
     'copies.c',
+    'failure.c',
     'dlq/dlq.c',
     'dlq/mend.c',
     'dlq/report.c',

@@ -12,7 +12,8 @@ static void report_json(const char *name, const struct findings *findings)
     json_object_set_new(report, "dead_letters", json_integer(findings->dead_letters));
     json_object_set_new(report, "busy", json_integer(findings->busy));
     json_object_set_new(report, "repaired", json_integer(findings->repaired));
-    json_t *samples = json_array();
+    member_set_text(report, "left_out", findings->left_out);
+ json_t *samples = json_array();
     each (sample, findings->samples)
         json_array_append_new(samples,
                               json_pack("{ss ss sO sb}", "kind", drift_name(sample->drift), "source", sample->source,
@@ -37,15 +38,21 @@ static void report_text(const char *name, const struct findings *findings, bool 
     }
     if (findings_drift(findings) > (int64_t)findings->samples.count)
         printf("  and %" PRId64 " more\n", findings_drift(findings) - (int64_t)findings->samples.count);
-    if (findings->busy)
+    if (findings->left_out)
+ print_readable("  left out: %s", findings->left_out);
+ if (findings->busy)
         printf("  not judged, being rewritten all the while: %" PRId64 "\n", findings->busy);
     if (repair && findings_drift(findings))
         printf("  repaired %" PRId64 " of %" PRId64 "\n", findings->repaired, findings_drift(findings));
 }
 
-/* Adds the rows that are still wrong to `wrong`, and the dead letters that were met to `parked`. */
-static bool verify_index(struct comparison comparison, bool as_json, int64_t *wrong, int64_t *parked,
-                         struct error *error)
+/* Over all indexes. */
+struct tally {
+    int64_t wrong, parked;
+    bool has_left_out;
+};
+
+static bool verify_index(struct comparison comparison, bool as_json, struct tally *tally, struct error *error)
 {
     const struct findings *findings = &comparison.findings;
 
@@ -56,8 +63,9 @@ static bool verify_index(struct comparison comparison, bool as_json, int64_t *wr
     else if (succeeded)
         report_text(comparison.name, findings, comparison.repair);
     fflush(stdout);
-    *wrong += findings_drift(findings) - findings->repaired;
-    *parked += findings->dead_letters;
+    tally->has_left_out |= findings->left_out != NULL;
+ tally->wrong += findings_drift(findings) - findings->repaired;
+    tally->parked += findings->dead_letters;
     comparison_finish(&comparison);
     return succeeded || error_wrap(error, "verifying %s", comparison.name);
 }
@@ -67,21 +75,26 @@ static bool verify(const struct invocation *invocation, struct error *error)
     AUTO_DATABASES struct databases databases = databases_of(invocation->config, "verify");
     struct comparison settings = {.databases = &databases, .repair = flag_is_set(invocation, "repair")};
     AUTO_INDEXES struct applied_indexes indexes = {0};
-    int64_t wrong = 0, parked = 0;
+    struct tally tally = {0};
 
     if (!flag_timeout(invocation, "5m", &settings.timeout_ms, error) ||
         !databases_indexes(&databases, invocation->arguments, &indexes, error))
         return false;
     each (index, indexes) {
         settings.name = index->name;
-        if (!verify_index(settings, flag_is_set(invocation, "json"), &wrong, &parked, error))
+        if (!verify_index(settings, flag_is_set(invocation, "json"), &tally, error))
             return false;
+    }
+    int64_t wrong = tally.wrong;
+    if (wrong == 0 && tally.has_left_out) {
+        error_record(error, ERROR_ANSWER_IS_NO, "not all tenants could be compared");
+        return error_remedy(error, "`outdex status` names them");
     }
     if (wrong == 0)
         return true;
     error_record(error, ERROR_ANSWER_IS_NO, "%" PRId64 " %s %s", wrong, wrong == 1 ? "row" : "rows",
                  settings.repair ? "could not be repaired" : "drifted");
-    if (settings.repair || parked == wrong)
+    if (settings.repair || tally.parked == wrong)
         return error_remedy(error, "`outdex dlq list` shows why rows are refused");
     return error_remedy(error, "Run `outdex verify --repair`");
 }

@@ -3,11 +3,11 @@
 #include "audit/auditor.h"
 #include "common/json.h"
 #include "common/log.h"
-#include "common/pg/constants.h"
-#include "common/pg/schema.h"
 #include "common/task.h"
 #include "consumer/consumer.h"
+#include "daemon/checks.h"
 #include "daemon/direct_sink.h"
+#include "daemon/newcomers.h"
 #include "daemon/watchdog.h"
 #include "monitor/monitor.h"
 #include "outbox/capture/triggers.h"
@@ -16,11 +16,16 @@
 
 #include <malloc.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <unistd.h>
 
 enum {
-    STOP_SECONDS = 5
+    STOP_SECONDS = 5,
+ NEWCOMERS_MS = 500,
 };
+
+/* Set if the daemon is stopping in order to start afresh. */
+static _Atomic(char *const *) next_command_line;
 
 struct daemon {
     struct maintenance **maintenance;
@@ -89,41 +94,6 @@ static void exit_now(int signal_number)
     _exit(0);
 }
 
-/* A database that can never serve is refused now. One that is down or damaged is the daemon's to wait for. */
-struct check {
-    enum role role;
-    const struct endpoint *endpoint;
-    struct error error;
-    struct task *task;
-};
-
-static void run_check(void *argument)
-{
-    struct check *check = argument;
-
-    pg_close(schema_open(check->role, check->endpoint, "check", &check->error));
-}
-
-static bool check_databases(const struct config *config, struct error *error)
-{
-    size_t count = config->source_count + config->store_count;
-    AUTO_FREE struct check *checks = allocate(count, sizeof *checks);
-
-    *error = (struct error){0};
-    for (size_t i = 0; i < count; i++) {
-        checks[i] = i < config->source_count
-                        ? (struct check){ROLE_SOURCE, .endpoint = &config->sources[i]}
-                        : (struct check){ROLE_STORE, .endpoint = &config->stores[i - config->source_count]};
-        checks[i].task = task_start("check", run_check, &checks[i]);
-    }
-    for (size_t i = 0; i < count; i++) {
-        task_join(checks[i].task);
-        if (checks[i].error.kind == ERROR_USAGE && !error_is(&checks[i].error, SQLSTATE_DAMAGED) && !error->kind)
-            *error = checks[i].error;
-    }
-    return !error->kind;
-}
-
 static sigset_t stop_signals(void)
 {
     sigset_t signals;
@@ -134,18 +104,37 @@ static sigset_t stop_signals(void)
     return signals;
 }
 
+/* A signal wins over a restart. */
 static void await_signal(void *watchdog)
 {
     sigset_t signals = stop_signals();
     struct timespec timeout = {.tv_sec = 1};
+    int restarting_seconds = 0;
 
-    while (!stop_requested() && sigtimedwait(&signals, NULL, &timeout) < 0) {
+    while (sigtimedwait(&signals, NULL, &timeout) < 0) {
         task_pulse();
         watchdog_tick(watchdog);
+        if (next_command_line && ++restarting_seconds > STOP_SECONDS)
+            start_afresh(next_command_line);
     }
+    next_command_line = NULL;
     signal(SIGALRM, exit_now);
     alarm(STOP_SECONDS);
     stop_request();
+}
+
+/* Returns when the daemon is to stop. */
+static void await_newcomers(const struct config *config, char *const *command_line)
+{
+    struct newcomers newcomers = {.config = config};
+
+    while (task_sleep(NEWCOMERS_MS))
+        if (newcomers_are_ready(&newcomers) && !stop_requested()) {
+            log_info("outdex", "a source or a store has been added and applied; starting afresh with the file");
+            next_command_line = command_line;
+            stop_request();
+        }
+    newcomers_finish(&newcomers);
 }
 
 static bool serve(const struct config *config, struct daemon_options options, struct error *error)
@@ -165,7 +154,7 @@ static bool serve(const struct config *config, struct daemon_options options, st
         start_workers(&daemon, config);
     if (options.runs_relays)
         start_relays(&daemon, config);
-    task_sleep(INT32_MAX * INT64_C(1000));
+    await_newcomers(config, options.command_line);
     stop_all(&daemon);
     monitor_stop(monitor);
     log_info("outdex", "stopped");
@@ -190,6 +179,9 @@ bool daemon_run(const struct config *config, struct daemon_options options, stru
 
     struct task *listener = task_start("signals", await_signal, &watchdog);
     bool succeeded = serve(config, options, error);
+    char *const *command_line = next_command_line;
+    if (command_line)
+        start_afresh(command_line);
     kill(getpid(), SIGTERM); /* This ends the listener if it was a failure that stopped us. */
     task_join(listener);
     alarm(0);

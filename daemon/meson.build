@@ -1,6 +1,8 @@
 daemon_sources = files(
+    'checks.c',
     'daemon.c',
     'direct_sink.c',
+    'newcomers.c',
     'watchdog.c',
 )
 

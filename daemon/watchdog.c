@@ -13,6 +13,14 @@ enum {
     MOST_STRIKES = 15
 };
 
+void start_afresh(char *const *command_line)
+{
+    alarm(0);
+    execvp(command_line[0], command_line);
+    log_event(LOG_LEVEL_ERROR, "outdex", "cannot start again: %s", strerror(errno));
+    _exit(ERROR_SERVER);
+}
+
 void watchdog_tick(struct watchdog *watchdog)
 {
     AUTO_FREE char *hung = task_find_hung();
@@ -21,7 +29,5 @@ void watchdog_tick(struct watchdog *watchdog)
     if (watchdog->strikes < MOST_STRIKES)
         return;
     log_event(LOG_LEVEL_ERROR, hung, "its thread has hung, so the daemon is starting again");
-    execvp(watchdog->command_line[0], watchdog->command_line);
-    log_event(LOG_LEVEL_ERROR, "outdex", "cannot start again: %s", strerror(errno));
-    _exit(ERROR_SERVER);
+    start_afresh(watchdog->command_line);
 }

@@ -7,5 +7,7 @@ struct watchdog {
     int strikes;
 };
 
-/* Call it once a second. If a task has hung, it runs the command line in this process's place, and does not return. */
+/* Runs the command line in this process's place. */
+_Noreturn void start_afresh(char *const *command_line);
+/* Call it once a second. If a task has hung, it starts afresh. */
 void watchdog_tick(struct watchdog *watchdog);

@@ -1,6 +1,7 @@
 #include "indexer/high_water.h"
 
 #include "common/clock.h"
+#include "common/record/widening.h"
 
 /* The stored name of each number. One that is 0 is left out, and so is NULL in SQL. */
 static const struct stored_number {
@@ -23,6 +24,9 @@ static const struct stored_number {
     {"sent", offsetof(struct high_water, sent)},
     {"resync_done", offsetof(struct high_water, resync_done)},
     {"resync_total", offsetof(struct high_water, resync_total)},
+    {"rows_done", offsetof(struct high_water, rows_done)},
+    {"rows_total", offsetof(struct high_water, rows_total)},
+    {"rows_since", offsetof(struct high_water, rows_since)},
 };
 
 static int64_t *number_in(const struct high_water *high_water, const struct stored_number *number)
@@ -45,6 +49,8 @@ struct high_water high_water_decode(const char *source, bool has_history, const 
 
     for (size_t i = 0; i < COUNT_OF(stored_numbers); i++)
         *number_in(&high_water, &stored_numbers[i]) = member_integer(json, stored_numbers[i].name);
+    each_member (name, type, json_object_get(json, "wider"))
+        list_add(high_water.wider, (struct wider_column){text_copy(name), text_copy(json_string_value(type))});
     /* Workers of schema version 1 count no records. One has been here if it has moved `newest` on by itself. */
     if (member_integer(json, "counted_to") != high_water.newest)
         high_water.records = RECORDS_UNKNOWN;
@@ -64,18 +70,33 @@ json_t *high_water_encode(const struct high_water *high_water)
     for (size_t i = 0; i < COUNT_OF(stored_numbers); i++)
         if (*number_in(high_water, &stored_numbers[i]))
             member_set_integer(json, stored_numbers[i].name, *number_in(high_water, &stored_numbers[i]));
+    if (high_water->wider.count)
+        json_object_set_new(json, "wider", json_object());
+    each (column, high_water->wider)
+        member_set_text(json_object_get(json, "wider"), column->name, column->type);
     return json;
+}
+
+static void forget_wider(struct high_water *high_water)
+{
+    each (column, high_water->wider) {
+        free(column->name);
+        free(column->type);
+    }
+    high_water->wider.count = 0;
 }
 
 void high_water_finish(struct high_water *high_water)
 {
+    forget_wider(high_water);
+    free(high_water->wider.items);
     free(high_water->source);
     free(high_water->snapshot);
     free(high_water->lineage);
     free(high_water->problem);
 }
 
-/* Why the source's records no longer fit the index, or NULL. The caller frees it. */
+/* Why the source's records no longer fit the index, even a widened one, or NULL. The caller frees it. */
 static char *mismatch_of(const struct index_definition *definition, struct described_types store_types,
                          const struct mark *mark)
 {
@@ -88,7 +109,8 @@ static char *mismatch_of(const struct index_definition *definition, struct descr
             return text_copy(column.fault);
         if (!column.type)
             return text_format("column \"%s\" is not published. Run `outdex apply`", input->name);
-        if (!text_equal(column.type, input->type))
+        bool is_identity = names_have(definition->identity, input->name);
+        if (!type_fits(column.type, input->type, is_identity) && !type_fits(input->type, column.type, is_identity))
             return text_format("column \"%s\" has changed from %s to %s. Run `outdex apply` to rebuild the index",
                                input->name, input->type, column.type);
         if (!text_equal(column.collation, input->source_collation))
@@ -103,6 +125,18 @@ static char *mismatch_of(const struct index_definition *definition, struct descr
                                    "index goes on by itself",
                                    ours->name, theirs->description, ours->description);
     return NULL;
+}
+
+/* Notes the columns that have outgrown the build. Returns that as a mismatch, or NULL. */
+static char *note_wider(struct high_water *high_water, const struct index_definition *definition, const struct mark *mark)
+{
+    each (input, definition->inputs) {
+        const char *type = published_column(mark->columns, input->name).type;
+
+        if (!type_fits(type, input->type, names_have(definition->identity, input->name)))
+            list_add(high_water->wider, (struct wider_column){text_copy(input->name), text_copy(type)});
+    }
+    return high_water->wider.count ? text_format("column \"%s\" has been widened", high_water->wider.items->name) : NULL;
 }
 
 static bool awaits_columns(const struct index_definition *definition, const struct mark *mark)
@@ -138,11 +172,31 @@ bool high_water_holds_link(const struct high_water *high_water, struct mark_link
     return high_water->version >= link.previous && high_water->records >= link.records;
 }
 
+void high_water_count_rows(struct high_water *high_water, const struct mark *mark, bool is_built)
+{
+    if (!mark->is_resyncing) {
+        high_water->rows_total = high_water->rows_done;
+        return;
+    }
+    if (is_built && (high_water->is_calm || mark->resync_done == 0))
+        high_water->rows_done = high_water->rows_total = 0;
+    if (!high_water->rows_done && (!mark->resync_done || !high_water->rows_since || high_water->is_calm))
+        high_water->rows_since = mark->sent;
+    high_water->rows_done = greatest(high_water->rows_done, mark->resync_done);
+    high_water->rows_total = greatest(high_water->rows_done, mark->resync_total);
+}
+
 void high_water_advance(struct high_water *high_water, const struct index_definition *definition,
                         struct described_types store_types, int64_t version, const struct mark *mark,
                         struct mark_effects *effects)
 {
     AUTO_FREE char *mismatch = mismatch_of(definition, store_types, mark);
+
+    bool was_outgrown = high_water->wider.count;
+    forget_wider(high_water);
+    if (!mismatch)
+        mismatch = note_wider(high_water, definition, mark);
+    effects->needs_maintenance |= high_water->wider.count && !was_outgrown;
     /* That takes a lost mark: one that told of the resync's beginning. */
     bool has_spared_resync =
         mark->sweep > greatest(high_water->sweep, high_water->floor) && mark->sweep <= high_water->sparing;

@@ -7,6 +7,10 @@
 
 #define RECORDS_UNKNOWN (INT64_MAX / 2)
 
+struct wider_column {
+    char *name, *type;
+};
+
 /* Zero stands for "none yet" in every number. */
 struct high_water {
     char *source;
@@ -38,6 +42,10 @@ struct high_water {
     int64_t sent, resync_done, resync_total;
     char *lineage, *problem;
     bool is_mismatched; /* the source's columns are no longer those that the build was made for */
+    LIST_OF(struct wider_column) wider; /* if they have only been widened */
+
+    /* The rows of the last resync, or of all since the build began, and the source's time at its start. */
+    int64_t rows_done, rows_total, rows_since;
 
     int64_t types_digest; /* of the store's types, as they were when `is_mismatched` was decided */
 
@@ -59,6 +67,8 @@ void high_water_finish(struct high_water *high_water);
 
 /* Whether all has come that a mark's link asks for. */
 bool high_water_holds_link(const struct high_water *high_water, struct mark_link link);
+/* Call it before high_water_advance(). Until the build is complete, `rows_done` never falls. */
+void high_water_count_rows(struct high_water *high_water, const struct mark *mark, bool is_built);
 /* Takes a mark that is newer than the last one, and adds to `effects`. */
 void high_water_advance(struct high_water *high_water, const struct index_definition *definition,
                         struct described_types store_types, int64_t version, const struct mark *mark,

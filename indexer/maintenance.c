@@ -150,13 +150,10 @@ static void forget_requests(struct maintenance *maintenance)
     maintenance->requests.count = 0;
 }
 
-static bool finish(struct job_thread *thread, const struct job *job, struct error *error)
+/* The statement takes the build's id, and returns what it did or null. */
+static bool take_step(struct job_thread *thread, const char *sql, const struct job *job, struct error *error)
 {
-    struct pg_statement *statement = PG_STATEMENT("select outdex.finish($1)", PG_INTEGER(job->build_id));
-
-    thread->round_due = least(thread->round_due, clock_ms() + POLL_MS);
-    if (!job->is_due)
-        return true;
+    struct pg_statement *statement = PG_STATEMENT(sql, PG_INTEGER(job->build_id));
     statement->deadline_seconds = PG_BULK_SECONDS;
     AUTO_RESULT PGresult *step = pg_execute(thread->pg, statement, error);
     if (step && pg_value(step).data) {
@@ -179,7 +176,12 @@ static bool do_job(struct job_thread *thread, const struct job *job, struct erro
         return !text_equal(job->kind, "sweep") || sweep(thread, job, error);
     if (text_equal(job->kind, "resync") || text_equal(job->kind, "mark"))
         return request_resync(thread, job, error);
-    return !text_equal(job->kind, "finish") || finish(thread, job, error);
+    if (text_equal(job->kind, "widen"))
+        return take_step(thread, "select outdex.widen($1)", job, error);
+    if (!text_equal(job->kind, "finish"))
+        return true;
+    thread->round_due = least(thread->round_due, clock_ms() + POLL_MS);
+    return !job->is_due || take_step(thread, "select outdex.finish($1)", job, error);
 }
 
 /* One job's failure does not keep the others waiting. */

@@ -9,7 +9,9 @@ enum {
     REST_FACTOR = 3,
     LONGEST_REST_MS = 5000,
     NEGLIGIBLE_MS = 100,
-    LONG_CYCLE_US = 200000,
+    STAMP_SHARE = 100, /* with thousands of tables or tenants, unasked marks come less often than each second */
+    LONGEST_STAMP_REST_MS = 3000,
+ LONG_CYCLE_US = 200000,
     /* A table that is set aside steps over the others' changes in the outbox, which takes a fiftieth as long as
      * publishing them. So it must have at least this share of the work. */
     LEAST_SHARE = 32,
@@ -149,6 +151,11 @@ static bool deliver_page(struct cycles *cycles, bool has_more, int64_t newest_to
     return true;
 }
 
+static int64_t covering_interval_ms(const struct cycles *cycles)
+{
+    return greatest(greatest(COVERING_MARK_MS, cycles->rest_ms), least(cycles->fingerprints->stamp_us * STAMP_SHARE / 1000, LONGEST_STAMP_REST_MS));
+}
+
 bool cycle_is_due(const struct cycles *cycles)
 {
     return marks_due(cycles, false) == MARKS_COVERING;
@@ -160,7 +167,7 @@ bool cycle_run(struct cycles *cycles, int64_t *changes, struct error *error)
     int64_t newest_token = 0;
 
     /* A token from a read-only transaction is covered only by a snapshot that follows a later version. */
-    if (publisher->tables->count && clock_ms() - cycles->covered_at >= greatest(COVERING_MARK_MS, cycles->rest_ms)) {
+    if (publisher->tables->count && clock_ms() - cycles->covered_at >= covering_interval_ms(cycles)) {
         if (!publisher_tick(publisher, error))
             return false;
         publisher->tables->wants_covering_mark = true;

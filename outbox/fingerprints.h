@@ -7,6 +7,7 @@
 struct fingerprints {
     PGresult *scope; /* of outdex.catalog_scope() */
     char *stamp;
+    int64_t stamp_us; /* how long it usually takes to read */
 };
 
 /* Checks all tables. While the catalogs stand still, that is one cheap query. */

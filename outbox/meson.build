@@ -19,6 +19,7 @@ outbox_sources = files(
     'rivals.c',
     'scan.c',
     'tables.c',
+    'tenants.c',
     'turns.c',
     'workload.c',
 )

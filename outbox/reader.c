@@ -17,10 +17,11 @@ enum {
     FASTEST_GROWTH = 8,
 };
 
-/* The columns of a layout's read_sql. */
+/* The columns of a layout's read_sql. Only tenants have the last, and a key that is null because it is passed over. */
 enum {
     KEY_TEXTS,
     VALUE_TEXTS,
+ LACKING_NAMES,
 };
 
 /* What is learnt at the first bad row, and serves for the others. */
@@ -70,12 +71,14 @@ static void take_row(void *context, const PGresult *row)
     if (batch->bytes.length >= BATCH_BYTES) /* The rest will be read again for the next batch. */
         return;
     reading->taken++;
+ if (PQgetisnull(row, 0, KEY_TEXTS))
+ return;
     struct bytes key = message_key(reading, row, 0), texts = pg_bytes(row, 0, VALUE_TEXTS);
     if (!texts.data) {
         batch_add(batch, reading->table->stream, RECORD_DELETE, key, texts);
         return;
     }
-    render_value(value, names, texts);
+    render_value(value, names, texts, PQnfields(row) > LACKING_NAMES ? pg_bytes(row, 0, LACKING_NAMES) : (struct bytes){0});
     if (pg_array_count(texts) > names.count || key.length + value->length > most) {
         AUTO_FREE char *message = text_format("the record is too large: the limit is %zu bytes", most);
 

@@ -32,16 +32,21 @@ static void append_string(struct buffer *out, struct bytes text)
     append(out, "\"");
 }
 
-static void append_members(struct buffer *out, struct names names, struct bytes texts)
+static void append_members(struct buffer *out, struct names names, struct bytes texts, struct bytes lacking)
 {
-    size_t at = 0;
+    size_t at = 0, lacking_at = 0, lacking_left = pg_array_count(lacking);
 
     buffer_truncate(out, 0);
     append(out, "{");
     for (size_t i = 0; i < names.count; i++) {
         struct bytes text = pg_array_next(texts, &at);
 
-        if (i)
+        if (lacking_left && bytes_equal(pg_array_next(lacking, &(size_t){lacking_at}), bytes_of(names.items[i]))) {
+            pg_array_next(lacking, &lacking_at);
+            lacking_left--;
+            continue;
+        }
+        if (out->length > 1)
             append(out, ",");
         append_string(out, bytes_of(names.items[i]));
         append(out, ":");
@@ -54,14 +59,14 @@ static void append_members(struct buffer *out, struct names names, struct bytes 
 
 void render_key(struct buffer *out, struct names names, struct bytes texts, const char *source)
 {
-    append_members(out, names, texts);
+    append_members(out, names, texts, (struct bytes){0});
     append(out, ",\"_source\":");
     append_string(out, bytes_of(source));
     append(out, "}");
 }
 
-void render_value(struct buffer *out, struct names names, struct bytes texts)
+void render_value(struct buffer *out, struct names names, struct bytes texts, struct bytes lacking)
 {
-    append_members(out, names, texts);
+    append_members(out, names, texts, lacking);
     append(out, "}");
 }

@@ -7,4 +7,5 @@
 
 /* Both take a binary SQL array with one text or null for each name. */
 void render_key(struct buffer *out, struct names names, struct bytes texts, const char *source);
-void render_value(struct buffer *out, struct names names, struct bytes texts);
+/* `lacking` is another such array, of the names to leave out, in their order. It may have no data. */
+void render_value(struct buffer *out, struct names names, struct bytes texts, struct bytes lacking);

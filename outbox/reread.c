@@ -6,6 +6,11 @@
 #include "outbox/reader.h"
 #include "outbox/scan.h"
 
+static const char *kind_of_part(const struct table *table)
+{
+    return table->layout.has_tenants ? "tenant" : "partition";
+}
+
 /* Delivers what has been read, with a mark in every partition. A NULL cursor ends the reread. The place is saved in the
  * source only if every part of the next stage has the rows. */
 static bool advance(struct publisher *publisher, struct table *table, const char *cursor, struct error *error)
@@ -34,7 +39,7 @@ static bool scan_part(struct publisher *publisher, struct table *table, int64_t 
     struct scan_page page;
 
     if (table->part_scan.job != reread->number)
-        log_info(table->subject, "publishing the rows of a partition");
+        log_info(table->subject, "publishing the rows of a %s", kind_of_part(table));
     if (!scan_publish_page(publisher, table, reread->number, reread->cursor, budget, &page, error))
         return false;
     AUTO_FREE char *cursor = page.last_key;
@@ -43,7 +48,7 @@ static bool scan_part(struct publisher *publisher, struct table *table, int64_t 
 
 static bool resync_instead(struct publisher *publisher, struct table *table, const char *cause, struct error *error)
 {
-    log_warning(table->subject, "a partition's rows are gone, and %s; it will be resynced", cause);
+    log_warning(table->subject, "a %s's rows are gone, and %s; it will be resynced", kind_of_part(table), cause);
     return pg_run(publisher->pg, error, "select outdex.resync_from_scratch($1, false)", PG_INTEGER(table->id)) &&
            tables_load(publisher->tables, error);
 }
@@ -110,7 +115,7 @@ bool reread_step(struct publisher *publisher, struct listings *listings, struct 
         return publish_vanished(publisher, table, listing, budget, error);
     case LISTING_DONE:
         listings_drop(listings, stream->table);
-        log_info(table->subject, "published the deletes for a partition's rows");
+        log_info(table->subject, "published the deletes for a %s's rows", kind_of_part(table));
         return advance(publisher, table, NULL, error);
     case LISTING_FAILED:
         return resync_instead(publisher, table, listing_failure(listing), error);

@@ -61,7 +61,7 @@ static struct table_layout layout_decode(const json_t *json)
                                  .key_names = names_decode(json_object_get(json, "key_names")),
                                  .value_names = names_decode(json_object_get(json, "value_names")),
                                  .watch_sql = names_decode(json_object_get(json, "watches")),
-                                 .has_partitions = member_flag(json, "has_partitions")};
+                                 .has_partitions = member_flag(json, "has_partitions"), .has_tenants = member_flag(json, "has_tenants")};
 }
 
 static void take_state(struct table *table, json_t *json)
@@ -90,7 +90,8 @@ static void take_state(struct table *table, json_t *json)
         .comes_again = member_flag(json, "resyncs_again"),
         .pending = names_decode(json_object_get(json, "pending"))};
     table->lacks_triggers = member_flag(json, "lacks_triggers");
-    table->equip_due = table->equip_pause_ms = 0;
+    table->has_due_tenants = member_flag(json, "has_due_tenants");
+    table->equip_pause_ms = 0;
     each_item (row, json_object_get(json, "rereads"))
         list_add(table->rereads, (struct reread){member_integer(row, "number"), !member_text(row, "relation"),
                                                  member_flag(row, "is_portable") ? member_text(row, "bounds") : "true",

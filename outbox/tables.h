@@ -15,7 +15,7 @@ struct table_layout {
     struct described_types types;
     const char *read_sql, *key_sql, *first_page_sql; /* see outdex.relay_queries() */
     struct names key_names, value_names, watch_sql;
-    bool has_partitions;
+    bool has_partitions, has_tenants;
 };
 
 enum {
@@ -87,8 +87,10 @@ struct table {
     struct resync_state resync;
     LIST_OF(struct reread) rereads;
     struct scan whole_scan, part_scan;
-    bool lacks_triggers; /* some parts have none for TRUNCATE */
+    bool lacks_triggers; /* some parts have none for TRUNCATE, or tenants may have strays */
     int64_t equip_due, equip_pause_ms;
+    bool has_due_tenants;
+    int64_t tenants_due; /* when to try them next, on clock_ms */
 
     /* After a failed statement the table is paused: its changes are kept while the other tables go on. */
     bool is_paused;

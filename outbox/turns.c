@@ -4,6 +4,7 @@
 #include "outbox/fingerprints.h"
 #include "outbox/reread.h"
 #include "outbox/resync.h"
+#include "outbox/tenants.h"
 #include "outbox/workload.h"
 
 enum {
@@ -62,8 +63,11 @@ static bool catch_up(struct turns *turns, struct table *table, int64_t until, st
     return true;
 }
 
+/* A resync passes over the tenants that are not followed, so it begins only when none is due. */
 static bool has_rows_to_reread(const struct table *table)
 {
+    if (table->has_due_tenants && table->resync.first_version == RESYNC_WANTED)
+        return false;
     return table_is_readable(table) && (table->resync.first_version != RESYNC_NONE || table->rereads.count);
 }
 
@@ -112,8 +116,12 @@ static int64_t rows_allowed(const struct turns *turns, int64_t now)
 static bool take_turn(struct turns *turns, struct table *table, int64_t until, int64_t *budget, int64_t *longest_pause,
                       struct error *error)
 {
-    bool is_waiting = false;
+    bool is_waiting = false, has_more_tenants = false;
 
+    if (!tenants_follow(turns->publisher->tables, table, until, &has_more_tenants, error))
+        return false;
+    if (has_more_tenants)
+        *longest_pause = 0;
     if (table->aside.table && !table->is_paused) {
         *longest_pause = 0;
         if (!catch_up(turns, table, until, error))
@@ -128,7 +136,7 @@ static bool take_turn(struct turns *turns, struct table *table, int64_t until, i
         if (is_waiting || clock_ms() >= until || table->resync.first_version == RESYNC_WANTED)
             break;
     }
-    return !table->lacks_triggers || !table_is_readable(table) || clock_ms() < table->equip_due ||
+    return !table->lacks_triggers || !table_is_readable(table) || table->has_due_tenants || clock_ms() < table->equip_due ||
            equip_parts(turns->publisher->tables, table, error);
 }
 

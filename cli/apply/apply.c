@@ -3,6 +3,7 @@
 #include "cli/apply/planner.h"
 #include "cli/command.h"
 #include "cli/copies.h"
+#include "cli/failure.h"
 #include "common/kafka/topics.h"
 #include "common/pg/lock_retry.h"
 
@@ -38,7 +39,7 @@ static bool try_step(struct pg *pg, void *context, struct error *error)
     buffer_truncate(&attempt->transcript, 0);
     json_decref(attempt->outcome);
     attempt->outcome = NULL;
-    if (!plan_install(database, step ? NULL : &attempt->transcript, error) ||
+    if ((!(step && step->is_repeated) && !plan_install(database, step ? NULL : &attempt->transcript, error)) ||
         (attempt->is_dry_run && !pg_script(pg, "set local outdex.dry_run = on", error)))
         return false;
     if (!step)
@@ -52,7 +53,11 @@ static bool take_step(struct applying *applying, struct plan_database *database,
                       struct error *error)
 {
     struct attempt attempt = {applying->plan.is_dry_run, database, .step = step};
-    bool succeeded = transact_retrying_locks(database->pg, !applying->plan.is_dry_run, try_step, &attempt, error);
+    bool succeeded = false;
+
+    do
+        succeeded = transact_retrying_locks(database->pg, !applying->plan.is_dry_run, try_step, &attempt, error);
+    while (succeeded && member_flag(attempt.outcome, "again"));
     AUTO_JSON json_t *outcome = attempt.outcome;
     AUTO_BUFFER struct buffer transcript = attempt.transcript;
     const char *role = role_name(database->role), *name = database->endpoint->name;
@@ -67,7 +72,9 @@ static bool take_step(struct applying *applying, struct plan_database *database,
         note_change(applying, json_sprintf("%s %s: install the schema outdex, version %d", role, name, SCHEMA_VERSION));
     if (step && change)
         note_change(applying, json_sprintf("%s %s: %s %s %s", role, name, change, step->kind, step->name));
-    each_item (statement, json_object_get(outcome, "statements"))
+    each_item (warning, json_object_get(outcome, "warnings"))
+ plan_warn(&applying->plan, json_incref(warning));
+ each_item (statement, json_object_get(outcome, "statements"))
         buffer_printf(&transcript, "%s;\n", json_string_value(statement));
     if (transcript.length)
         buffer_printf(&applying->script, "-- In %s %s:\n%s\n", role, name, transcript.data);
@@ -184,7 +191,8 @@ static bool run_apply(const struct invocation *invocation, struct error *error)
         each_item (warning, applying.plan.warnings)
             fprintf(stderr, "warning: %s\n", json_string_value(warning));
     }
-    plan_finish(&applying.plan);
+    print_mistakes(invocation->config->path, applying.plan.mistakes);
+ plan_finish(&applying.plan);
     json_decref(applying.changes);
     buffer_finish(&applying.script);
     return succeeded;

@@ -39,6 +39,7 @@ void plan_finish(struct plan *plan)
     free(plan->topics.items);
     names_finish(&plan->unused_topics);
     json_decref(plan->warnings);
+ mistakes_finish(&plan->mistakes);
 }
 
 bool plan_install(struct plan_database *database, struct buffer *transcript, struct error *error)
@@ -50,6 +51,11 @@ bool plan_install(struct plan_database *database, struct buffer *transcript, str
     if (cause)
         text_replace(&database->damage, cause);
     return schema_install(database->pg, database->role, database->endpoint, transcript, error);
+}
+
+bool plan_keep_mistake(struct plan *plan, struct error *error)
+{
+    return error->kind == ERROR_USAGE && !mistakes_add(&plan->mistakes, error);
 }
 
 void plan_warn(struct plan *plan, json_t *warning)

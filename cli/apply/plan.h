@@ -36,6 +36,7 @@ struct step {
     const char *sql;
     const char *kind, *name; /* what it changes, such as "index" and "by_town" */
     char *parameters[2];     /* the second is NULL if the statement takes only one */
+ bool is_repeated; /* for as long as it returns `again`; it may then return `warnings` */
 };
 
 /* One database in one role. A source has only tables, and a store has only indexes. */
@@ -61,6 +62,7 @@ struct plan {
     LIST_OF(struct plan_topic) topics; /* those in use once the plan is carried out */
     struct names unused_topics;
     json_t *warnings; /* texts to print */
+ struct mistakes mistakes;
 };
 
 /* Gives a plan that lists the file's databases, and has nothing to do yet. */
@@ -70,6 +72,8 @@ void plan_finish(struct plan *plan);
 /* Inside the caller's transaction, brings the database's schema up to date, after clearing it if it is damaged. */
 bool plan_install(struct plan_database *database, struct buffer *transcript, struct error *error) MUST_CHECK;
 
+/* Keeps the error if it is a mistake in the file, so that planning can go on. Returns false if it is any other. */
+bool plan_keep_mistake(struct plan *plan, struct error *error) MUST_CHECK;
 /* Takes over the text, and drops it if it was given before. */
 void plan_warn(struct plan *plan, json_t *warning);
 

@@ -5,6 +5,7 @@
 #include "common/embedded.h"
 #include "common/pg/damage.h"
 #include "common/pg/lock_retry.h"
+#include "common/record/widening.h"
 
 /* The context of one database's transaction, which is run again if it cannot get its locks. */
 struct planning {
@@ -100,12 +101,52 @@ static bool is_same_definition(json_t *one, json_t *other)
     return json_equal(respelled, other);
 }
 
+/* Shards are migrated one at a time, so an input gets the wider of their types. */
+static void widen_inputs(json_t *definition, const json_t *other)
+{
+    each_item (input, json_object_get(definition, "inputs")) {
+        const json_t *theirs = json_array_get(json_object_get(other, "inputs"), input_at);
+        bool is_identity = input_at < json_array_size(json_object_get(definition, "identity"));
+
+        if (theirs && type_fits(member_text(input, "type"), member_text(theirs, "type"), is_identity))
+            json_object_set(input, "type", json_object_get(theirs, "type"));
+    }
+}
+
+/* Takes the `mistakes` of a database's answer. One that several databases find is named once. */
+static void keep_mistakes(struct plan *plan, const json_t *answer, const struct plan_database *database, const char *index)
+{
+    each_item (found, json_object_get(answer, "mistakes")) {
+        struct error mistake;
+        bool is_known = false;
+
+        error_record(&mistake, ERROR_USAGE, "%s", member_text(found, "cause"));
+        error_record_remedy(&mistake, "%s", member_text(found, "remedy"));
+        mistake.line = (int)member_integer(found, "line");
+        each (known, plan->mistakes)
+            is_known |= known->line == mistake.line && strstr(known->message, mistake.message);
+        if (index)
+            error_record_attempt(&mistake, "index %s", index);
+        error_record_attempt(&mistake, "%s %s", role_name(database->role), database->endpoint->name);
+        if (!is_known)
+            mistakes_add(&plan->mistakes, &mistake);
+    }
+}
+
 /* Records that the source supplies the index. All of an index's sources must define it alike. */
 static bool merge_index(struct plan *plan, const char *source, const struct index_config *written, json_t *definition,
                         struct error *error)
 {
     struct plan_index *index = plan_indexes_find(plan->indexes, written->name);
 
+    if (index) {
+        AUTO_JSON json_t *known = json_incref(index->definition.json);
+
+        index_definition_finish(&index->definition); /* It borrows the types' names. */
+        widen_inputs(known, definition);
+        widen_inputs(definition, known);
+        index->definition = index_definition_decode(known);
+    }
     if (!index) {
         index = list_add(plan->indexes, (struct plan_index){text_copy(written->name),
                                                             .definition = index_definition_decode(definition)});
@@ -135,6 +176,7 @@ static bool plan_source(struct plan *plan, struct plan_database *source, struct 
 
     if (!succeeded)
         return error_wrap(error, "source %s", source->endpoint->name);
+    keep_mistakes(plan, answer, source, NULL);
     source->now = member_integer(answer, "now");
     decode_tables(&source->applied_tables, source->applied_json);
     decode_tables(&source->wanted_tables, json_object_get(answer, "tables"));
@@ -143,8 +185,8 @@ static bool plan_source(struct plan *plan, struct plan_database *source, struct 
     each (written, plan->config->indexes) {
         json_t *definition = json_object_get(json_object_get(answer, "indexes"), written->name);
 
-        if (definition && !merge_index(plan, source->endpoint->name, written, definition, error))
-            return false;
+        if (definition && !merge_index(plan, source->endpoint->name, written, definition, error) && !plan_keep_mistake(plan, error))
+ return false;
     }
     return true;
 }
@@ -163,12 +205,14 @@ static bool check_own_table(const struct plan_database *store, const struct plan
 }
 
 /* Has the store complete the definition that the sources began. */
-static bool plan_index_in_store(const struct plan *plan, struct plan_database *store,
+static bool plan_index_in_store(struct plan *plan, struct plan_database *store,
                                 const struct index_config *written, struct error *error)
 {
     const struct plan_index *begun = plan_indexes_find(plan->indexes, written->name);
 
-    if (!begun) {
+    if (!begun && plan->mistakes.count) /* They may be why. */
+ return true;
+ if (!begun) {
         error_record(error, ERROR_USAGE, "no source feeds index %s", written->name);
         return error_remedy(error, "List one under its table's `sources`");
     }
@@ -180,22 +224,23 @@ static bool plan_index_in_store(const struct plan *plan, struct plan_database *s
 
     AUTO_FREE char *draft_text = json_text(draft);
     AUTO_FREE char *written_text = json_text(written->json);
-    AUTO_JSON json_t *definition =
-        pg_json(store->pg, error, "select outdex.plan_store($1, $2)", draft_text, written_text);
+    AUTO_JSON json_t *answer = pg_json(store->pg, error, "select outdex.try_store($1, $2)", draft_text, written_text);
+    json_t *definition = json_object_get(answer, "definition");
+    keep_mistakes(plan, answer, store, written->name);
     if (!definition)
-        return error_wrap(error, "index %s", written->name);
+        return answer || error_wrap(error, "index %s", written->name);
 
     struct plan_index *index =
         list_add(store->wanted_indexes,
                  (struct plan_index){text_copy(written->name), .definition = index_definition_decode(definition)});
     each_name (source, begun->sources)
         list_add(index->sources, source);
-    return check_own_table(store, index, written->line, error);
+    return check_own_table(store, index, written->line, error) || plan_keep_mistake(plan, error);
 }
 
 static bool ask_store(struct pg *pg, void *context, struct error *error)
 {
-    const struct plan *plan = ((struct planning *)context)->plan;
+    struct plan *plan = ((struct planning *)context)->plan;
     struct plan_database *store = ((struct planning *)context)->database;
 
     /* An earlier try may have filled these in part. */
@@ -211,7 +256,7 @@ static bool ask_store(struct pg *pg, void *context, struct error *error)
         if (names_have(written->stores, store->endpoint->name) && !plan_index_in_store(plan, store, written, error))
             return false;
     each (index, store->applied_indexes)
-        if (plan->prune && !plan_indexes_find(store->wanted_indexes, index->name) &&
+        if (plan->prune && !plan->mistakes.count && !plan_indexes_find(store->wanted_indexes, index->name) &&
             !pg_run(pg, error, "select outdex.check_droppable($1)", index->name))
             return false;
     return true;
@@ -228,13 +273,16 @@ bool planner_run(struct plan *plan, struct error *error)
         if (!plan->is_dry_run && !mend(database, error))
             return false;
     each (database, plan->databases)
-        if (database->role == ROLE_SOURCE && !plan_source(plan, database, error))
+        if (database->role == ROLE_SOURCE && !plan_source(plan, database, error) && !plan_keep_mistake(plan, error))
             return false;
-    if (plan->config->kafka && !topics_plan(plan, error))
+    if (plan->config->kafka && !topics_plan(plan, error) && !plan_keep_mistake(plan, error))
         return false;
     each (database, plan->databases)
         if (database->role == ROLE_STORE &&
             !transact_retrying_locks(database->pg, false, ask_store, &(struct planning){plan, database, NULL}, error))
             return error_wrap(error, "store %s", database->endpoint->name);
-    return steps_plan(plan, error);
+    /* A plan that lacks an index for a mistake in it would seem to take things away. */
+    if (!plan->mistakes.count && !steps_plan(plan, error))
+        return false;
+    return !plan->mistakes.count || error_set(error, ERROR_USAGE, "%s", "");
 }

@@ -4,4 +4,5 @@
 
 #include "cli/apply/plan.h"
 
+/* If the file has mistakes, it fails with them in the plan. */
 bool planner_run(struct plan *plan, struct error *error) MUST_CHECK;

@@ -138,15 +138,28 @@ static struct config *config_create(const char *path, const json_t *file)
     return config;
 }
 
-struct config *config_load(const char *path, struct error *error)
+struct config *config_read(const char *path, struct mistakes *mistakes)
 {
-    struct document *document = document_load(path, error);
+    struct error error = {0};
+    struct document *document = document_load(path, mistakes, &error);
     AUTO_JSON json_t *file = NULL;
-    bool valid = document && setting_read(&whole_file, document_root(document), &file, error) &&
-                 resolve_endpoint_names(file, error);
+    bool valid = document && setting_read(&whole_file, document_root(document), &file, &error) &&
+                 resolve_endpoint_names(file, mistakes, &error);
 
     document_destroy(document);
+    if (!valid)
+        mistakes_add(mistakes, &error);
     return valid ? config_create(path, file) : NULL;
+}
+
+struct config *config_load(const char *path, struct error *error)
+{
+    AUTO_MISTAKES struct mistakes mistakes = {0};
+    struct config *config = config_read(path, &mistakes);
+
+    if (mistakes.count)
+        *error = *mistakes.items;
+    return config;
 }
 
 void config_destroy(struct config *config)

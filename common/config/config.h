@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/config/duration.h"
+#include "common/mistakes.h"
 #include "common/record/definition.h"
 
 struct endpoint {
@@ -57,7 +58,9 @@ struct config {
     json_t *tables_json;
 };
 
-/* On failure returns NULL. The error has the line, and its message names the path only if it has none. */
+/* On failure returns NULL, and fills an empty list. A mistake has the line, and names the path only if it has none. */
+struct config *config_read(const char *path, struct mistakes *mistakes) MUST_CHECK;
+/* The same, with only the first mistake. */
 struct config *config_load(const char *path, struct error *error) MUST_CHECK;
 void config_destroy(struct config *config);
 

@@ -293,14 +293,17 @@ static bool read_file(const char *path, char *bytes, size_t *size, struct error 
     return true;
 }
 
-struct document *document_load(const char *path, struct error *error)
+struct document *document_load(const char *path, struct mistakes *mistakes, struct error *error)
 {
     AUTO_FREE char *bytes = allocate(DOCUMENT_MAX_BYTES + 1, 1);
     struct document *document = allocate(1, sizeof *document);
     size_t size = 0;
 
-    if (read_file(path, bytes, &size, error) && parse(document, bytes, size, error))
+    if (read_file(path, bytes, &size, error) && parse(document, bytes, size, error)) {
+        for (size_t at = 0; at < document->node_count; at++)
+            document->nodes[at]->node.mistakes = mistakes;
         return document;
+    }
     document_destroy(document);
     return NULL;
 }

@@ -1,7 +1,7 @@
 /* A YAML file as a tree that remembers its lines. It knows nothing of our settings. */
 #pragma once
 
-#include "common/error.h"
+#include "common/mistakes.h"
 
 #include <wchar.h>
 
@@ -29,12 +29,13 @@ struct node {
         const struct node *value;
     } * members;
     size_t count;
+ struct mistakes *mistakes; /* of a list or a map: where those in its members go */
 };
 
 struct document;
 
 /* Aliases and merge keys (`<<`) are resolved. Repeated keys are kept. On failure returns NULL. */
-struct document *document_load(const char *path, struct error *error) MUST_CHECK;
+struct document *document_load(const char *path, struct mistakes *mistakes, struct error *error) MUST_CHECK;
 void document_destroy(struct document *document);
 const struct node *document_root(const struct document *document);
 

@@ -106,7 +106,7 @@ static bool resolve_stores(json_t *index, json_t *stores, struct error *error)
     return resolve(index, "stores", "store", stores, error);
 }
 
-bool resolve_endpoint_names(json_t *file, struct error *error)
+bool resolve_endpoint_names(json_t *file, struct mistakes *mistakes, struct error *error)
 {
     AUTO_JSON json_t *sources = names_of(json_object_get(file, "sources"));
 
@@ -119,10 +119,14 @@ bool resolve_endpoint_names(json_t *file, struct error *error)
     }
     AUTO_JSON json_t *stores = names_of(json_object_get(file, "stores"));
     each_item (index, json_object_get(file, "indexes"))
-        if (!resolve_stores(index, stores, error))
-            return error_wrap(error, "indexes: %s", member_text(index, "name"));
+        if (!resolve_stores(index, stores, error)) {
+            error_record_attempt(error, "indexes: %s", member_text(index, "name"));
+            mistakes_add(mistakes, error);
+        }
     each_item (table, json_object_get(file, "tables"))
-        if (!resolve(table, "sources", "source", sources, error))
-            return error_wrap(error, "tables: %s", member_text(table, "name"));
-    return true;
+        if (!resolve(table, "sources", "source", sources, error)) {
+            error_record_attempt(error, "tables: %s", member_text(table, "name"));
+            mistakes_add(mistakes, error);
+        }
+    return mistakes->count == 0;
 }

@@ -11,4 +11,4 @@ enum {
 setting_reader read_connection_string;
 
 /* Fills in, and checks, the stores of each index and the sources of each table. */
-bool resolve_endpoint_names(json_t *file, struct error *error) MUST_CHECK;
+bool resolve_endpoint_names(json_t *file, struct mistakes *mistakes, struct error *error) MUST_CHECK;

@@ -112,19 +112,33 @@ static bool find_field(const struct setting *fields, const struct member *member
     return false;
 }
 
+/* Reads a member, and names it in each of its mistakes. */
+static bool read_named(const struct setting *setting, const char *name, const struct node *node, json_t **value,
+                       struct error *error)
+{
+    size_t first = node->mistakes->count;
+
+    if (setting_read(setting, node, value, error))
+        return true;
+    mistakes_add(node->mistakes, error);
+    mistakes_wrap(node->mistakes, first, name);
+    return false;
+}
+
 static bool read_field(const struct setting *field, const struct node *node, json_t *section, struct error *error)
 {
     AUTO_JSON json_t *value = NULL;
 
-    if (!setting_read(field, node, &value, error))
-        return error_wrap(error, "%s", field->name);
+    if (!read_named(field, field->name, node, &value, error))
+        return false;
     json_object_set(section, field->name, value);
     return true;
 }
 
-static bool read_default(const struct setting *field, int line, json_t *section, struct error *error)
+static bool read_default(const struct setting *field, const struct node *parent, json_t *section, struct error *error)
 {
-    struct node fallback = {.kind = NODE_SCALAR, .line = line, .text = field->fallback, .unquoted = true};
+    int line = parent->line;
+    struct node fallback = {.kind = NODE_SCALAR, .line = line, .text = field->fallback, .unquoted = true, .mistakes = parent->mistakes};
 
     if (field->required) {
         AUTO_FREE char *remedy = text_format("Add it; for example, `%s: %s`.", field->name, field->example);
@@ -136,6 +150,7 @@ static bool read_default(const struct setting *field, int line, json_t *section,
 bool read_section(const struct setting *setting, const struct node *node, json_t **value, struct error *error)
 {
     json_t *lines = json_object();
+    bool is_fine = true, knows_all = true;
 
     *value = json_pack("{so}", "lines", lines);
     if (node->kind != NODE_MAP && !node_is_null(node))
@@ -143,15 +158,18 @@ bool read_section(const struct setting *setting, const struct node *node, json_t
     for (const struct member *member = node->members; member && member < node->members + node->count; member++) {
         const struct setting *field = NULL;
 
-        if (!find_field(setting->fields, member, &field, error) ||
-            !note_once(lines, field->name, member->key->line, error) ||
+        bool is_known = find_field(setting->fields, member, &field, error);
+
+        knows_all &= is_known;
+        if (!is_known || !note_once(lines, field->name, member->key->line, error) ||
             !read_field(field, member->value, *value, error))
-            return false;
+            is_fine = mistakes_add(node->mistakes, error);
     }
-    for (const struct setting *field = setting->fields; field->name; field++)
-        if (!json_object_get(lines, field->name) && !read_default(field, node->line, *value, error))
-            return false;
-    return true;
+    /* An unknown setting may be a missing one, misspelt. */
+    for (const struct setting *field = setting->fields; knows_all && field->name; field++)
+        if (!json_object_get(lines, field->name) && !read_default(field, node, *value, error))
+            is_fine = mistakes_add(node->mistakes, error);
+    return is_fine;
 }
 
 static bool read_map_member(const struct setting *setting, const struct member *member, json_t *list,
@@ -168,8 +186,8 @@ static bool read_map_member(const struct setting *setting, const struct member *
                        hidden ? "(not shown)" : mistake_safe_name(name));
     if (setting->check_name && !setting->check_name(name, line, error))
         return false;
-    if (!setting_read(setting->each, member->value, &value, error))
-        return error_wrap(error, "%s", mistake_safe_name(name));
+    if (!read_named(setting->each, mistake_safe_name(name), member->value, &value, error))
+        return false;
     if (!setting->each->fields) {
         json_array_append_new(list, json_pack("{ss si sO}", "name", name, "line", line, setting->each->name, value));
         return true;
@@ -189,14 +207,16 @@ bool read_map(const struct setting *setting, const struct node *node, json_t **v
         return setting_expects(setting, node, "a map of `name: value`", error);
     if (!check_count(setting, node, node->count, error))
         return false;
-    for (size_t at = 0; at < node->count; at++) {
+    bool is_fine = true;
+    /* After a stray comma in a password, its other pieces would be named. */
+    for (size_t at = 0; at < node->count && (is_fine || !setting->secret); at++) {
         const struct member *member = &node->members[at];
 
         if (!note_once(lines, member->key->text, member->key->line, error) ||
             !read_map_member(setting, member, *value, error))
-            return false;
+            is_fine = mistakes_add(node->mistakes, error);
     }
-    return true;
+    return is_fine;
 }
 
 static bool read_item(const struct setting *each, const struct node *node, json_t *list, json_t *lines,
@@ -222,10 +242,11 @@ bool read_list(const struct setting *setting, const struct node *node, json_t **
         return read_item(setting->each, node, *value, lines, error);
     if (!check_count(setting, node, node->count, error))
         return false;
+    bool is_fine = true;
     for (size_t at = 0; at < node->count; at++)
         if (!read_item(setting->each, node->members[at].value, *value, lines, error))
-            return false;
-    return true;
+            is_fine = mistakes_add(node->mistakes, error);
+    return is_fine;
 }
 
 bool read_list_or_all(const struct setting *setting, const struct node *node, json_t **value, struct error *error)

@@ -35,7 +35,8 @@ bool setting_expects(const struct setting *setting, const struct node *node, con
 /* The line of one of a section's settings; 0 if it was left out. */
 int section_line(const json_t *section, const char *name);
 
-/* The readers of settings that hold other settings. */
+/* The readers of settings that hold other settings. They go on after a member's mistake, which they add to the node's
+ * list, and then fail with no message. */
 setting_reader read_section; /* `fields` -> {field: value, lines} */
 setting_reader read_map;     /* the user's names -> [{name, line, <each->name>: value}], or sections with a name */
 setting_reader read_list;    /* one value stands for a list of one */

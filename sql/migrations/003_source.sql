@@ -20,7 +20,8 @@ create table outdex.rereads (
     relation oid, -- the part to scan; null if rows are gone, and so only a store can name them
     bounds text not null,
     is_portable boolean not null,
-    cursor text
+    cursor text,
+    tenant text   -- its schema, if the part is a tenant
 );
 
 -- The relay's notepad for the rows that a watched change touches, when they are too many to hold in memory.
@@ -37,3 +38,25 @@ create table outdex.rests (
     name text primary key,
     since bigint not null
 );
+
+-- The schemas that a table such as tenant_*.users is in. Each is inspected and fingerprinted like a table of its own.
+create table outdex.tenants (
+    id int references outdex.tables on delete cascade,
+    schema text collate "C",
+    relation oid,                              -- null until the table that now has the name could first be followed
+    homes text[] not null default '{}',        -- the schema of each hook's table
+    parts oid[] not null default '{}',         -- these two are all that its fingerprint rests on
+    others oid[] not null default '{}',
+    stamp bigint,
+    triggers text[] not null default '{}',
+    due_since timestamptz default now(),       -- it must be looked at again, and marks wait for that
+    tried_at timestamptz,
+    has_missed boolean not null default false, -- changes to it have been passed over
+    problem text,                              -- why it is not followed
+    fault text,                                -- why one of its columns is not published
+    spec jsonb,
+    layout jsonb,
+    facts text[],
+    primary key (id, schema)
+);
+create index tenants_of_note on outdex.tenants (id) where due_since is not null or problem is not null or fault is not null;

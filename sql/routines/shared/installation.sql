@@ -1,11 +1,5 @@
 -- The schema's own bookkeeping. Touches outdex.installation, outdex.runners and the privileges in the schema.
 
--- A mistake in the file: exit status 2.
-create or replace function outdex.refuse(line anyelement, cause text, remedy text) returns void language plpgsql as $$
-begin
-    raise using errcode = '@SQLSTATE_REFUSED@', message = cause, hint = coalesce(remedy, ''), column = coalesce(line::text, '0');
-end $$;
-
 create or replace function outdex.microseconds(moment timestamptz) returns bigint language sql immutable as $$
     select (extract(epoch from moment) * 1000000)::bigint
 $$;
@@ -53,6 +47,14 @@ begin
             select distinct nspname::text from pg_opclass join pg_namespace n on n.oid = opcnamespace
             where nspname <> all ('{pg_catalog}' || own) order by 1) || '{pg_temp}') name), ', ');
     update outdex.installation set schemas = own, search_path = whole where part = role and search_path <> whole;
+end $$;
+
+-- That path, with the present tenant's schema ahead of the rest.
+create or replace function outdex.search_path_of(role text) returns text language plpgsql stable as $$
+begin
+    return (select concat('pg_catalog', ', ' || quote_ident(nullif(current_setting('outdex.tenant', true), '')),
+                          substr(search_path, length('pg_catalog') + 1))
+            from outdex.installation where part = role);
 end $$;
 
 -- Running daemons poll the generation, and load their definitions again when it has changed.
@@ -185,7 +187,7 @@ begin
         execute format('drop function if exists %s cascade', routine);
     end loop;
     if role = 'source' then
-        drop table outdex.parts, outdex.rereads, outdex.touched, outdex.rests;
+        drop table outdex.parts, outdex.tenants, outdex.rereads, outdex.touched, outdex.rests;
         drop table outdex.outbox, outdex.captures, outdex.tables, outdex.lease cascade;
         drop sequence outdex.outbox_seq, outdex.hook_block, outdex.last_version, outdex.acknowledged_version;
     else

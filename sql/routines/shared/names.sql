@@ -30,6 +30,7 @@ create or replace function outdex.find_table(written text) returns regclass lang
     order by exact desc, rank limit 1
 $$;
 
+-- Notes a mistake, and gives null, if there is none.
 create or replace function outdex.find_column(written text, known text[], place text, line anyelement) returns text
 language plpgsql as $$
 declare
@@ -41,8 +42,9 @@ begin
     elsif outdex.unquoted(written) = any (known) then
         return outdex.unquoted(written);
     elsif cardinality(matches) <> 1 then
-        perform outdex.refuse(line, format('%s has no column "%s"', place, outdex.unquoted(written)),
-                              'Its columns are ' || array_to_string(known, ', '));
+        perform outdex.note_mistake(line, format('%s has no column "%s"', place, outdex.unquoted(written)),
+                                    'Its columns are ' || array_to_string(known, ', '));
+        return null;
     end if;
     return matches[1];
 end $$;
@@ -53,5 +55,6 @@ create or replace function outdex.column_names(relation regclass) returns text[]
 $$;
 
 create or replace function outdex.without_repeats(names text[]) returns text[] language sql immutable as $$
-    select array(select name from unnest(names) with ordinality n (name, place) group by name order by min(place))
+    select array(select name from unnest(names) with ordinality n (name, place) where name is not null
+                 group by name order by min(place))
 $$;

@@ -8,7 +8,7 @@ declare
     report jsonb;
 begin
     perform outdex.shorten_lock_timeout();
-    perform set_config('search_path', (select search_path from outdex.installation where part = role), true);
+    perform set_config('search_path', outdex.search_path_of(role), true);
     execute creation;
     perform pg_catalog.set_config('search_path', 'pg_catalog, pg_temp', true);
 

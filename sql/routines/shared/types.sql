@@ -19,6 +19,20 @@ create or replace function outdex.portable_type(type oid, modifier int) returns 
     from pg_type where oid = type
 $$;
 
+-- Whether every value of one type is also one of the other, as outdex.portable_type() names them. An identity must keep
+-- its text too. type_fits() in common/record/widening.c has the same rules, for the marks.
+create or replace function outdex.type_fits(narrow text, wide text, is_identity boolean) returns boolean
+language sql immutable as $$
+    select narrow = wide or coalesce(n[4] is not distinct from w[4] and case
+        when n[1] in ('text', 'character varying') and w[1] in ('text', 'character varying')
+            then w[2] is null or n[2]::int <= w[2]::int
+        when n[1] = 'numeric' and w[1] = 'numeric'
+            then w[2] is null or n[2]::int - n[3]::int <= w[2]::int - w[3]::int
+                                 and (n[3] = w[3] or n[3]::int < w[3]::int and not is_identity)
+        else array_position('{smallint, integer, bigint}', n[1]) < array_position('{smallint, integer, bigint}', w[1]) end, false)
+    from concat('^([a-z ]+)(?:\((\d+)(?:,(-?\d+))?\))?(\[\])?$') form, regexp_match(narrow, form) n, regexp_match(wide, form) w
+$$;
+
 -- Whether equal values have the same text, under any settings, and a cast gives that text.
 create or replace function outdex.is_plain(type oid) returns boolean language sql stable as $$
     select outdex.base_type(type) = any ('{int2, int4, int8, text, varchar, uuid}'::regtype[])

@@ -11,8 +11,9 @@ create or replace function outdex.stranger_check(relation regclass) returns text
     end if;$$, oid) from pg_class where oid = relation and relkind = 'p'
 $outer$;
 
+-- A tenant's trigger that fails says so as a TRUNCATE would, which costs only that tenant's rows.
 create or replace function outdex.trigger_function(name text, capture_id int, is_watched boolean, relation regclass,
-                                                   noted text[], compared text[])
+                                                   noted text[], compared text[], is_tenant boolean default false)
 returns text language sql stable as $outer$
     select format('create or replace function outdex.%I() returns trigger language plpgsql security definer '
                   'set search_path = pg_catalog, pg_temp %s as %L', name, settings, format($$
@@ -48,7 +49,7 @@ begin%5$s
     end;
     if is_broken or tg_op = 'TRUNCATE' then
         insert into outdex.outbox (hook, key)
-        values (case tg_op when 'TRUNCATE' then -%6$s else %1$s end, case tg_op when 'TRUNCATE' then tg_relid::text end);
+        values (case when %7$s then -%6$s else %1$s end, case when %7$s then tg_relid::text end);
         return null;
     end if;
     if new_key is not null then
@@ -59,11 +60,11 @@ begin%5$s
     end if;
     return null;
 end $$, capture_id, unchanged, outdex.key_of(relation, noted, 'old', is_watched),
-        outdex.key_of(relation, noted, 'new', is_watched), outdex.stranger_check(relation),
-        capture_id - capture_id % @CAPTURE_IDS_PER_TABLE@))
+        outdex.key_of(relation, noted, 'new', is_watched), case when not is_tenant then outdex.stranger_check(relation) end,
+        capture_id - capture_id % @CAPTURE_IDS_PER_TABLE@, case when is_tenant then 'true' else $$tg_op = 'TRUNCATE'$$ end))
     from (select case when bool_or(attgenerated = 'v') is not false then 'old *= new'  -- a virtual column reads as null
-                      else format('row(%s)::record *= row(%s)::record', string_agg(format('old.%I', attname), ', '),
-                                  string_agg(format('new.%I', attname), ', ')) end
+                      else format('row(%s)::record *= row(%s)::record', string_agg(format('old.%I', attname), ', ' order by attname),
+                                  string_agg(format('new.%I', attname), ', ' order by attname)) end
           from pg_attribute where attrelid = relation and attname = any (compared)) u (unchanged),
          -- A key's text must not depend on the writer's settings. Each costs time, so plain keys go without.
          (select case when not bool_and(outdex.is_plain(type)) then
@@ -101,6 +102,9 @@ declare
     chore record;
 begin
     perform outdex.give_way_to_restore();
+    if exists (select from outdex.tables where id = table_id and spec ? 'has_tenants') then
+        return outdex.drop_stray_triggers(table_id);
+    end if;
     for chore in select s.* from outdex.captures, outdex.truncation_statements(id, layout->'hooks') s
                  where id = table_id order by random() loop
         begin

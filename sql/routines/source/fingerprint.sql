@@ -9,7 +9,7 @@ begin
     return array(
         with recursive named as (
             select to_regclass(format('%I.%I', entry->>'schema', entry->>'table'))::oid as id
-            from jsonb_array_elements((spec->'watch') || spec) entry
+            from jsonb_array_elements((spec->'watch') || spec) entry where not spec ? 'has_tenants'
         ), family (id, detaching) as (
             select id, false from named
             union select inhrelid, detaching or inhdetachpending from family join pg_inherits on inhparent = id
@@ -28,13 +28,16 @@ begin
         join pg_attribute a on attrelid = c.oid and attnum = -1
         where c.oid = to_regclass('outdex.outbox') and not t.xmin = a.xmin
         union
-        select concat_ws(' ', 'outbox closed to', proowner) from jsonb_array_elements(layout->'hooks') hook
-        join pg_proc p on p.oid = to_regproc(format('outdex.capture_%s_%s', layout->>'id', hook->>'position'))
+        select concat_ws(' ', 'outbox closed to', proowner) from (
+            select to_regproc(format('outdex.capture_%s_%s', layout->>'id', hook->>'position'))::oid
+            from jsonb_array_elements(layout->'hooks') hook
+            union all select outdex.members('pg_proc') where spec ? 'has_tenants') f (id)
+        join pg_proc p on p.oid = id and starts_with(proname, format('capture_%s_', layout->>'id'))
         where (has_table_privilege(proowner, to_regclass('outdex.outbox'), 'insert')
                and has_sequence_privilege(proowner, to_regclass('outdex.outbox_seq'), 'usage')) is not true
         union
         select concat_ws(' ', 'trigger', tgrelid, t.oid, t.xmin, tgenabled) from family join pg_trigger t on tgrelid = id
-        where tgname::text in (select format('outdex_capture_%s_%s', layout->>'id', hook->>'position')
+        where tgname::text in (select format('outdex_capture_%s_%s%s', layout->>'id', hook->>'position', hook->>'suffix')
                                from jsonb_array_elements(layout->'hooks') hook)
         union
         select concat_ws(' ', 'truncation', tgrelid, t.oid, t.xmin, tgenabled) from family join pg_trigger t on tgrelid = id
@@ -90,14 +93,16 @@ create or replace function outdex.history() returns text language sql as $$
     select concat_ws(' ', 'history', outdex.cluster_id(), outdex.timeline())
 $$;
 
--- {generation, drifted: [table id]}
-create or replace function outdex.check_fingerprints() returns json language sql security definer
+-- {generation, drifted: [table id]}. It also makes the tenants due that have changed.
+create or replace function outdex.check_fingerprints() returns json language plpgsql security definer
 set search_path = pg_catalog, pg_temp as $$
-    select json_build_object(
-        'drifted', array(select id from outdex.history() history, outdex.tables join outdex.captures using (id)
-                         where facts <> history || outdex.facts(spec, layout)),
-        'generation', (select generation from outdex.installation where part = 'source'))
-$$;
+declare
+    drifted int[] := array(select id from outdex.history() history, outdex.tables join outdex.captures using (id)
+                           where facts <> history || outdex.facts(spec, layout)
+                              or case when spec ? 'has_tenants' then not outdex.survey_tenants(id) end);
+begin
+    return json_build_object('drifted', drifted, 'generation', (select generation from outdex.installation where part = 'source'));
+end $$;
 
 -- The same for one table, before a page of its rows is published.
 create or replace function outdex.check_fingerprint(table_id int) returns json language plpgsql security definer
@@ -113,47 +118,62 @@ end $$;
 -- The parameters for outdex.catalog_stamp() that take in all that the present fingerprints rest on.
 create or replace function outdex.catalog_scope()
 returns table (generation bigint, parts oid[], tables oid[], namespaces oid[], types oid[], functions oid[], views oid[],
-               missing text[]) language sql stable as $$
+               missing text[], tenant_tables name[]) language sql stable as $$
     with word as (select string_to_array(fact, ' ') as word from outdex.captures, unnest(facts) fact),
     part as (select word[2]::oid from word where word[1] = 'file'),
     listed as (select kind, l.id::oid from outdex.captures, unnest('{types, functions, views}'::text[]) kind,
-                                         jsonb_array_elements_text(layout->kind) l (id))
+                                         jsonb_array_elements_text(layout->kind) l (id)
+               union select kind, unnest(others) from outdex.tenants, unnest('{types, functions}'::text[]) kind),
+    tenant_part as (select distinct unnest(parts) from outdex.tenants)
     select generation,
-           array(table part) || array['outdex.outbox'::regclass, 'outdex.outbox_seq'::regclass]::oid[],
-           array(select word[2]::oid from word where word[1] = 'table'
+           array(table part union table tenant_part) || array['outdex.outbox'::regclass, 'outdex.outbox_seq'::regclass]::oid[],
+           array(select word[2]::oid from word where word[1] = 'table' union table tenant_part
                  union select typrelid from listed join pg_type t on t.oid = id where kind = 'types'),
            array(select distinct relnamespace from pg_class where oid in (table part)),
            array(select id from listed where kind = 'types'),
            array(select id from listed where kind = 'functions'
                  union select tgfoid from pg_trigger where tgrelid in (table part) and not tgisinternal),
-           array(select id from listed where kind = 'views'),
+           array(select id from listed where kind = 'views'
+                 union select oid from pg_class where oid = any (array(table tenant_part)) and relkind = 'v'),
            array(select format('%I.%I', entry->>'schema', entry->>'table')
-                 from outdex.tables, jsonb_array_elements((spec->'watch') || spec) entry where outdex.relation_of(entry) is null)
+                 from outdex.tables, jsonb_array_elements((spec->'watch') || spec) entry
+                 where case when not spec ? 'has_tenants' then outdex.relation_of(entry) is null end),
+           array(select unnest(outdex.own_names(spec)) from outdex.tables where spec ? 'has_tenants')
     from outdex.installation where installation.part = 'source'
 $$;
 
--- Changes whenever a fingerprint may have, and costs a fiftieth as much: it only hashes which transactions wrote the
--- catalogs' rows.
+-- Hashes which transactions wrote the catalogs' rows about these objects.
+create or replace function outdex.catalog_hash(parts oid[], tables oid[], namespaces oid[], types oid[], functions oid[],
+                                               views oid[]) returns bigint language plpgsql stable
+set plan_cache_mode = force_generic_plan set enable_seqscan = off set enable_bitmapscan = off as $$
+begin
+    return hash_array_extended(array(
+        select xmin from pg_class where oid = any (parts)
+        union all select xmin from pg_trigger where tgrelid = any (parts)
+        union all select xmin from pg_inherits where inhparent = any (parts)
+        union all select xmin from pg_attribute where attrelid = any (tables) and attnum > 0
+        union all select xmin from pg_index where indrelid = any (tables)
+        union all select xmin from pg_constraint
+                  where conrelid = any (tables) and current_setting('server_version_num')::int >= 180000
+        union all select xmin from pg_namespace where oid = any (namespaces)
+        union all select xmin from pg_enum where enumtypid = any (types)
+        union all select xmin from pg_proc where oid = any (functions)
+        union all select xmin from pg_rewrite where ev_class = any (views)), 0);
+end $$;
+
+-- Changes whenever a fingerprint may have, or a tenant may have come, and costs a fiftieth as much.
 create or replace function outdex.catalog_stamp(parts oid[], tables oid[], namespaces oid[], types oid[], functions oid[],
-                                                views oid[], missing text[], out generation bigint, out stamp text)
+                                                views oid[], missing text[], tenant_tables name[], out generation bigint,
+                                                out stamp text)
 language plpgsql security definer set search_path = pg_catalog, pg_temp
 set plan_cache_mode = force_generic_plan set enable_seqscan = off set enable_bitmapscan = off as $$
 begin
     select i.generation, concat_ws(' ', outdex.history(), array(select to_regclass(name)::oid from unnest(missing) name),
-        hash_array_extended(array(
-            select xmin from pg_class where oid = any (parts)
-            union all select xmin from pg_trigger where tgrelid = any (parts)
-            union all select xmin from pg_inherits where inhparent = any (parts)
-            union all select xmin from pg_attribute where attrelid = any (tables) and attnum > 0
-            union all select xmin from pg_index where indrelid = any (tables)
-            union all select xmin from pg_constraint
-                      where conrelid = any (tables) and current_setting('server_version_num')::int >= 180000
-            union all select xmin from pg_namespace where oid = any (namespaces)
-            union all select xmin from pg_enum where enumtypid = any (types)
-            union all select xmin from pg_proc where oid = any (functions)
-            union all select xmin from pg_rewrite where ev_class = any (views)
-            union all select xmin from pg_auth_members
-                      where member = (select oid from pg_roles where rolname = current_user)), 0))
+        outdex.catalog_hash(parts, tables, namespaces, types, functions, views), hash_array_extended(array(
+            select xmin from pg_auth_members where member = (select oid from pg_roles where rolname = current_user)
+            union all select xmin from pg_auth_members where tenant_tables <> '{}'
+            union all select xmin from pg_namespace where tenant_tables <> '{}'
+            union all select xmin from pg_class where relname = any (tenant_tables)), 0))
     into generation, stamp from outdex.installation i where part = 'source';
 end $$;
 

@@ -34,11 +34,18 @@ begin
     update outdex.captures set layout = new_layout || jsonb_build_object('id', table_id),
                                hook = case when new_block then nextval('outdex.hook_block') else hook end
     where id = table_id returning hook into block;
-    perform outdex.lock_for_capture(table_id, new_layout->'hooks') where not functions_only;
-    -- A table that cannot be followed keeps its functions, since a restore of it will name them.
-    statements := outdex.run_statements(array(
-        select statement from unnest(outdex.capture_statements(table_id, block, new_layout->'hooks', functions_only)) statement
-        where not (new_layout ? 'problem' and statement like 'drop function %')));
+    if spec ? 'has_tenants' then
+        update outdex.tenants set due_since = coalesce(due_since, now()) where id = table_id;
+        perform outdex.survey_tenants(table_id);
+        statements := coalesce(outdex.follow_due_tenant(table_id), '{}');  -- The others follow, one by one.
+    else
+        delete from outdex.tenants where id = table_id;
+        perform outdex.lock_for_capture(table_id, new_layout->'hooks') where not functions_only;
+        -- A table that cannot be followed keeps its functions, since a restore of it will name them.
+        statements := outdex.run_statements(array(
+            select statement from unnest(outdex.capture_statements(table_id, block, new_layout->'hooks', functions_only)) statement
+            where not (new_layout ? 'problem' and statement like 'drop function %')));
+    end if;
     update outdex.captures set facts = outdex.history() || outdex.facts(spec, layout) where id = table_id
     returning facts into present;
     perform outdex.note_parts(table_id, new_layout, present) where current_setting('outdex.dry_run', true) is distinct from 'on';
@@ -65,7 +72,14 @@ begin
     present := outdex.history() || outdex.facts(known.spec, known.layout);
     changed := outdex.changed_kinds(known.facts, present, known.layout);
     perform outdex.check_whole() where failed or present <> known.facts;
-    if failed or not changed <@ '{values, history, label, outbox}' or present <> known.facts and known.layout ? 'problem'
+    if known.spec ? 'has_tenants' and failed then
+        perform outdex.adopt_layout(table_id, known.spec, known.layout, true, false);
+    elsif known.spec ? 'has_tenants' then
+        perform outdex.check_parse_trees('source') where 'history' = any (changed);
+        perform outdex.queue_resync(table_id) where changed <> '{}';
+        update outdex.captures set facts = present where id = table_id and facts <> present;
+        perform outdex.survey_tenants(table_id);
+    elsif failed or not changed <@ '{values, history, label, outbox}' or present <> known.facts and known.layout ? 'problem'
        or outdex.obstacle_to_capture(known.spec) is not null and not known.layout ? 'problem' then
         perform outdex.give_way_to_restore();
         perform outdex.check_parse_trees('source') where 'history' = any (changed);  -- It may be a newer server.
@@ -93,7 +107,7 @@ begin
                 when changed <> '{}' then 'its catalog entries changed: ' || array_to_string(changed, ', ') end;
 end $$;
 
--- Returns {change, statements}, or null if the table is already so.
+-- Returns {change, statements}, or null if the table is already so. One that has tenants comes with their `types`.
 create or replace function outdex.define_table(table_name text, new_spec jsonb) returns jsonb language plpgsql as $$
 declare
     known record;
@@ -103,7 +117,9 @@ declare
 begin
     new_spec := new_spec || jsonb_build_object('columns', array(
         select distinct name collate "C" from unnest(outdex.texts(new_spec->'columns')) name order by 1));
-    inspected := outdex.inspect_table(new_spec);
+    inspected := case when new_spec ? 'has_tenants' then outdex.pattern_layout(new_spec, new_spec->'types')
+                      else outdex.inspect_table(new_spec) end;
+    new_spec := new_spec - 'types';
     if not exists (select from outdex.tables where name = table_name) then
         with declared as (insert into outdex.tables (name, spec) values (table_name, new_spec) returning id)
         insert into outdex.captures (id, log) select id, outdex.microseconds(clock_timestamp()) from declared
@@ -114,6 +130,8 @@ begin
     perform outdex.follow(id, false, true) from outdex.tables where name = table_name;
     select * into known from outdex.tables join outdex.captures using (id) where name = table_name;
     if known.spec = new_spec and known.layout - 'id' = inspected then
+        update outdex.tenants set due_since = now() where id = known.id and problem is not null and due_since is null;
+        perform outdex.bump_generation('source') where found;
         return case when outdex.has_outdated_function(known.id, known.hook, inspected->'hooks') then jsonb_build_object(
             'change', 'renew the trigger functions of',
             'statements', outdex.run_statements(outdex.capture_statements(known.id, known.hook, inspected->'hooks', true))) end;

@@ -16,7 +16,9 @@ create or replace function outdex.obstacle_to_capture(spec jsonb) returns text l
         when exists (select from pg_inherits join pg_class c on c.oid = inhparent where c.oid = relation and relkind = 'r')
             then 'is a parent in old-style inheritance. Index its children, or use declarative partitions'
         when row_security_active(relation)
-            then 'hides rows by row-level security. Use a role that bypasses it' end
+            then 'hides rows by row-level security. Use a role that bypasses it'
+        when current_setting('outdex.tenant', true) <> '' and '_schema' = any (outdex.column_names(relation))
+            then 'has a column _schema, which is the name for its tenant. Rename it' end
     from outdex.relation_of(spec) relation
 $$;
 
@@ -37,6 +39,10 @@ create or replace function outdex.virtual_column(relation regclass, names text[]
     select min(attname::text) from pg_attribute where attrelid = relation and attname = any (names) and attgenerated = 'v'
 $$;
 
+create or replace function outdex.identity_columns(spec jsonb) returns text[] language sql immutable as $$
+    select (outdex.texts(spec->'identity'))[1 + (spec ? 'is_tenant')::int:]
+$$;
+
 create or replace function outdex.obstacle_to_identity(spec jsonb) returns text language sql stable as $$
     select format('the identity (%s) of table %s.%s ', array_to_string(identity, ', '), spec->>'schema', spec->>'table')
         || case
@@ -49,7 +55,7 @@ create or replace function outdex.obstacle_to_identity(spec jsonb) returns text 
               from pg_constraint join pg_attribute on attrelid = conrelid and attnum = conkey[1]
               where conrelid = relation and contype = 'n' and not convalidated and attname = any (identity)
               order by conname limit 1) end
-    from outdex.relation_of(spec) relation, outdex.texts(spec->'identity') identity,
+    from outdex.relation_of(spec) relation, outdex.identity_columns(spec) identity,
          outdex.virtual_column(relation, identity) virtual
 $$;
 
@@ -108,14 +114,15 @@ begin
     end if;
     perform outdex.take_locks(array[watched], 'access share');
     report := outdex.probe('source', format(E'select 1 as one from %s changed, lateral (%s\n) w', watched, watch->>'sql'));
-    noted := outdex.texts(outdex.with_reads('{}', report, (report->'reads_whole_row')::boolean)->watched::oid::text);
+    noted := case when spec ? 'is_tenant' then '{_schema}'::text[] end
+          || outdex.texts(outdex.with_reads('{}', report, (report->'reads_whole_row')::boolean)->watched::oid::text);
     if outdex.virtual_column(watched, noted) is not null then
         return jsonb_build_object('fault', format('watch %s reads the virtual column %s, which a trigger cannot read. '
             'Write out its expression instead', watch->>'table', outdex.virtual_column(watched, noted)));
     end if;
     -- The comparison fails unless the query gives as many columns as the identity has.
     perform outdex.probe('source', format(E'select 1 as one from %s changed, lateral (%s\n) w where row(w.*) = row(%s)',
-        watched, watch->>'sql', array_to_string(array_fill('null'::text, array[jsonb_array_length(spec->'identity')]), ', ')));
+        watched, watch->>'sql', array_to_string(array_fill('null'::text, array[cardinality(outdex.identity_columns(spec))]), ', ')));
     perform outdex.probe('source', replace(outdex.watch_query(spec, watch, noted), '$1::text[]', 'null::text[]'));
     return report || jsonb_build_object('noted', noted, 'query', outdex.watch_query(spec, watch, noted));
 exception when others then
@@ -123,7 +130,7 @@ exception when others then
         raise;
     end if;
     return jsonb_build_object('fault', format('watch %s: %s. It must select the identity (%s) from `changed`',
-        watch->>'table', sqlerrm, array_to_string(outdex.texts(spec->'identity'), ', ')));
+        watch->>'table', sqlerrm, array_to_string(outdex.identity_columns(spec), ', ')));
 end $$;
 
 -- Returns the layout: {problem} if nothing can be published, and otherwise
@@ -134,7 +141,7 @@ end $$;
 create or replace function outdex.inspect_table(spec jsonb) returns jsonb language plpgsql as $$
 declare
     relation regclass := outdex.relation_of(spec);
-    identity text[] := outdex.texts(spec->'identity');
+    identity text[] := outdex.identity_columns(spec);
     problem text := outdex.obstacle_to_capture(spec);
     columns jsonb := '{}';  -- name -> {sql, type, modifier}
     faults jsonb := '{}';
@@ -158,11 +165,19 @@ begin
     reads := jsonb_build_object(relation::oid, identity);
 
     foreach name in array outdex.without_repeats(identity || outdex.texts(spec->'columns')) loop
+        continue when name = '_schema' and spec ? 'is_tenant';
         if spec->'derive' ? name then
             report := case when problem is null then outdex.inspect_derive(spec, name)
                            else jsonb_build_object('fault', problem) end;
         elsif name = any (outdex.column_names(relation)) then
-            report := outdex.probe('source', format('select %I from %s', name, relation));
+            report := (select jsonb_build_object(  -- as a probe would give it
+                           'columns', jsonb_build_array(jsonb_build_object('type', atttypid, 'modifier', atttypmod,
+                                                                           'collation', attcollation)),
+                           'reads', jsonb_build_object(relation::oid, array[name]))
+                       from pg_attribute where attrelid = relation and attname = name::name);
+        elsif spec ? 'is_tenant' then
+            report := jsonb_build_object('fault', format('table %s has no column "%s". Add it, and its rows are indexed '
+                                                         'by themselves', relation, name));
         else
             report := jsonb_build_object('fault', format('table %s has no column "%s" any more. Bring it back, or '
                                                          'change the file and run `outdex apply`', relation, name));
@@ -191,7 +206,8 @@ returns jsonb language sql stable as $$
             then outdex.column_names(relation) else outdex.texts(reads->relation::oid::text) end) as compared
         from hook
     )
-    select outdex.relay_queries(spec, columns) || jsonb_build_object(
+    select case when spec ? 'is_tenant' then outdex.tenant_queries(spec, columns) else outdex.relay_queries(spec, columns) end
+        || jsonb_build_object(
         'columns', (select jsonb_object_agg(key, outdex.portable_type((value->>'type')::oid, (value->>'modifier')::int))
                     from jsonb_each(columns)),
         'collations', (select jsonb_strip_nulls(jsonb_object_agg(key, outdex.collation_name((value->>'collation')::oid)))

@@ -134,7 +134,10 @@ declare
     losers oid[];
 begin
     select * into known from outdex.captures where id = table_id for update;
-    losers := array(select relation from outdex.part_facts(known.facts) where relation::text = any (parts));
+    update outdex.tenants t set has_missed = true, due_since = coalesce(due_since, now())
+    where id = table_id and t.parts && follow_truncations.parts::oid[];
+    perform outdex.bump_generation('source') where found;
+    losers := array(select relation from outdex.part_facts(known.facts) where relation::text = any (follow_truncations.parts));
     if losers = '{}' then
         return null;
     end if;
@@ -144,13 +147,17 @@ end $$;
 
 -- $1 is an array of keys. Gives those that lie within a reread's bounds and name no row.
 create or replace function outdex.vanished_query(reread bigint) returns text language sql stable as $$
+    select format('select array(select "outdex key" from outdex.tenant_rows(%s, $1::text[], ''{}'', 0, true) '
+                  'where is_known and texts is null and ("outdex key"::text[])[1] = %L)', id, tenant)
+    from outdex.rereads where number = reread and tenant is not null
+    union all
     select format(
         'select array(select "outdex key" from (select "outdex key" from pg_catalog.unnest($1::text[]) "outdex key", '
         'lateral (select %s) typed where (%s) is not false offset 0) bounded where not exists (select from %s t where %s offset 0))',
         (select string_agg(format('%s::%s %s as %I', part, outdex.cast_type(type), collated, name), ', ')
          from outdex.key_parts(source, identity)), bounds, source, outdex.key_match(source, identity, 't'))
     from outdex.rereads join outdex.tables using (id), outdex.relation_of(spec) source, outdex.texts(spec->'identity') identity
-    where number = reread
+    where number = reread and tenant is null
 $$;
 
 -- A null cursor ends the reread. The next stage should from now on hold the version `delivered`.

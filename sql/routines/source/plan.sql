@@ -2,12 +2,16 @@
 
 create or replace function outdex.locate(written text, line anyelement) returns jsonb language plpgsql as $$
 declare
-    place jsonb := (select jsonb_build_object('schema', nspname, 'table', relname)
-                    from pg_class c join pg_namespace n on n.oid = relnamespace where c.oid = outdex.find_table(written));
+    place jsonb := outdex.find_place(written);
 begin
-    if place is null then
+    if place is null and strpos((outdex.split_name(written))[1], '*') > 0 then
+        perform outdex.refuse(line, format('there is no table "%s", and no schema that matches has one', written),
+                              'Check the spelling, or create the first tenant');
+    elsif place is null then
         perform outdex.refuse(line, format('there is no table "%s"', written),
                               'Check the spelling, or write it as schema.name');
+    elsif place ? 'has_tenants' then
+        null;  -- Each tenant is judged by itself.
     elsif outdex.obstacle_to_capture(place) is not null then
         perform outdex.refuse(line, outdex.obstacle_to_capture(place), null);
     elsif not pg_has_role((select relowner from pg_class where oid = outdex.relation_of(place)), 'usage') then
@@ -17,63 +21,107 @@ begin
     return place;
 end $$;
 
--- The spec of a table, with its carried columns. `settings` is its entry under `tables`, if it has one.
-create or replace function outdex.plan_table(place jsonb, settings jsonb, line anyelement) returns jsonb
-language plpgsql as $$
+-- Gives null, with the mistake noted, if the table cannot be watched.
+create or replace function outdex.plan_watch(watch jsonb, place jsonb, tenant text) returns jsonb language plpgsql as $$
 declare
-    relation regclass := outdex.relation_of(place);
-    known text[] := outdex.column_names(relation);
-    identity text[] := outdex.unique_key(relation, null);
-    spec jsonb;
-    entry jsonb;
-    report jsonb;
+    watched jsonb;
+    detail text;
 begin
-    if settings ? 'identity' then
-        identity := outdex.without_repeats(array(
-            select outdex.find_column(name, known, 'table ' || relation, settings->'lines'->'identity')
-            from unnest(outdex.texts(settings->'identity')) name));
-    elsif identity is null then
-        perform outdex.refuse(line, format('table %s has no primary key', relation),
-                              'Add one, or name unique, not-null columns as its `identity` under `tables`');
+    watched := case when tenant is null then outdex.locate(watch->>'name', watch->'line')
+                    else outdex.locate_for_tenants(watch->>'name', place, tenant, watch->'line') end;
+    if watched ? 'has_tenants' then
+        perform outdex.refuse(watch->'line', format('watch %s names other tenants than its table''s', watch->>'name'),
+                              'Only a table with tenants may watch theirs, by its bare name');
     end if;
-    spec := place || jsonb_build_object(
-        'identity', identity,
-        'derive', (select coalesce(jsonb_object_agg(outdex.unquoted(d->>'name'), d->'sql'), '{}')
-                   from jsonb_array_elements(settings->'derive') d),
-        'watch', array(select outdex.locate(w->>'name', w->'line') || jsonb_build_object('sql', w->'sql')
-                       from jsonb_array_elements(settings->'watch') w));
-    if outdex.obstacle_to_identity(spec) is not null then
-        perform outdex.refuse(settings->'lines'->'identity', outdex.obstacle_to_identity(spec), null);
-    end if;
-
-    for entry, report in
-        select d, case when outdex.unquoted(d->>'name') = any (known)
-                       then jsonb_build_object('fault', format('derive %s has the name of a column. Rename it', d->>'name'))
-                       else outdex.inspect_derive(spec, outdex.unquoted(d->>'name')) end
-        from jsonb_array_elements(settings->'derive') d
-        union all
-        select w, outdex.inspect_watch(spec, spec->'watch'->(n::int - 1))
-        from jsonb_array_elements(settings->'watch') with ordinality e (w, n)
-    loop
-        if report ? 'fault' then
-            perform outdex.refuse(entry->'line', report->>'fault', null);
-        end if;
-    end loop;
-
-    known := known || array(select jsonb_object_keys(spec->'derive'));
-    return spec || jsonb_build_object('columns', case when settings->>'carry' = 'all' then known else array(
-        select outdex.find_column(name, known, 'table ' || relation, settings->'lines'->'carry')
-        from unnest(outdex.texts(settings->'carry')) name) end);
+    return watched || jsonb_build_object('sql', watch->'sql');
+exception when sqlstate '@SQLSTATE_REFUSED@' then
+    get stacked diagnostics detail = pg_exception_detail;
+    perform outdex.keep_mistakes(detail);
+    return null;
 end $$;
 
--- Makes outdex.probe_row: a table with the source table's columns and the derived ones.
+-- The spec of a table, with its carried columns. `settings` is its entry under `tables`, if it has one. A table that has
+-- tenants is planned through one of them.
+create or replace function outdex.plan_table(place jsonb, tenant text, settings jsonb, line anyelement) returns jsonb
+language plpgsql as $$
+declare
+    relation regclass := outdex.relation_of(case when tenant is null then place
+                                            else outdex.locate(format('%I.%I', tenant, place->>'table'), line) end);
+    known text[] := outdex.column_names(relation);
+    identity text[] := outdex.unique_key(relation, null);
+    watches jsonb[] := array(select outdex.plan_watch(w, place, tenant) from jsonb_array_elements(settings->'watch') w);
+    spec jsonb;
+    own jsonb;
+    is_sound boolean;
+begin
+    if settings ? 'identity' then
+        identity := array(select outdex.find_column(name, known, 'table ' || relation, settings->'lines'->'identity')
+                          from unnest(outdex.texts(settings->'identity')) name);
+    elsif identity is null then
+        perform outdex.note_mistake(line, format('table %s has no primary key', relation),
+                                    'Add one, or name unique, not-null columns as its `identity` under `tables`');
+    end if;
+    spec := place || jsonb_build_object(
+        'identity', outdex.without_repeats(case when tenant is not null then '{_schema}'::text[] end || identity),
+        'derive', (select coalesce(jsonb_object_agg(outdex.unquoted(d->>'name'), d->'sql'), '{}')
+                   from jsonb_array_elements(settings->'derive') d),
+        'watch', array_remove(watches, null));
+    own := case when tenant is null then spec else outdex.tenant_spec(spec, tenant) end;
+    is_sound := identity is not null and array_position(identity, null) is null;
+    if is_sound and outdex.obstacle_to_identity(own) is not null then
+        perform outdex.note_mistake(settings->'lines'->'identity', outdex.obstacle_to_identity(own), null);
+    end if;
+
+    -- These would only repeat a mistake in the watched tables or in the identity.
+    if array_position(watches, null) is null then
+        perform outdex.note_mistake(entry->'line', fault, null) from (
+            select d, case when outdex.unquoted(d->>'name') = any (known || outdex.texts(spec->'identity'))
+                           then format('derive %s has the name of a column. Rename it', d->>'name')
+                           else outdex.inspect_derive(own, outdex.unquoted(d->>'name'))->>'fault' end
+            from jsonb_array_elements(settings->'derive') d
+            union all
+            select w, outdex.inspect_watch(own, own->'watch'->(n::int - 1))->>'fault'
+            from jsonb_array_elements(settings->'watch') with ordinality e (w, n) where is_sound offset 0) f (entry, fault)
+        where fault is not null;
+    end if;
+
+    known := known || array(select jsonb_object_keys(spec->'derive'));
+    return spec || jsonb_build_object('columns', case when settings->>'carry' = 'all' then known else outdex.without_repeats(array(
+        select outdex.find_column(name, known, 'table ' || relation, settings->'lines'->'carry')
+        from unnest(outdex.texts(settings->'carry')) name)) end);
+end $$;
+
+-- {name: {type, collation}} for the derived columns that can be worked out. A type is portable only if asked.
+create or replace function outdex.derived_types(spec jsonb, are_portable boolean) returns jsonb language sql as $$
+    select coalesce(jsonb_object_agg(name, jsonb_build_object(
+        'type', case when are_portable then outdex.portable_type(type, modifier) else format_type(type, modifier) end,
+        'collation', outdex.collation_name("collation"))), '{}')
+    from jsonb_object_keys(spec->'derive') name,
+         jsonb_to_record(outdex.inspect_derive(spec, name)->'columns'->0) c (type oid, modifier int, "collation" oid)
+    where type is not null
+$$;
+
+-- A column that could not be worked out gets a type that nothing else has, so that its name is no second mistake.
+create or replace function outdex.add_stand_in(name text) returns void language sql as $$
+    select outdex.add_probe_column(name, 'gtsvector', null) where name <> all (outdex.column_names(to_regclass('outdex.probe_row')))
+$$;
+
+-- Makes outdex.probe_row: a table with the source table's columns and the derived ones. Tenants have their shared types.
 create or replace function outdex.make_probe_row(spec jsonb) returns void language plpgsql as $$
 begin
     drop table if exists outdex.probe_row;
-    execute format('create table outdex.probe_row (like %s)', outdex.relation_of(spec));
-    perform outdex.add_probe_column(name, format_type((c->>'type')::oid, (c->>'modifier')::int),
-                                    outdex.collation_name((c->>'collation')::oid))
-    from jsonb_object_keys(spec->'derive') name, jsonb_extract_path(outdex.inspect_derive(spec, name), 'columns', '0') c;
+    execute format('create table outdex.probe_row (%s like %s)',
+                   case when spec ? 'is_tenant' then '_schema text collate "C",' end, outdex.relation_of(spec));
+    perform outdex.add_probe_column(key, value->>'type', value->>'collation') from jsonb_each(outdex.derived_types(spec, false))
+    where key <> all (outdex.column_names(to_regclass('outdex.probe_row')));
+    perform outdex.run_statements(array(
+        select format('alter table outdex.probe_row alter %I type %s %s using null', attname, shared->>'type',
+                      'collate ' || (shared->>'collation'))
+        from pg_attribute, jsonb_extract_path(spec, 'types', attname::text) shared
+        where attrelid = to_regclass('outdex.probe_row') and attnum > 0 and shared is not null
+          and (outdex.portable_type(atttypid, atttypmod), outdex.collation_name(attcollation))
+              is distinct from (shared->>'type', shared->>'collation')));
+    perform outdex.add_stand_in(name) from jsonb_object_keys(spec->'derive') name;
 end $$;
 
 create or replace function outdex.leans_on_enum_order(report jsonb) returns boolean language sql stable as $$
@@ -89,9 +137,17 @@ $$;
 create or replace function outdex.plan_expression(spec jsonb, name text, sql text, setting text, line anyelement)
 returns text[] language plpgsql as $$
 declare
-    report jsonb := outdex.probe_expression('source', spec->>'table', sql, setting, line);
-    result jsonb := report->'columns'->0;
+    report jsonb;
+    result jsonb;
+    detail text;
 begin
+    if exists (select from pg_attribute where attrelid = to_regclass('outdex.probe_row') and atttypid = 'gtsvector'::regtype
+               and strpos(lower(sql), lower(attname)) > 0) then
+        perform outdex.add_stand_in(name);
+        return null;
+    end if;
+    report := outdex.probe_expression('source', spec->>'table', sql, setting, line);
+    result := report->'columns'->0;
     if (report->'reads_other_rows')::boolean or (report->'reads_whole_row')::boolean
        or (report->'reads_system_column')::boolean then
         perform outdex.refuse(line, setting || ' has a subquery, an aggregate, a system column or the whole row',
@@ -106,6 +162,10 @@ begin
                                         outdex.collation_name((result->>'collation')::oid));
     end if;
     return outdex.texts(report->'reads'->to_regclass('outdex.probe_row')::oid::text);
+exception when sqlstate '@SQLSTATE_REFUSED@' then
+    get stacked diagnostics detail = pg_exception_detail;
+    perform outdex.keep_mistakes(detail), outdex.add_stand_in(name);
+    return null;
 end $$;
 
 create or replace function outdex.plan_input(name text, line anyelement) returns jsonb language plpgsql as $$
@@ -114,8 +174,8 @@ declare
 begin
     if exists (select from pg_type where oid = any (outdex.types_within(array[input.atttypid]))
                and typnamespace = 'pg_catalog'::regnamespace and typname ~ '^(reg|aclitem|pg_(?!lsn|snapshot))') then
-        perform outdex.refuse(line, format('column "%s" has type %s, which means nothing in another database',
-                                           name, input.atttypid::regtype), 'Cast it to text under `derive`');
+        perform outdex.note_mistake(line, format('column "%s" has type %s, which means nothing in another database',
+                                                 name, input.atttypid::regtype), 'Cast it to text under `derive`');
     end if;
     return jsonb_strip_nulls(jsonb_build_object(
         'name', name, 'type', outdex.portable_type(input.atttypid, input.atttypmod),
@@ -166,15 +226,15 @@ begin
     known := outdex.column_names(to_regclass('outdex.probe_row'));
     keys := array(select outdex.find_column(k->>'name', known, place, lines->'key')
                   from jsonb_array_elements(index->'key') k);
-    if keys <> outdex.without_repeats(keys) then
-        perform outdex.refuse(lines->'key', 'the key names a column twice', 'Name each once');
+    if array_remove(keys, null) <> outdex.without_repeats(keys) then
+        perform outdex.note_mistake(lines->'key', 'the key names a column twice', 'Name each once');
     end if;
     columns := outdex.without_repeats(keys || case when index->>'include' = 'all' then known else array(
         select outdex.find_column(name, known, place, lines->'include')
         from unnest(outdex.texts(index->'include')) name) end || identity);
     if (columns || used) && '{_source, _version}' then
-        perform outdex.refuse(lines->'name', 'the column names _source and _version are reserved',
-                              'Leave the column out, or give it another name under `derive`');
+        perform outdex.note_mistake(lines->'name', 'the column names _source and _version are reserved',
+                                    'Leave the column out, or give it another name under `derive`');
     end if;
 
     return jsonb_build_object(
@@ -199,7 +259,7 @@ set enable_seqscan = off set enable_bitmapscan = off set enable_hashjoin = off s
 declare
     plan jsonb;
 begin
-    perform set_config('search_path', (select search_path from outdex.installation where part = 'source'), true);
+    perform set_config('search_path', outdex.search_path_of('source'), true);
     execute 'explain (verbose, format json) ' || query into plan using '{}'::text[];
     perform pg_catalog.set_config('search_path', 'pg_catalog, pg_temp', true);
     return array(
@@ -227,51 +287,117 @@ create or replace function outdex.path_warnings() returns text[] language sql st
                  where part = 'source' and has_schema_privilege('public', place, 'create'))
 $$;
 
--- {now, tables: name -> spec, indexes: name -> definition, warnings}, for the indexes that have this source.
+-- {spec, definition, warnings} or {mistakes}, for one index. `spec` is its table's, if that has been planned before.
+create or replace function outdex.try_index(index jsonb, settings jsonb, place jsonb, tenant text, spec jsonb) returns jsonb
+language plpgsql as $$
+declare
+    is_first boolean := spec is null;
+    own jsonb;
+    planned jsonb;
+    detail text;
+begin
+    perform outdex.enter_tenant(tenant);
+    spec := coalesce(spec, outdex.plan_table(place, tenant, settings, index->'lines'->'table'));
+    if tenant is not null and is_first then
+        spec := spec || jsonb_build_object('types', outdex.shared_types(
+            spec, outdex.derived_types(outdex.tenant_spec(spec, tenant), true)));
+    end if;
+    own := case when tenant is null then spec else outdex.tenant_spec(spec, tenant) end;
+    planned := outdex.plan_index(own, index);
+    perform outdex.stop_at_mistakes();
+    planned := jsonb_build_object(
+        'spec', spec, 'definition', planned - 'warnings',
+        'warnings', outdex.texts(planned->'warnings') || case when is_first and (spec->'watch' <> '[]' or spec->'derive' <> '{}')
+            then outdex.plan_warnings(own || jsonb_build_object('columns', array(select jsonb_object_keys(own->'derive')))) end);
+    raise sqlstate 'OD002';  -- The rollback gives up the locks, of which a file with many tables would hold too many.
+exception when sqlstate 'OD002' then
+    return planned;
+when sqlstate '@SQLSTATE_REFUSED@' then
+    get stacked diagnostics detail = pg_exception_detail;
+    return jsonb_build_object('mistakes', detail::jsonb);
+end $$;
+
+-- The same. An index on tenants needs only one kind of them to have all that it reads, since they are migrated in turn.
+create or replace function outdex.plan_written_index(index jsonb, settings jsonb, specs jsonb) returns jsonb
+language plpgsql as $$
+declare
+    place jsonb;
+    spec jsonb;
+    tenant text;
+    planned jsonb;
+    first jsonb;
+    detail text;
+begin
+    place := outdex.locate(index->>'table', index->'lines'->'table');
+    spec := specs->concat(place->>'schema', '.', place->>'table');
+    if not spec @> place then
+        perform outdex.refuse(index->'lines'->'table', format('tables %s and %s would both go by the name %s.%s',
+            outdex.relation_of(spec), outdex.relation_of(place), place->>'schema', place->>'table'), 'Rename one of them');
+    end if;
+    for tenant in select outdex.model_tenants(place) where place ? 'has_tenants'
+                  union all select null where not place ? 'has_tenants' loop
+        planned := outdex.try_index(index, settings, place, tenant, spec);
+        if not planned ? 'mistakes' then
+            return planned;
+        end if;
+        first := coalesce(first, planned);
+    end loop;
+    return first;
+exception when sqlstate '@SQLSTATE_REFUSED@' then
+    get stacked diagnostics detail = pg_exception_detail;
+    return jsonb_build_object('mistakes', detail::jsonb);
+end $$;
+
+-- {now, tables: name -> spec, indexes: name -> definition, warnings, mistakes}, for the indexes that have this source.
+-- Those with a mistake are left out.
 create or replace function outdex.plan_source(indexes jsonb, tables jsonb) returns jsonb language plpgsql as $$
 declare
     source text := (select name from outdex.installation where part = 'source');
     specs jsonb := '{}';
     definitions jsonb := '{}';
     warnings text[] := '{}';
+    mistakes jsonb := '[]';
     index jsonb;
     settings jsonb;
-    place jsonb;
+    planned jsonb;
     table_name text;
-    definition jsonb;
+    detail text;
 begin
     if current_setting('server_encoding') = 'SQL_ASCII' then
         perform outdex.refuse(0, 'the database has the encoding SQL_ASCII, so its text has no known meaning',
                               'Convert it to a real encoding');
     end if;
     perform outdex.check_parse_trees('source');
-    perform outdex.locate(t->>'name', t->'lines'->'name') from jsonb_array_elements(tables) t where t->'sources' ? source;
+    for settings in select t from jsonb_array_elements(tables) t where t->'sources' ? source loop
+        begin
+            perform outdex.locate(settings->>'name', settings->'lines'->'name');
+        exception when sqlstate '@SQLSTATE_REFUSED@' then
+            get stacked diagnostics detail = pg_exception_detail;
+            mistakes := mistakes || detail::jsonb;
+        end;
+    end loop;
+    tables := (select jsonb_agg(t || jsonb_strip_nulls(jsonb_build_object('place', outdex.find_place(t->>'name'))))
+               from jsonb_array_elements(tables) t);
     for index in select jsonb_array_elements(indexes) loop
-        select t into settings from jsonb_array_elements(tables) t
-        where coalesce(outdex.find_table(t->>'name') = outdex.find_table(index->>'table'),
-                       lower((outdex.split_name(t->>'name'))[2]) = lower((outdex.split_name(index->>'table'))[2])
-                       and outdex.find_table(index->>'table') is null);
+        select t into settings from jsonb_array_elements(tables) t, outdex.find_place(index->>'table') place
+        where coalesce(t->'place' = place, place is null and
+                       lower((outdex.split_name(t->>'name'))[2]) = lower((outdex.split_name(index->>'table'))[2]));
         continue when not settings->'sources' ? source;
-        place := outdex.locate(index->>'table', index->'lines'->'table');
-        table_name := concat(place->>'schema', '.', place->>'table');
-        if not specs ? table_name then
-            specs := specs || jsonb_build_object(table_name, outdex.plan_table(place, settings, index->'lines'->'table'));
-        elsif not specs->table_name @> place then
-            perform outdex.refuse(index->'lines'->'table', format('tables %s and %s would both go by the name %s',
-                outdex.relation_of(specs->table_name), outdex.relation_of(place), table_name), 'Rename one of them');
-        end if;
-        definition := outdex.plan_index(specs->table_name, index) || jsonb_build_object('table', table_name);
-        warnings := warnings || outdex.texts(definition->'warnings');
-        definitions := definitions || jsonb_build_object(index->>'name', definition - 'warnings');
-        specs := jsonb_set(specs, array[table_name, 'columns'],
-                           (specs->table_name->'columns') || jsonb_path_query_array(definition, '$.inputs[*].name'));
+        planned := outdex.plan_written_index(index, settings, specs);
+        mistakes := mistakes || coalesce(planned->'mistakes', '[]');
+        continue when planned ? 'mistakes';
+        table_name := concat(planned->'spec'->>'schema', '.', planned->'spec'->>'table');
+        warnings := warnings || outdex.texts(planned->'warnings');
+        definitions := definitions || jsonb_build_object(
+            index->>'name', (planned->'definition') || jsonb_build_object('table', table_name));
+        specs := specs || jsonb_build_object(table_name, jsonb_set(planned->'spec', '{columns}',
+            (planned->'spec'->'columns') || jsonb_path_query_array(planned, '$.definition.inputs[*].name')));
     end loop;
     return jsonb_build_object(
         -- A build is complete once it is covered as of this version. A new source has given out none yet.
         'now', (select case last_value when 0 then outdex.microseconds(clock_timestamp()) else last_value + 1 end
                 from outdex.last_version),
-        'tables', specs, 'indexes', definitions,
-        'warnings', warnings || array(select unnest(outdex.plan_warnings(value)) from jsonb_each(specs)) || case
-            when jsonb_path_exists(indexes || tables, '$.**.sql') or jsonb_path_exists(indexes, '$[*].where')
-            then outdex.path_warnings() end);
+        'tables', specs, 'indexes', definitions, 'mistakes', mistakes,
+        'warnings', warnings || case when jsonb_path_exists(indexes || coalesce(tables, '[]'), '$.**.sql')
+                                       or jsonb_path_exists(indexes, '$[*].where') then outdex.path_warnings() end);
 end $$;

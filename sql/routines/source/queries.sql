@@ -1,7 +1,8 @@
 -- Writes the relay's queries for one table. A key, in the outbox and in these queries, is the text of its one column,
 -- or the text of an array of its columns' texts. A watched table's is always an array, since its values may be null.
 
--- The columns of a key: their types, and SQL for the text of each, given the key as "outdex key".
+-- The columns of a key: their types, and SQL for the text of each, given the key as "outdex key". A tenant's key has
+-- `_schema` in its first place, which is no column and so is not among these.
 create or replace function outdex.key_parts(relation regclass, names text[], is_watched boolean default false)
 returns table (place bigint, name text, type oid, collated text, part text) language sql stable as $$
     select place, name, atttypid, 'collate ' || coalesce(outdex.collation_name(attcollation),
@@ -14,9 +15,11 @@ $$;
 -- SQL for the key of the row called `alias`. A trigger's rows may turn out to have any type, so it never casts.
 create or replace function outdex.key_of(relation regclass, names text[], alias text, is_watched boolean default false)
 returns text language sql stable as $$
-    select format(case when count(*) = 1 and not is_watched then '%s' else 'array[%s]::text[]::text' end,
-                  string_agg(outdex.as_text(format('%s.%I', alias, name), case when alias not in ('old', 'new') then type end),
-                             ', ' order by place))
+    select format(case when cardinality(names) = 1 and not is_watched then '%s' else 'array[%s]::text[]::text' end, concat_ws(', ',
+        case when names[1] = '_schema' and min(place) is distinct from 1
+             then case when alias in ('old', 'new') then 'tg_argv[0]' else 'pg_catalog.current_setting(''outdex.tenant'')' end end,
+        string_agg(outdex.as_text(format('%s.%I', alias, name), case when alias not in ('old', 'new') then type end),
+                   ', ' order by place)))
     from outdex.key_parts(relation, names)
 $$;
 
@@ -80,6 +83,14 @@ $$;
 --   first_page, next_page  are as above, with those two as $3 and $4. They also count the rows that are newer than that id
 create or replace function outdex.scan_queries(table_id int, reread bigint, out horizon text, out first_page text,
                                                out next_page text) language sql stable as $$
+    select 'select null::text, pg_catalog.pg_snapshot_xmax(pg_catalog.pg_current_snapshot())::xid', page, page
+    from outdex.tables t left join outdex.rereads r on number = reread, format(
+        'select keys, total::text, keys[total::int], fresh::text from (select pg_catalog.array_agg(key), pg_catalog.count(*), '
+        'pg_catalog.count(*) filter (where pg_catalog.age(writer) <= pg_catalog.age($4::xid)) '
+        'from outdex.tenant_keys(%s, $1::text, $2::int, %L, true) where $3::text is null) page (keys, total, fresh)',
+        table_id, r.tenant) page
+    where t.id = table_id and spec ? 'has_tenants'
+    union all
     select format('select (select %s from %s order by %s limit 1), '
                   'pg_catalog.pg_snapshot_xmax(pg_catalog.pg_current_snapshot())::xid',
                   key, rows, after.backwards),
@@ -97,7 +108,7 @@ create or replace function outdex.scan_queries(table_id int, reread bigint, out 
                 'pg_catalog.count(*), pg_catalog.count(*) filter (where pg_catalog.age(xmin) <= pg_catalog.age($4::xid)) '
                 'from (select %s as key, t.xmin from %s and %s and %s order by %s limit $2::int) scanned) '
                 'page (keys, total, fresh)') page
-    where t.id = table_id
+    where t.id = table_id and not spec ? 'has_tenants'
 $$;
 
 -- `texts` gives two arrays for each of the keys $1, in order: the texts of the columns in `key_names`, and of those in

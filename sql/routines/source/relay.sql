@@ -84,7 +84,8 @@ create or replace function outdex.relay_state() returns json language sql stable
             select jsonb_build_object('name', name, 'spec', spec, 'types', outdex.describe_types(
                        array(select value from jsonb_each_text(layout->'columns')))) || to_jsonb(c) - 'facts' || jsonb_build_object(
                    'rests_since', (select since from outdex.rests r where r.name = tables.name),
-                   'lacks_triggers', exists (select from outdex.truncation_statements(id, layout->'hooks')),
+                   'has_due_tenants', outdex.has_due_tenants(id),
+                   'lacks_triggers', spec ? 'has_tenants' or exists (select from outdex.truncation_statements(id, layout->'hooks')),
                    'rereads', array(select to_jsonb(r) from outdex.rereads r where r.id = c.id order by number))
             from outdex.tables join outdex.captures c using (id) order by id))
 $$;
@@ -135,6 +136,8 @@ $$;
 
 create or replace function outdex.estimate_rows(table_id int) returns bigint language sql stable as $$
     select coalesce(sum(greatest(reltuples, pg_stat_get_live_tuples(c.oid))), 0)::bigint
-    from outdex.tables t, outdex.family_of(outdex.relation_of(spec)) member join pg_class c on c.oid = member
-    where t.id = table_id and relkind = 'r'
+    from (select outdex.relation_of(spec)::oid from outdex.tables where id = table_id
+          union all select relation from outdex.tenants where id = table_id) r (root),
+         outdex.family_of(root) member join pg_class c on c.oid = member
+    where relkind = 'r'
 $$;

@@ -7,7 +7,7 @@ language sql stable as $$
     select case
         when spec is null then format('table %s is not captured', definition->>'table')
         when layout ? 'problem' then layout->>'problem'
-        when outdex.relation_of(spec) is null then outdex.obstacle_to_capture(spec)
+        when outdex.relation_of(spec) is null and not spec ? 'has_tenants' then outdex.obstacle_to_capture(spec)
         when spec->'identity' <> definition->'identity' then 'the table''s identity is being redefined'
         else (select min(coalesce(layout->'faults'->>name, format('column "%s" is not published any more', name)))
               from jsonb_to_recordset(definition->'inputs') i (name text) where not layout->'columns' ? name) end
@@ -21,6 +21,13 @@ create or replace function outdex.column_text(spec jsonb, name text) returns tex
         else outdex.as_text(format('%I.%I', spec->>'table', name),
                             (select atttypid from pg_attribute where attrelid = outdex.relation_of(spec) and attname = name))
         end
+$$;
+
+-- SQL for the whole row as a JSON object of texts.
+create or replace function outdex.whole_row_text(spec jsonb) returns text language sql stable as $$
+    select format('(select pg_catalog.row_to_json("outdex whole".*)::text from (select %s) "outdex whole")',
+                  string_agg(format('%s as %I', outdex.column_text(spec - 'derive', name), name), ', '))
+    from unnest(outdex.column_names(outdex.relation_of(spec))) name
 $$;
 
 -- The $2 rows after the key $1, in the order of the relay's scan. Gives their number, the bytes of the widest, the last
@@ -71,6 +78,8 @@ begin
     select * into known from outdex.tables join outdex.captures using (id) where name = definition->>'table';
     if outdex.obstacle_to_reading(known.spec, known.layout, definition) is not null then
         return json_build_object('problem', outdex.obstacle_to_reading(known.spec, known.layout, definition));
+    elsif known.spec ? 'has_tenants' then
+        return outdex.tenant_reading_statements(known.id, known.spec, definition);
     end if;
     relation := outdex.relation_of(known.spec);
     the_row := format('from %s where %s offset 0', relation,
@@ -85,10 +94,8 @@ begin
             'pg_catalog.hashtextextended(inputs, 0), writer from %s left join lateral (select %s, %I.xmin %s) '
             '"outdex row" (inputs, writer) on true order by "outdex n"', keys, inputs, known.spec->>'table', the_row),
         'fetch', format(
-            'select "outdex row".* from %s left join lateral (select %s, (select pg_catalog.row_to_json("outdex whole".*) '
-            'from (select %s) "outdex whole") %s) "outdex row" on true order by "outdex n"', keys, inputs,
-            (select string_agg(format('%s as %I', outdex.column_text(known.spec - 'derive', name), name), ', ')
-             from unnest(outdex.column_names(relation)) name), the_row),
+            'select "outdex row".* from %s left join lateral (select %s, %s %s) "outdex row" on true order by "outdex n"',
+            keys, inputs, outdex.whole_row_text(known.spec), the_row),
         'absent', format('select "outdex key" from %s where not exists (select %s)', keys, the_row),
         'scan_first', format('select pg_catalog.to_json(keys) from (%s) page (keys, size, last)', known.layout->>'scan_first'),
         'scan_next', format('select pg_catalog.to_json(keys) from (%s) page (keys, size, last)', known.layout->>'scan_next'),

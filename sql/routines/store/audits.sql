@@ -64,7 +64,7 @@ $$;
 create or replace function outdex.followed_to(index_name text, source_name text) returns bigint language sql stable as $$
     select f.complete_to from outdex.copy_states c join outdex.feed_states f on f.copy = c.id
     where c.index = index_name and f.source = source_name and c.live and c.built and c.complete
-      and c.problem is null and c.trouble is null
+      and c.problem is null and c.trouble is null and not c.is_outgrown
       and not exists (select from outdex.copies next where next.index = index_name and not next.live)
 $$;
 

@@ -1,6 +1,6 @@
 -- The store's maintenance between batches: sweeps, purges, and bringing a finished build into service.
 
--- [{kind, copy, index, ...}]. The kinds are resync, mark, sweep, finish, and timing, which means that a build
+-- [{kind, copy, index, ...}]. The kinds are resync, mark, widen, sweep, finish, and timing, which means that a build
 -- is incomplete and its movements should be noted.
 create or replace function outdex.chores() returns json language sql stable as $$
     with feed as materialized (
@@ -12,6 +12,8 @@ create or replace function outdex.chores() returns json language sql stable as $
               from feed where floor > 0 and sweep <= floor and problem is null)
         || array(select json_build_object('kind', 'mark', 'copy', copy, 'index', index, 'source', source, 'table', source_table)
                  from feed where awaits_mark)
+        || array(select json_build_object('kind', 'widen', 'copy', copy, 'index', index)
+                 from feed where case when is_outgrown then outdex.outgrown_inputs(index) is not null end)
         || array(select json_build_object('kind', 'timing') from feed where not is_complete limit 1)
         || array(select json_build_object('kind', 'sweep', 'copy', copy, 'index', index, 'source', source, 'version', sweep)
                  from feed where sweep > swept)

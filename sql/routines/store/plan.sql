@@ -33,8 +33,8 @@ begin
         perform outdex.refuse(line, format('the store lacks the type %s of column "%s"', input->>'type', input->>'name'),
                               'Create the type or its extension there, or cast the column under `derive`');
     end if;
-    perform outdex.refuse(line, format('type %s is %s in the source, but %s in the store', key, input->'types'->>key, value),
-                          'Make the two alike, or cast the column under `derive`')
+    perform outdex.note_mistake(line, format('type %s is %s in the source, but %s in the store', key, input->'types'->>key, value),
+                                'Make the two alike, or cast the column under `derive`')
     from jsonb_each_text(outdex.describe_types(array[input->>'type'])) where value <> input->'types'->>key;
     perform outdex.add_probe_column(input->>'name', input->>'type', collated);
     return jsonb_strip_nulls(jsonb_build_object('name', input->'name', 'type', input->'type', 'collation', collated,
@@ -70,8 +70,8 @@ begin
         else outdex.objection_to(format(E'alter table outdex.probe_row rename to %1$I; '
                                         'create index on outdex.%1$I (((%2$s\n) is null))', alias, sql)) ~* 'immutable' end)
     then
-        perform outdex.refuse(line, setting || ' is not immutable, so its value could change with no write',
-                              'Leave out the clock and the settings: for example, write `at time zone ''UTC''`');
+        perform outdex.note_mistake(line, setting || ' is not immutable, so its value could change with no write',
+                                    'Leave out the clock and the settings: for example, write `at time zone ''UTC''`');
     end if;
     return jsonb_strip_nulls(jsonb_build_object(
         'type', outdex.portable_type((result->>'type')::oid, (result->>'modifier')::int),
@@ -130,7 +130,7 @@ begin
     if definition->>'where' is not null then
         entry := outdex.plan_result(alias, definition->>'where', '`where`', lines->'where');
         if entry->>'type' <> 'boolean' or (entry->'is_set')::boolean then
-            perform outdex.refuse(lines->'where', '`where` is not one boolean', 'Write a condition');
+            perform outdex.note_mistake(lines->'where', '`where` is not one boolean', 'Write a condition');
         end if;
     end if;
 
@@ -150,5 +150,20 @@ begin
     end if;
     perform outdex.check_replaceable(c, plan_store.definition, lines->'name') from outdex.copies c
     where c.index = plan_store.definition->>'name' and live and c.definition <> plan_store.definition;
+    perform outdex.stop_at_mistakes();
     return definition;
+end $$;
+
+-- The same as {definition}, or else {mistakes}.
+create or replace function outdex.try_store(definition jsonb, index jsonb) returns jsonb language plpgsql as $$
+declare
+    detail text;
+begin
+    definition := outdex.plan_store(definition, index);
+    raise sqlstate 'OD002';  -- The rollback gives up the locks, of which a file with many indexes would hold too many.
+exception when sqlstate 'OD002' then
+    return jsonb_build_object('definition', definition);
+when sqlstate '@SQLSTATE_REFUSED@' then
+    get stacked diagnostics detail = pg_exception_detail;
+    return jsonb_build_object('mistakes', detail::jsonb);
 end $$;

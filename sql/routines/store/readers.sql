@@ -63,6 +63,11 @@ begin
         if covered or clock_timestamp() >= started + timeout then
             return covered;
         end if;
+        if (string_to_array(token, ':'))[:2] = array[(select name from outdex.installation where part = 'source'),
+                                                     pg_current_xact_id_if_assigned()::text] then
+            raise exception 'outdex.wait was given a token of its own transaction, which no index can show before it commits'
+                using errcode = 'invalid_transaction_state', hint = 'Commit first, and then wait.';
+        end if;
         if current_setting('transaction_isolation') in ('repeatable read', 'serializable') then
             raise exception 'outdex.wait cannot see progress from a % transaction', current_setting('transaction_isolation')
                 using errcode = 'invalid_transaction_state', hint = 'Call it before the transaction, under READ COMMITTED.';
@@ -86,11 +91,13 @@ create or replace function outdex.standing(index_names jsonb, tokens jsonb) retu
             and (retired or not outdex.covers(c.id, coalesce(tokens->>source, source || '::0')))),
         -- One that was reported just after the token may have been cured just before it.
         'problem', (select min(format('source %s: ', source) || problem) from outdex.marks
-                    where copy = c.id and version > split_part(tokens->>source, ':', 3)::bigint + 1000000),
+                    where copy = c.id and wider is null and version > split_part(tokens->>source, ':', 3)::bigint + 1000000),
         'trouble', c.trouble,
-        'resync_done', (select sum(resync_done) from outdex.feed_states where copy = c.id),
-        'resync_total', (select sum(resync_total) from outdex.feed_states where copy = c.id),
+        'resync_done', progress->'done', 'resync_total', progress->'total',
         'dead_letters', (select count(*) from outdex.parked where copy = c.id))), '[]')
-    from outdex.copy_states c
+    from outdex.copy_states c,
+         lateral (select case when not c.built and jsonb_array_length(index_names) <= 10
+                                or exists (select from outdex.feed_states where copy = c.id and resync_total > 0)
+                              then outdex.build_progress(c.id) end offset 0) p (progress)
     where index_names ? c.index and not (c.live and exists (select from outdex.copies where index = c.index and not live))
 $$;

@@ -1,0 +1,69 @@
+#include "daemon/newcomers.h"
+
+#include "common/log.h"
+#include "common/pg/lineage.h"
+#include "daemon/checks.h"
+
+static bool has_newcomers(const struct config *known, const struct config *fresh)
+{
+    bool has_any = false;
+
+    for (size_t i = 0; i < fresh->source_count; i++)
+        has_any |= !config_source(known, fresh->sources[i].name);
+    for (size_t i = 0; i < fresh->store_count; i++)
+        has_any |= !config_store(known, fresh->stores[i].name);
+    return has_any;
+}
+
+/* A pipe cannot be read twice. */
+static void read_if_changed(struct newcomers *newcomers)
+{
+    const struct stat *seen = &newcomers->seen;
+    struct stat now;
+    struct error error;
+
+    if (stat(newcomers->config->path, &now) != 0 || !S_ISREG(now.st_mode) ||
+        (now.st_ino == seen->st_ino && now.st_size == seen->st_size && now.st_ctim.tv_sec == seen->st_ctim.tv_sec &&
+         now.st_ctim.tv_nsec == seen->st_ctim.tv_nsec))
+        return;
+    newcomers->seen = now;
+    newcomers_finish(newcomers);
+    newcomers->fresh = config_load(newcomers->config->path, &error);
+    if (!newcomers->fresh)
+        log_warning("outdex", "the file has changed, and this process cannot read it: %s", error.message);
+    else if (!has_newcomers(newcomers->config, newcomers->fresh))
+        newcomers_finish(newcomers);
+}
+
+/* The lineage is the last thing that `apply` sets up in a database. */
+static bool is_applied(const struct config *config, enum role role, const struct endpoint *endpoint)
+{
+    struct error error;
+    struct lineage lineage;
+    AUTO_PG struct pg *pg = schema_open(role, endpoint, "check", &error);
+
+    return pg && lineage_read(pg, role, &lineage, &error) && lineage.is_applied &&
+           text_equal(lineage.prefix, lineage_prefix_of(config));
+}
+
+bool newcomers_are_ready(struct newcomers *newcomers)
+{
+    struct error error;
+
+    read_if_changed(newcomers);
+    const struct config *known = newcomers->config, *fresh = newcomers->fresh;
+    bool is_any_applied = false;
+
+    for (size_t i = 0; fresh && i < fresh->source_count; i++)
+        is_any_applied |=
+            !config_source(known, fresh->sources[i].name) && is_applied(fresh, ROLE_SOURCE, &fresh->sources[i]);
+    for (size_t i = 0; fresh && i < fresh->store_count; i++)
+        is_any_applied |= !config_store(known, fresh->stores[i].name) && is_applied(fresh, ROLE_STORE, &fresh->stores[i]);
+    return is_any_applied && check_databases(fresh, &error);
+}
+
+void newcomers_finish(struct newcomers *newcomers)
+{
+    config_destroy(newcomers->fresh);
+    newcomers->fresh = NULL;
+}

@@ -1,0 +1,191 @@
+-- Reads the rows of a table that has tenants, by asking each tenant in turn. These run with the reader's own rights.
+
+-- Runs one of a tenant's queries, with its tables first on the path. The rollback gives up the locks, or a read over
+-- thousands of tenants would fill the server's lock table. The rows outlast it.
+create or replace function outdex.ask_tenant(tenant outdex.tenants, query text, keys text[], number bigint)
+returns table (n bigint, key text, texts text[], writer xid) language plpgsql as $$
+begin
+    perform outdex.enter_tenant(tenant.schema);
+    perform set_config('search_path', outdex.search_path_of('source'), true);
+    return query execute query using keys, number;
+    raise sqlstate 'OD002';
+exception when sqlstate 'OD002' then
+    return;
+end $$;
+
+-- Passes over a tenant, whose rows are all read again once it has been followed anew. If it fails although nothing
+-- has changed, that is its problem until something does.
+create or replace function outdex.defer_tenant(table_id int, tenant text, failure text) returns void language sql
+security definer set search_path = pg_catalog, pg_temp as $$
+    update outdex.tenants t set has_missed = true, due_since = coalesce(due_since, now())
+    where (id, schema) = (table_id, tenant) and (failure is null or stamp is distinct from outdex.tenant_stamp(t));
+    update outdex.tenants t set has_missed = true, problem = format(
+        'role %s cannot read table %s: %s. Grant it that, or mend the cause and run `outdex apply`', session_user,
+        relation::regclass, failure)
+    where (id, schema) = (table_id, tenant) and due_since is null;
+    update outdex.tenants t set stamp = outdex.tenant_stamp(t) where (id, schema) = (table_id, tenant) and due_since is null;
+    select outdex.bump_generation('source');
+$$;
+
+-- Defers a tenant whose query has failed, unless that may be the fault of a row: it works when it reads none.
+create or replace function outdex.defers(tenant outdex.tenants, state text, query text, no_keys text[]) returns boolean
+language plpgsql as $$
+declare
+    failure text;
+begin
+    begin
+        if state <> '55P03' then
+            perform from outdex.ask_tenant(tenant, query, no_keys, 0);
+            return false;
+        end if;
+    exception when lock_not_available then
+        null;
+    when others then
+        if not outdex.is_mistake(sqlstate) then
+            raise;
+        end if;
+        failure := sqlerrm;
+    end;
+    perform outdex.defer_tenant(tenant.id, tenant.schema, failure);
+    return true;
+end $$;
+
+-- $1 is an array of keys. An empty name stands for the whole row as JSON.
+create or replace function outdex.tenant_rows_query(tenant outdex.tenants, names text[]) returns text
+language plpgsql stable as $$
+begin
+    return (select format(
+        E'select "outdex n", null::text, "outdex row".* from pg_catalog.unnest($1) with ordinality "outdex keys" '
+        '("outdex key", "outdex n") left join lateral (select (case when %s <= $2 then array[%s]::text[] else '
+        'pg_catalog.array_fill(null::text, %L) end) collate "default", writer from (select %s %s offset 0) texts) "outdex row" on true',
+        coalesce(string_agg(format('coalesce(pg_catalog.octet_length(c%s), 0)::int8', place), ' + '), '0'),
+        string_agg('c' || place, ', ' order by place), array[cardinality(names) + 1],
+        string_agg(format('(%s) collate "C" as c%s,', case when name = '' then outdex.whole_row_text(tenant.spec)
+                          else coalesce(tenant.layout->'values'->>name, 'null::text') end, place), ' '),
+        tenant.layout->>'row')
+    from unnest(names) with ordinality c (name, place));
+end $$;
+
+-- For each key in turn: the texts of the named columns, as in outdex.relay_queries(), and the names of those that its
+-- tenant lacks. A row is not known if its tenant has a problem. Only the relay `may_defer`.
+create or replace function outdex.tenant_rows(table_id int, keys text[], names text[], most_bytes bigint, may_defer boolean)
+returns table ("outdex n" bigint, "outdex key" text, is_known boolean, texts text[], lacks text[], writer xid)
+language sql as $$
+    select places[n], own[n], r.is_known, r.texts, r.lacks, r.writer
+    from (select (key::text[])[1] collate "C", array_agg(key), array_agg(place) from unnest(keys) with ordinality k (key, place)
+          group by 1) g (schema, own, places),
+         outdex.rows_of_tenant(table_id, schema, own, names, most_bytes, may_defer) r
+    order by 1
+$$;
+
+create or replace function outdex.rows_of_tenant(table_id int, tenant_name text, keys text[], names text[], most_bytes bigint,
+                                                 may_defer boolean)
+returns table (n bigint, is_known boolean, texts text[], lacks text[], writer xid) language plpgsql as $$
+declare
+    tenant outdex.tenants;
+    query text;
+begin
+    select * into tenant from outdex.tenants where (id, schema) = (table_id, tenant_name);
+    if tenant.relation is not null and tenant.problem is null then
+        query := outdex.tenant_rows_query(tenant, names);
+        lacks := nullif(array(select name from unnest(names) name where name <> '' and not tenant.layout->'values' ? name), '{}');
+        begin
+            return query select a.n, true, a.texts, lacks, a.writer from outdex.ask_tenant(tenant, query, keys, most_bytes) a;
+            return;
+        exception when others then
+            if not (may_defer and outdex.defers(tenant, sqlstate, query, '{}')) then
+                raise;
+            end if;
+        end;
+    end if;
+    -- A tenant that has yet to be followed has no rows so far, and will be scanned.
+    return query select generate_series(1, cardinality(keys))::bigint, tenant.relation is null, null::text[], null::text[], null::xid;
+end $$;
+
+-- The next keys after a cursor, of all tenants or of one. A locked tenant fails it, since a sweep would take its entries.
+create or replace function outdex.tenant_keys(table_id int, after text, most int, tenant_name text, may_defer boolean)
+returns table (key text, writer xid) language plpgsql as $$
+declare
+    begun text := (after::text[])[1];
+    tenant outdex.tenants;
+    query text;
+    given int;
+begin
+    for tenant in select * from outdex.tenants
+                  where id = table_id and schema >= coalesce(tenant_name, begun, '') and relation is not null and problem is null
+                  order by schema loop
+        exit when most = 0 or tenant.schema <> tenant_name;
+        query := tenant.layout->>case tenant.schema when begun then 'next_page' else 'first_page' end;
+        begin
+            return query select a.key, a.writer from outdex.ask_tenant(tenant, query, array[after], most) a;
+            get diagnostics given = row_count;
+            most := most - given;
+        exception when others then
+            if sqlstate = '55P03' or not (may_defer and outdex.defers(tenant, sqlstate, query, array[after])) then
+                raise;
+            end if;
+        end;
+    end loop;
+end $$;
+
+-- The keys of the rows that a watched table's keys touch. A table that all tenants share touches rows in each of them.
+create or replace function outdex.tenant_touched(table_id int, watch int, keys text[]) returns setof text
+language plpgsql as $$
+declare
+    changed record;
+    query text;
+begin
+    for changed in select t as tenant, own
+                   from (select (key::text[])[1], array_agg(key) from unnest(keys) key group by 1) g (home, own)
+                   join outdex.tenants t on id = table_id and homes[watch + 1] = home and problem is null loop
+        query := format('select null::int8, key collate "default", null::text[], null::xid from (%s) touched',
+                        (changed.tenant).layout->'watches'->>(watch - 1));
+        begin
+            return query select key from outdex.ask_tenant(changed.tenant, query, changed.own, 0);
+        exception when others then
+            if not outdex.defers(changed.tenant, sqlstate, query, '{}') then
+                raise;
+            end if;
+        end;
+    end loop;
+end $$;
+
+create or replace function outdex.refuse_unread(table_id int, key text) returns text language sql as $$
+    select outdex.refuse(0, format('tenant %s is not followed: %s', schema, coalesce(problem, fault)), null)
+    from outdex.tenants where id = table_id and schema = (key::text[])[1];
+    select null::text
+$$;
+
+-- The same as outdex.reading_statements(). `check` gives "?" for a row that cannot be known, and `left_out` says why.
+create or replace function outdex.tenant_reading_statements(table_id int, spec jsonb, definition jsonb) returns json
+language sql stable as $$
+    select json_build_object(
+        'check', format(
+            'select case when not is_known or lacks is not null then ''?'' when pg_catalog.cardinality(texts) > %s then '''' '
+            'else inputs end, pg_catalog.hashtextextended(inputs, 0), writer from %s order by "outdex n"',
+            cardinality(names), format(rows, keys, names, '$2::int')),
+        'fetch', format(
+            'select case when is_known and lacks is null then inputs else outdex.refuse_unread(%s, "outdex key") end, texts[%s] '
+            'from %s order by "outdex n"', table_id, cardinality(names) + 1, format(rows, keys, names || ''::text, 1 << 30)),
+        'absent', format('select "outdex key" from outdex.tenant_rows(%s, %s, ''{}'', 0, false) where is_known and texts is null',
+                         table_id, keys),
+        'scan_first', format('select pg_catalog.to_json(%s)', page), 'scan_next', format('select pg_catalog.to_json(%s)', page),
+        'inputs_first', inputs_page, 'inputs_next', inputs_page, 'touch', 'select',
+        'has_watches', jsonb_array_length(spec->'watch') > 0, 'rows', outdex.estimate_rows(table_id),
+        'left_out', (select format('tenant %s: %s', schema, coalesce(problem, fault)) from outdex.tenants
+                     where id = table_id and (problem is not null or fault is not null and not layout->'values' ?& names)
+                     order by schema limit 1))
+    from jsonb_array_length(spec->'identity') width, concat('array(select pg_catalog.json_array_elements_text($1::json))') keys,
+         format('array(select key from outdex.tenant_keys(%s, $1::text, $2::int, null, false))', table_id) page,
+         lateral (select coalesce(array_agg(input->>'name' order by place) filter (where place > width), '{}'),
+                         array_agg(case when place > width then format('texts[%s]', place - width)
+                                        else format('("outdex key"::text[])[%s]', place) end order by place)
+                  from jsonb_array_elements(definition->'inputs') with ordinality i (input, place)) i (names, inputs),
+         format('(select *, case when texts is not null then array[%s]::text end as inputs '
+                'from outdex.tenant_rows(%s, %%s, %%L, %%s, false)) r', array_to_string(inputs, ', '), table_id) rows,
+         format('select pg_catalog.count(*)::text, pg_catalog.max(size)::text, (pg_catalog.array_agg("outdex key"))'
+                '[pg_catalog.count(*)], %s from (select *, case when pg_catalog.cardinality(texts) > %s then 2 * $3::int8 '
+                'else coalesce(pg_catalog.octet_length(inputs), 0) end as size from %s order by "outdex n") page',
+                (select string_agg(format('pg_catalog.array_agg(%s) filter (where texts is not null)', input), ', ')
+                 from unnest(inputs) input), cardinality(names), format(rows, page, names, '$3::int8')) inputs_page
+$$;

@@ -1,0 +1,46 @@
+-- Follows a source column whose type has been widened, by a redefinition that needs no `apply`. The live build serves
+-- its old entries until the new one is swapped in.
+
+-- {input: type} for those inputs of an index's newest build that one of its sources has outgrown.
+create or replace function outdex.outgrown_inputs(index_name text) returns jsonb language sql stable as $$
+    select jsonb_object_agg(input->>'name', wider->(input->>'name'))
+    from (select definition from outdex.copies where index = index_name order by live limit 1) newest,
+         jsonb_array_elements(definition->'inputs') input,
+         outdex.copies c join outdex.feeds f on f.copy = c.id join outdex.marks m using (copy, source)
+    where c.index = index_name and m.version > f.since and wider->>(input->>'name') <> input->>'type'
+      and outdex.type_fits(input->>'type', wider->>(input->>'name'), false)
+$$;
+
+-- The definition that `apply` would arrive at with these types. What is computed from them may change its type too.
+create or replace function outdex.widened(definition jsonb, types jsonb) returns jsonb language plpgsql as $$
+declare
+    inputs jsonb := (select jsonb_agg(input || jsonb_build_object('type', coalesce(types->(input->>'name'), input->'type')) order by n)
+                     from jsonb_array_elements(definition->'inputs') with ordinality i (input, n));
+begin
+    definition := outdex.plan_store(definition || jsonb_build_object(
+        'inputs', inputs, 'columns', jsonb_path_query_array(definition, '$.columns[*].name'),
+        'compute', array(select jsonb_build_object('name', c->'name', 'sql', c->'sql') from jsonb_array_elements(definition->'compute') c)
+    ), '{}');
+    raise sqlstate 'OD002';  -- Planning leaves a table behind.
+exception when sqlstate 'OD002' then
+    return definition || jsonb_build_object('inputs', inputs);
+end $$;
+
+-- Returns what it did, or null.
+create or replace function outdex.widen(copy_id int) returns text language plpgsql security definer
+set search_path = pg_catalog, pg_temp as $$
+declare
+    newest outdex.copies;
+    types jsonb;
+begin
+    perform pg_advisory_xact_lock(x'6f7574646578'::bigint);  -- the one that `apply` takes
+    select * into newest from outdex.copies where index = (select index from outdex.copies where id = copy_id) order by live limit 1;
+    types := outdex.outgrown_inputs(newest.index);
+    if types is null then
+        return null;
+    end if;
+    perform outdex.check_whole(), outdex.give_way_to_restore();
+    perform outdex.define_index(outdex.widened(newest.definition, types), outdex.sources_of(newest.id));
+    return (select 'building it anew, since ' || string_agg(format('column "%s" is now %s', key, value), ' and ')
+            from jsonb_each_text(types));
+end $$;
