@@ -72,7 +72,7 @@ static void add_lags(struct index_health *index, const struct index_reading *fir
 /* An index has the worst of its states in its stores. If a store cannot be read, only `invalid` is certain. */
 static void add_state(struct index_health *index, struct readings readings)
 {
-    bool is_invalid = false, is_building = false, is_known = true;
+    bool is_invalid = false, is_building = false, is_known = true, has_yet_to_begin = false;
 
     each_name (name, index->stores) {
         const struct reading *store = readings_find(readings, ROLE_STORE, name);
@@ -85,11 +85,13 @@ static void add_state(struct index_health *index, struct readings readings)
         is_invalid = is_invalid || part->state == INDEX_INVALID;
         is_building = is_building || part->state == INDEX_BUILDING;
         index->is_rebuilding = index->is_rebuilding || part->is_rebuilding;
-        if (part->rows_total > 0) {
-            index->rows_done = part->rows_done;
-            index->rows_total = greatest(part->rows_total, part->rows_done);
-        }
+        if (part->progress.total && (!index->progress.total || part->progress.done < index->progress.done))
+            index->progress = part->progress;
+        has_yet_to_begin = has_yet_to_begin || (!part->progress.total && part->stalled_source);
     }
+    /* Else the figure would fall back when the last store begins. */
+    if (has_yet_to_begin)
+        index->progress = (struct build_progress){0, index->progress.total, index->progress.unit, NAN, NAN};
     if (is_invalid)
         index->state = INDEX_INVALID;
     else if (is_known)
@@ -99,12 +101,12 @@ static void add_state(struct index_health *index, struct readings readings)
 static void count_dead_letters(struct index_health *index, const struct dead_letter_count *letters)
 {
     index->dead_letters += letters->count;
-    each (cause, index->dead_letters_by_sqlstate)
-        if (text_equal(cause->sqlstate, letters->sqlstate)) {
+    each (cause, index->dead_letters_by_cause)
+        if (text_equal(cause->sqlstate, letters->sqlstate) && cause->record_limit == letters->record_limit) {
             cause->count += letters->count;
             return;
         }
-    list_add(index->dead_letters_by_sqlstate, *letters);
+    list_add(index->dead_letters_by_cause, *letters);
 }
 
 /* They stay unknown unless every store of the index has counted its own. */
@@ -116,7 +118,7 @@ static void add_dead_letters(struct index_health *index, struct readings reading
 
         if (!store || !store->counts) {
             index->dead_letters = -1;
-            index->dead_letters_by_sqlstate.count = 0;
+            index->dead_letters_by_cause.count = 0;
             return;
         }
         each (letters, store->store.dead_letters)

@@ -1,5 +1,7 @@
 #include "monitor/health_json.h"
 
+#include "monitor/causes.h"
+
 #include <math.h>
 
 json_t *health_json_seconds(double seconds)
@@ -27,21 +29,45 @@ static json_t *encode_audit(const struct index_health *index)
                      health_json_count(audit->is_known ? audit->mended : -1), "overdue", index->is_audit_overdue);
 }
 
+static json_t *encode_progress(struct build_progress progress)
+{
+    if (!progress.total)
+        return json_null();
+    return json_pack("{sI sI ss? so so}", "done", (json_int_t)progress.done, "total", (json_int_t)progress.total, "unit",
+                     progress.unit, "per_second", health_json_seconds(progress.per_second), "seconds_left",
+                     health_json_seconds(progress.seconds_left));
+}
+
+static json_t *encode_cause(const struct dead_letter_count *letters)
+{
+    AUTO_FREE char *cause = cause_text(letters->sqlstate, letters->record_limit);
+
+    return json_pack("{ss sI ss ss}", "sqlstate", letters->sqlstate, "count", (json_int_t)letters->count, "cause", cause,
+                     "remedy", cause_remedy(letters->sqlstate, letters->record_limit));
+}
+
+static json_t *encode_problem(const struct health_report *report, const struct problem *problem, bool with_detail)
+{
+    return json_pack("{ss ss ss ss* ss so so* so*}", "kind", problem_kind_names[problem->kind], problem->subject,
+                     problem->name, "message", problem->message, "detail", with_detail ? problem->detail : NULL, "remedy",
+                     problem->remedy, "affects", names_encode(problem->affects), "follows_from",
+                     problem->cause ? json_integer(problem->cause - report->problems.items) : NULL, "tenants",
+                     problem->tenants ? names_encode(problem->tenants->tenants) : NULL);
+}
+
 static json_t *encode_index(const struct index_health *index)
 {
-    json_t *sources = json_object(), *causes = json_object(), *progress = NULL;
+    json_t *sources = json_object(), *counts = json_object(), *causes = json_array();
 
     each (lag, index->lags)
         json_object_set_new(sources, lag->source, json_pack("{so}", "lag_seconds", health_json_seconds(lag->seconds)));
-    each (cause, index->dead_letters_by_sqlstate)
-        json_object_set_new(causes, cause->sqlstate, json_integer(cause->count));
-    if (index->rows_total)
-        progress = json_pack("{sI sI}", "done", (json_int_t)index->rows_done, "total", (json_int_t)index->rows_total);
-    return json_pack("{ss? so ss? ss? so so sb so? so so so}", "state", index_state_names[index->state], "lag_seconds",
+    each (letters, index->dead_letters_by_cause) {
+        json_object_set_new(counts, letters->sqlstate, json_integer(member_integer(counts, letters->sqlstate) + letters->count));
+        json_array_append_new(causes, encode_cause(letters));
+    }
+    return json_pack("{ss? so ss? ss? so so sb so so so so so}", "state", index_state_names[index->state], "lag_seconds",
                      health_json_seconds(index->lag_seconds), "topic", index->topic, "table", index->table, "sources",
-                     sources, "stores", names_encode(index->stores), "rebuilding", index->is_rebuilding, "progress",
-                     progress, "dead_letters", health_json_count(index->dead_letters), "dead_letters_by_sqlstate",
-                     causes, "audit", encode_audit(index));
+                     sources, "stores", names_encode(index->stores), "rebuilding", index->is_rebuilding, "progress", encode_progress(index->progress), "dead_letters", health_json_count(index->dead_letters), "dead_letters_by_sqlstate", counts, "dead_letter_causes", causes, "audit", encode_audit(index));
 }
 
 json_t *health_json(const struct health_report *report, bool with_details)
@@ -50,9 +76,7 @@ json_t *health_json(const struct health_report *report, bool with_details)
 
     each (problem, report->problems)
         json_array_append_new(problems,
-                              json_pack("{ss ss ss ss* ss}", "kind", problem_kind_names[problem->kind],
-                                        problem->subject, problem->name, "message", problem->message, "detail",
-                                        with_details ? problem->detail : NULL, "remedy", problem->remedy));
+                              encode_problem(report, problem, with_details));
     each (index, report->indexes)
         json_object_set_new(indexes, index->name, encode_index(index));
     each (source, report->sources)

@@ -8,7 +8,7 @@ const char *const problem_kind_names[PROBLEM_KINDS] = {
     [PROBLEM_NO_RELAY] = "no_relay",         [PROBLEM_OUTBOX] = "outbox",
     [PROBLEM_INVALID] = "invalid",           [PROBLEM_TROUBLE] = "trouble",
     [PROBLEM_STALLED] = "stalled",           [PROBLEM_LAG] = "lag",
-    [PROBLEM_DEAD_LETTERS] = "dead_letters", [PROBLEM_COPY] = "copy",
+    [PROBLEM_DEAD_LETTERS] = "dead_letters", [PROBLEM_COPY] = "copy", [PROBLEM_TENANT] = "tenant",
 };
 
 void health_report_finish(struct health_report *report)
@@ -16,10 +16,11 @@ void health_report_finish(struct health_report *report)
     each (problem, report->problems) {
         free(problem->message);
         free(problem->detail);
+ free(problem->affects.items);
     }
     each (index, report->indexes) {
         free(index->lags.items);
-        free(index->dead_letters_by_sqlstate.items);
+        free(index->dead_letters_by_cause.items);
     }
     free(report->problems.items);
     free(report->indexes.items);
@@ -66,6 +67,18 @@ void health_report_add_problem(struct health_report *report, struct problem prob
     problem.detail = as_utf8(detail);
     list_add(report->problems, problem);
     report->healthy = TRISTATE_NO;
+}
+
+char *health_names_text(struct names names, size_t count)
+{
+    struct buffer text = {0};
+    size_t listed = names.count < HEALTH_MOST_NAMES ? names.count : HEALTH_MOST_NAMES;
+
+    for (size_t i = 0; i < listed; i++)
+        buffer_printf(&text, "%s%s", i ? ", " : "", names.items[i]);
+    if (count > listed)
+        buffer_printf(&text, " and %zu more", count - listed);
+    return text.data;
 }
 
 char *health_duration_text(double seconds)

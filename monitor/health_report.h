@@ -10,6 +10,7 @@ enum problem_kind {
     PROBLEM_COPY,
     PROBLEM_NO_RELAY,
     PROBLEM_OUTBOX,
+    PROBLEM_TENANT,
     PROBLEM_INVALID,
     PROBLEM_TROUBLE,
     PROBLEM_STALLED,
@@ -24,8 +25,14 @@ struct problem {
     enum problem_kind kind;
     const char *subject, *name; /* what it concerns, such as "index" and "by_town" */
     const char *remedy;
+    const char *source;                   /* the one that an index is behind or waits for, or NULL */
+    const char *likeness;                 /* what must be equal, besides the remedy, for two problems to be one; or NULL */
+    const struct tenant_trouble *tenants; /* or NULL */
+    bool stands_alone; /* its message says something that a like one's would not */
     char *message;
     char *detail; /* a server's own words, or NULL */
+    const struct problem *cause; /* another one that explains it or stands for it, or NULL */
+    struct names affects;        /* indexes, with those of the problems that it is the cause of */
 };
 
 struct source_health {
@@ -51,11 +58,11 @@ struct index_health {
     struct names stores;
     enum index_state state;
     bool is_rebuilding;
-    int64_t rows_done, rows_total; /* both 0 unless a build or resync is reading rows */
+    struct build_progress progress; /* in its slowest store */
     double lag_seconds;            /* the greatest of `lags`, or NAN if any is not known */
     LIST_OF(struct source_lag) lags;
     int64_t dead_letters; /* negative if they are not known */
-    LIST_OF(struct dead_letter_count) dead_letters_by_sqlstate;
+    LIST_OF(struct dead_letter_count) dead_letters_by_cause;
     struct audit_reading audit;
     bool is_audit_overdue;
 };
@@ -79,5 +86,12 @@ struct index_health *health_report_add_index(struct health_report *report, const
 void health_report_add_problem(struct health_report *report, struct problem problem, const char *detail,
                                const char *format, ...) PRINTF_LIKE(4, 5);
 
+/* A sentence lists this many names, and counts the rest. */
+enum {
+    HEALTH_MOST_NAMES = 10
+};
+
+/* Such as "a, b and 3 more". `count` may exceed the names that are known. The caller frees it. */
+char *health_names_text(struct names names, size_t count);
 /* Such as "0.4 s", "12 min" or "3.5 h". The caller frees it. */
 char *health_duration_text(double seconds);

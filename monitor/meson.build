@@ -1,4 +1,6 @@
 monitor_sources = files(
+    'causes.c',
+    'effects.c',
     'file_drift.c',
     'gauges.c',
     'health.c',

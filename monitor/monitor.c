@@ -4,6 +4,7 @@
 #include "common/embedded.h"
 #include "common/metrics.h"
 #include "common/task.h"
+#include "monitor/effects.h"
 #include "monitor/gauges.h"
 #include "monitor/health.h"
 #include "monitor/health_json.h"
@@ -16,6 +17,7 @@
 
 enum {
     RECONNECT_MS = 2000,
+    RELAY_PATIENCE_MS = 10 * 1000,
 };
 
 struct probe_task {
@@ -37,7 +39,7 @@ struct monitor {
 static void run_probe(void *argument)
 {
     const struct probe_task *task = argument;
-    struct probe probe = {task->reading->role, .endpoint = task->reading->endpoint};
+    struct probe probe = {task->reading->role, .endpoint = task->reading->endpoint, .patience_ms = RELAY_PATIENCE_MS};
     struct reading latest;
 
     do {
@@ -53,7 +55,10 @@ static void run_probe(void *argument)
 static struct health_report lock_and_assess(struct monitor *monitor)
 {
     pthread_mutex_lock(&monitor->lock);
-    return health_assess(monitor->config, monitor->readings);
+    struct health_report report = health_assess(monitor->config, monitor->readings);
+
+    effects_trace(&report);
+    return report;
 }
 
 static void finish_and_unlock(struct monitor *monitor, struct health_report *report)
@@ -133,6 +138,10 @@ static const struct route {
     {"/", .file = "monitor/page/status.html", .type = "text/html; charset=utf-8"},
     {"/status.css", .file = "monitor/page/status.css", .type = "text/css; charset=utf-8"},
     {"/status.js", .file = "monitor/page/status.js", .type = "text/javascript; charset=utf-8"},
+    {"/cards.js", .file = "monitor/page/cards.js", .type = "text/javascript; charset=utf-8"},
+    {"/figures.js", .file = "monitor/page/figures.js", .type = "text/javascript; charset=utf-8"},
+    {"/dom.js", .file = "monitor/page/dom.js", .type = "text/javascript; charset=utf-8"},
+
 };
 
 static void serve(void *monitor, const char *path, struct http_reply *reply)

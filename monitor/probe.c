@@ -75,6 +75,10 @@ struct reading probe_read(struct probe *probe)
     }
     reading.read_at = probe->read_at;
     reading_decode(&reading, probe->status, probe->counts);
+    if (!probe->relayed_at || reading.source.relayed == TRISTATE_YES || reading.failure.kind)
+        probe->relayed_at = clock_ms();
+    reading.source.is_between_relays =
+        reading.source.relayed != TRISTATE_YES && clock_ms() - probe->relayed_at < probe->patience_ms;
     return reading;
 }
 

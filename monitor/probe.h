@@ -10,13 +10,14 @@ static inline int64_t probe_interval_ms(const struct config *config)
     return greatest(1000, 30 * (int64_t)config->indexes.count);
 }
 
-/* The caller sets the role and the endpoint, and zeroes the rest. */
+/* The caller sets the first three members, and zeroes the rest. */
 struct probe {
     enum role role;
     const struct endpoint *endpoint;
+    int64_t patience_ms; /* for which a source may lack a relay before that is a problem */
     struct pg *pg;
     json_t *status, *counts;     /* the latest answers, which a reading repeats until there are newer ones */
-    int64_t read_at, counts_due; /* on clock_ms */
+    int64_t read_at, counts_due, relayed_at; /* on clock_ms */
 };
 
 /* Connects if need be, and gives a new reading, which holds any failure. The caller finishes it. */

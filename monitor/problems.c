@@ -1,5 +1,9 @@
 #include "monitor/problems.h"
 
+#include "monitor/causes.h"
+
+#include <math.h>
+
 static const double outbox_warning_share = 0.8;
 
 static void check_failure(struct health_report *report, const struct reading *reading)
@@ -40,22 +44,48 @@ static void check_lineage(struct health_report *report, const struct reading *re
     }
 }
 
+/* The last sentence of an explanation is its remedy. Returns the rest, which the caller frees. */
+static char *split_off_remedy(const char *explanation, struct problem *problem)
+{
+    size_t length = strlen(explanation);
+
+    for (const char *stop = strstr(explanation, ". "); stop; stop = strstr(stop + 1, ". ")) {
+        length = (size_t)(stop - explanation);
+        problem->remedy = stop + 2;
+    }
+    return text_format("%.*s", (int)length, explanation);
+}
+
+static void add_tenant_trouble(struct health_report *report, const char *source, const struct tenant_trouble *trouble)
+{
+    struct problem problem = {PROBLEM_TENANT, "source", source, .tenants = trouble,
+                              .remedy = "Finish or undo the tenant's migration"};
+    AUTO_FREE char *cause = split_off_remedy(trouble->explanation, &problem);
+    AUTO_FREE char *names = health_names_text(trouble->tenants, (size_t)trouble->count);
+
+    health_report_add_problem(report, problem, NULL, "cannot follow all of %s in tenant%s %s: %s", trouble->table,
+                              trouble->count == 1 ? "" : "s", names, cause);
+}
+
 static void check_source(struct health_report *report, const struct reading *reading)
 {
     int64_t pending = reading->source.pending, most = report->config->max_outbox;
     struct problem no_relay = {
         PROBLEM_NO_RELAY, "source", reading->endpoint->name,
-        .remedy = "Start `outdex run`. If it is running, read its log: a relay that cannot publish steps aside"};
+        .remedy = "Start `outdex run` with a file that has this source. If it is running, read its log: a relay that cannot publish steps aside"};
     struct problem outbox = {PROBLEM_OUTBOX, "source", reading->endpoint->name,
                              .remedy = "Bring the next stage back, or raise max_outbox. Past it, the "
                                        "backlog is traded for a resync of the tables"};
 
     check_failure(report, reading);
-    if (reading_is_current(reading) && reading->source.relayed != TRISTATE_YES && reading->source.has_tables)
+    if (reading_is_current(reading) && reading->source.relayed != TRISTATE_YES && reading->source.has_tables && !reading->source.is_between_relays)
         health_report_add_problem(report, no_relay, NULL, "has no relay, so its changes wait in the outbox");
     if (pending > 0 && (double)pending >= outbox_warning_share * (double)most)
         health_report_add_problem(report, outbox, NULL,
                                   "has %" PRId64 " changes in its outbox, and max_outbox is %" PRId64, pending, most);
+    if (reading_is_current(reading))
+        each (trouble, reading->source.tenant_troubles)
+            add_tenant_trouble(report, reading->endpoint->name, trouble);
 }
 
 static const char *stall_remedy(const struct config *config)
@@ -64,20 +94,15 @@ static const char *stall_remedy(const struct config *config)
                          : "Read the log of `outdex run`, and look for locks on the index table";
 }
 
-/* The last sentence of the explanation is its remedy, and the rest is the cause. A cause that passes on the relay's
- * error may quote a row, so it goes in the detail, which is never served over HTTP. */
+/* A cause that passes on the relay's error may quote a row, so it goes in the detail, which is never served over HTTP. */
 static void add_invalid(struct health_report *report, const char *name, const char *explanation, const char *store)
 {
-    struct problem problem = {PROBLEM_INVALID, "index", name,
+    struct problem problem = {PROBLEM_INVALID, "index", name, .likeness = explanation,
                               .remedy = "Undo the change to the source, or change the file and run `outdex apply`"};
-    size_t length = strlen(explanation);
-
-    for (const char *stop = strstr(explanation, ". "); stop; stop = strstr(stop + 1, ". ")) {
-        length = (size_t)(stop - explanation);
-        problem.remedy = stop + 2;
-    }
-    AUTO_FREE char *cause = text_format("%.*s", (int)length, explanation);
+    AUTO_FREE char *cause = split_off_remedy(explanation, &problem);
     const char *detail = strstr(cause, "the relay cannot follow") ? cause : NULL;
+
+
     health_report_add_problem(report, problem, detail, "is invalid in store %s: %s", store,
                               detail ? "the relay meets an error in its table, which the log gives" : cause);
 }
@@ -85,9 +110,9 @@ static void add_invalid(struct health_report *report, const char *name, const ch
 static void check_index_in_store(struct health_report *report, const struct index_reading *index, const char *store)
 {
     AUTO_FREE char *duration = health_duration_text(index->stalled_seconds);
-    struct problem stalled = {PROBLEM_STALLED, "index", index->name, .remedy = stall_remedy(report->config)};
+    struct problem stalled = {PROBLEM_STALLED, "index", index->name, .remedy = stall_remedy(report->config), .source = index->stalled_source, .likeness = store};
     struct problem held_up = {
-        PROBLEM_TROUBLE, "index", index->name,
+        PROBLEM_TROUBLE, "index", index->name, .likeness = index->recent_error,
         .remedy = "Remove the cause, which `outdex status` and the log give. The work is tried again by itself"};
 
     if (index->invalid_because)
@@ -106,7 +131,7 @@ static const char *lag_remedy(const struct index_health *index, const struct rea
 {
     if (!source || !reading_is_current(source) || source->source.relayed != TRISTATE_YES)
         return "Bring back the source and its relay; the index then catches up by itself";
-    if (index->rows_total)
+    if (index->progress.total)
         return "Its table is being read again, and lag falls when that ends. If that is slow, raise backfill_rate; if "
                "it stands still, read the log of `outdex run`";
     if (config->kafka && source->source.pending > 0)
@@ -126,7 +151,7 @@ static void check_lag(struct health_report *report, const struct index_health *i
         return;
     AUTO_FREE char *duration = health_duration_text(worst.seconds);
     const char *remedy = lag_remedy(index, readings_find(readings, ROLE_SOURCE, worst.source), report->config);
-    health_report_add_problem(report, (struct problem){PROBLEM_LAG, "index", index->name, .remedy = remedy}, NULL,
+    health_report_add_problem(report, (struct problem){PROBLEM_LAG, "index", index->name, .remedy = remedy, .source = worst.source}, NULL,
                               "is %s behind source %s", duration, worst.source);
 }
 
@@ -135,10 +160,38 @@ static void check_dead_letters(struct health_report *report, const struct index_
     struct problem problem = {PROBLEM_DEAD_LETTERS, "index", index->name,
                               .remedy = "See `outdex dlq list --summary`. Correct the rows, or remove "
                                         "the cause and run `outdex dlq retry --all`"};
+    AUTO_FREE char *cause = NULL;
 
-    if (index->dead_letters > 0)
-        health_report_add_problem(report, problem, NULL, "has %" PRId64 " dead letter%s", index->dead_letters,
-                                  index->dead_letters == 1 ? "" : "s");
+    if (index->dead_letters <= 0)
+        return;
+    if (index->dead_letters_by_cause.count == 1) {
+        const struct dead_letter_count *letters = index->dead_letters_by_cause.items;
+
+        cause = cause_text(letters->sqlstate, letters->record_limit);
+        problem.remedy = cause_remedy(letters->sqlstate, letters->record_limit);
+        problem.likeness = letters->sqlstate;
+    }
+    health_report_add_problem(report, problem, NULL, "has %" PRId64 " dead letter%s%s%s", index->dead_letters,
+                              index->dead_letters == 1 ? "" : "s", cause ? ": " : "", cause ? cause : "");
+}
+
+/* A daemon reads its file again when that gains a database, so these last only if it was given another file. */
+static void check_unknown_databases(struct health_report *report, const struct index_health *index)
+{
+    struct problem problem = {PROBLEM_NOT_APPLIED, "index", index->name,
+                              .remedy = "Give every daemon the file that was applied. One whose file is changed in "
+                                        "place needs no restart"};
+
+    each (lag, index->lags)
+        if (!config_source(report->config, lag->source) && isnan(lag->seconds)) {
+            problem.likeness = lag->source;
+            health_report_add_problem(report, problem, NULL, "is fed by source %s, which is not in the file", lag->source);
+        }
+    each_name (store, index->stores)
+        if (!config_store(report->config, store)) {
+            problem.likeness = store;
+            health_report_add_problem(report, problem, NULL, "is kept in store %s, which is not in the file", store);
+        }
 }
 
 void problems_find(struct health_report *report, struct readings readings)
@@ -156,6 +209,7 @@ void problems_find(struct health_report *report, struct readings readings)
             each (index, reading->store.indexes)
                 check_index_in_store(report, index, reading->endpoint->name);
     each (index, report->indexes) {
+        check_unknown_databases(report, index);
         check_lag(report, index, readings);
         check_dead_letters(report, index);
     }

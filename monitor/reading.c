@@ -1,5 +1,7 @@
 #include "monitor/reading.h"
 
+#include <math.h>
+
 const char *const index_state_names[INDEX_STATES] = {
     [INDEX_BUILDING] = "building", [INDEX_READY] = "ready", [INDEX_INVALID] = "invalid"};
 
@@ -39,6 +41,10 @@ static struct source_reading decode_source(const json_t *status, const json_t *c
 
     if (json_is_boolean(relayed))
         source.relayed = json_is_true(relayed) ? TRISTATE_YES : TRISTATE_NO;
+    each_item (trouble, json_object_get(status, "tenant_troubles"))
+        list_add(source.tenant_troubles,
+                 (struct tenant_trouble){member_text(trouble, "table"), member_text(trouble, "explanation"),
+                                         names_decode(json_object_get(trouble, "tenants")), member_integer(trouble, "count")});
     return source;
 }
 
@@ -49,9 +55,23 @@ static struct audit_reading decode_audit(const json_t *json)
                                   member_integer(json, "mended")};
 }
 
+static double number_or_nan(const json_t *json)
+{
+    return json_is_number(json) ? json_number_value(json) : NAN;
+}
+
+static struct build_progress decode_progress(const json_t *json)
+{
+    int64_t done = member_integer(json, "done");
+
+    return (struct build_progress){done, greatest(member_integer(json, "total"), done), member_text(json, "unit"),
+                                   number_or_nan(json_object_get(json, "per_second")),
+                                   number_or_nan(json_object_get(json, "seconds_left"))};
+}
+
 static struct index_reading decode_index(const char *name, const json_t *json)
 {
-    const json_t *build = json_object_get(json, "build"), *stall = json_object_get(json, "stall");
+    const json_t *stall = json_object_get(json, "stall");
     struct index_reading index = {.name = name,
                                   .table = member_text(json, "table"),
                                   .topic = member_text(json, "topic"),
@@ -60,8 +80,7 @@ static struct index_reading decode_index(const char *name, const json_t *json)
                                   .is_rebuilding = member_flag(json, "rebuilding"),
                                   .definition = index_definition_decode(json_object_get(json, "definition")),
                                   .audit = decode_audit(json_object_get(json, "audit")),
-                                  .rows_done = member_integer(build, "done"),
-                                  .rows_total = member_integer(build, "total"),
+                                  .progress = decode_progress(json_object_get(json, "build")),
                                   .stalled_seconds = json_number_value(json_object_get(stall, "seconds")),
                                   .stalled_source = member_text(stall, "source")};
 
@@ -83,10 +102,10 @@ void reading_decode(struct reading *reading, json_t *status, json_t *counts)
     }
     each_member (name, index, status)
         list_add(reading->store.indexes, decode_index(name, index));
-    each_member (index, causes, counts)
-        each_member (sqlstate, count, causes)
-            list_add(reading->store.dead_letters,
-                     (struct dead_letter_count){index, sqlstate, json_integer_value(count)});
+    each_item (letters, counts)
+        list_add(reading->store.dead_letters,
+                 (struct dead_letter_count){member_text(letters, "index"), member_text(letters, "sqlstate"),
+                                            member_integer(letters, "record_limit"), member_integer(letters, "count")});
 }
 
 void reading_finish(struct reading *reading)
@@ -95,6 +114,9 @@ void reading_finish(struct reading *reading)
         index_definition_finish(&index->definition);
         free(index->complete_to.items);
     }
+    each (trouble, reading->source.tenant_troubles)
+ names_finish(&trouble->tenants);
+ free(reading->source.tenant_troubles.items);
     free(reading->store.indexes.items);
     free(reading->store.dead_letters.items);
     json_decref(reading->status);

@@ -20,10 +20,20 @@ enum index_state {
 /* The unknown state's name is NULL. */
 extern const char *const index_state_names[INDEX_STATES];
 
+/* The tenants of one table that are not followed in full, for one reason. */
+struct tenant_trouble {
+    const char *table;
+    const char *explanation; /* that of the first of them */
+    struct names tenants;    /* the first hundred */
+    int64_t count;
+};
+
 struct source_reading {
     int64_t now; /* its clock, in microseconds */
     enum tristate relayed;
+    bool is_between_relays; /* it has lacked one for so short a time that a restart would explain it */
     bool has_tables;
+    LIST_OF(struct tenant_trouble) tenant_troubles;
     int64_t pending; /* the changes in its outbox; negative if they are not counted */
     bool pending_is_estimate;
 };
@@ -41,6 +51,13 @@ struct audit_reading {
     int64_t mended;      /* source rows, in the last pass and the present one */
 };
 
+/* How far a build or a resync has come. `total` is 0 if there is none, or nothing is known of it yet. */
+struct build_progress {
+    int64_t done, total;
+    const char *unit;
+    double per_second, seconds_left; /* NAN if they are not known */
+};
+
 /* An index in one store. The definition and the progress are those of the next build, if there is one. */
 struct index_reading {
     const char *name, *table, *topic;
@@ -50,7 +67,7 @@ struct index_reading {
     bool is_rebuilding;
     struct index_definition definition;
     LIST_OF(struct complete_to) complete_to;
-    int64_t rows_done, rows_total; /* of a build or resync */
+    struct build_progress progress;
     double stalled_seconds;        /* since an unfinished build last moved with stalled_source */
     const char *stalled_source;
     struct audit_reading audit;
@@ -58,6 +75,7 @@ struct index_reading {
 
 struct dead_letter_count {
     const char *index, *sqlstate;
+    int64_t record_limit; /* the size in bytes that these records exceeded, or 0 */
     int64_t count;
 };
 

@@ -80,7 +80,7 @@ static void take_row(void *context, const PGresult *row)
     }
     render_value(value, names, texts, PQnfields(row) > LACKING_NAMES ? pg_bytes(row, 0, LACKING_NAMES) : (struct bytes){0});
     if (pg_array_count(texts) > names.count || key.length + value->length > most) {
-        AUTO_FREE char *message = text_format("the record is too large: the limit is %zu bytes", most);
+        AUTO_FREE char *message = text_format(RECORD_TOO_LARGE " %zu bytes", most);
 
         add_error(reading, key, "54000", message);
     } else {

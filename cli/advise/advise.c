@@ -37,7 +37,7 @@ static bool find_parts(const struct config *config, struct pg **connections, con
         if (!connections[i])
             return false;
         if (!use_own_search_path(connections[i], error) ||
-            !table_parts_add(parts, connections[i], table, key, true, error))
+            !table_parts_add_source(parts, connections[i], table, key, error))
             return error_wrap(error, "source %s", config->sources[i].name);
     }
     if (parts->count > 0)

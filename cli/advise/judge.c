@@ -215,7 +215,7 @@ json_t *judge_index(const struct applied_index *index, struct table_parts parts,
         warn(advice, "volatile",
              text_format("%.0f entries were replaced or deleted in %s, in an index of %.0f", figures->deleted, span,
                          figures->entries),
-             "A change to any published column replaces the row's entries. Include fewer columns, or choose a "
+             "A change to any of an entry's columns replaces it. Include fewer columns, or choose a "
              "steadier key");
     judge_usage(advice, figures, usage);
     return advice;

@@ -80,13 +80,43 @@ bool table_parts_add(struct table_parts *parts, struct pg *pg, const char *table
     return check_key(list_add(*parts, part), error);
 }
 
+static void table_part_finish(struct table_part *part)
+{
+    names_finish(&part->key);
+    names_finish(&part->key_sql);
+    json_decref(part->json);
+}
+
+bool table_parts_add_source(struct table_parts *parts, struct pg *pg, const char *table, const json_t *key,
+                            struct error *error)
+{
+    AUTO_JSON json_t *tenants = rows_json(pg, error, embedded_text("sql/queries/advise_tenants.sql"), table);
+    size_t before = parts->count;
+    bool has_failed = false;
+
+    if (json_array_size(tenants) == 0)
+        return tenants && table_parts_add(parts, pg, table, key, true, error);
+    each_item (tenant, tenants) {
+        size_t count = parts->count;
+
+        if (table_parts_add(parts, pg, json_string_value(tenant), key, true, error))
+            continue;
+        if (error->kind != ERROR_USAGE || parts->count == count)
+            return false;
+        table_part_finish(&parts->items[--parts->count]);
+        has_failed = true;
+    }
+    for (size_t i = before; i < parts->count; i++) {
+        parts->items[i].table = table;
+        parts->items[i].is_partitioned = true;
+    }
+    return parts->count > before || !has_failed;
+}
+
 void table_parts_finish(struct table_parts *parts)
 {
-    each (part, *parts) {
-        names_finish(&part->key);
-        names_finish(&part->key_sql);
-        json_decref(part->json);
-    }
+    each (part, *parts)
+        table_part_finish(part);
     free(parts->items);
 }
 

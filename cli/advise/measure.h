@@ -37,6 +37,9 @@ struct key_figures {
  * that cannot be sorted, is a usage error. With `spread_array`, the first array in the key stands for its elements. */
 bool table_parts_add(struct table_parts *parts, struct pg *pg, const char *table, const json_t *key, bool spread_array,
                      struct error *error) MUST_CHECK;
+/* The same for a source, where a pattern adds a part for each tenant that has the key's columns. */
+bool table_parts_add_source(struct table_parts *parts, struct pg *pg, const char *table, const json_t *key,
+                     struct error *error) MUST_CHECK;
 void table_parts_finish(struct table_parts *parts);
 
 /* Reads a bounded number of pages, however large the table is. */

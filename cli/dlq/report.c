@@ -1,34 +1,20 @@
 #include "cli/dlq/report.h"
 
 #include "cli/table.h"
+#include "common/pg/constants.h"
+#include "monitor/causes.h"
 
 enum {
     MOST_CAUSES = 1000
 };
 
-/* The first whose SQLSTATE begins the letter's applies. */
-static const struct {
-    const char *sqlstate, *remedy;
-} remedies[] = {
-    {"54", "The row, or its key, is too large. Shorten it, or index a prefix or a hash of the value under `compute`"},
-    {"23", "A constraint on the index table refuses the entry. Drop it and run `outdex dlq retry`, or change the row"},
-    {"22P05", "The store's encoding lacks a character of the row. Change the row, or use a store in UTF8"},
-    {"22", "A value does not suit its type, or an expression under `compute`, `where` or `derive`. Change the row, or "
-           "guard the expression and run `outdex apply`"},
-    {"", "Mend the cause and run `outdex dlq retry`, or change the row"},
-};
-
 static const char *remedy_for(const struct applied_index *index, const struct letter *letter)
 {
-    const char *sqlstate = letter->sqlstate;
-    size_t at = 0;
-
+    bool is_oversized = strncmp(letter->error, RECORD_TOO_LARGE, strlen(RECORD_TOO_LARGE)) == 0;
     if (!letter_has_row(index, letter))
         return "The message names no row of this index, so it cannot be retried. Find out what else writes to the "
                "topic, and run `outdex dlq discard`";
-    while (strncmp(sqlstate, remedies[at].sqlstate, strlen(remedies[at].sqlstate)) != 0)
-        at++;
-    return remedies[at].remedy;
+    return cause_remedy(letter->sqlstate, is_oversized);
 }
 
 /* Takes a list of names that ends in NULL. */

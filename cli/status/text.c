@@ -13,10 +13,15 @@ static json_t *state_cell(const struct index_health *index)
     buffer_printf(&cell, "%s", index->state == INDEX_UNKNOWN ? unknown : index_state_names[index->state]);
     if (index->state == INDEX_READY && index->is_rebuilding)
         buffer_printf(&cell, ", rebuilding");
-    else if (index->state != INDEX_BUILDING && index->rows_total)
+    else if (index->state != INDEX_BUILDING && index->progress.total)
         buffer_printf(&cell, ", resyncing");
-    if (index->rows_total)
-        buffer_printf(&cell, " %" PRId64 "%%", 100 * index->rows_done / index->rows_total);
+    if (index->progress.total)
+        buffer_printf(&cell, " %" PRId64 "%%", 100 * index->progress.done / index->progress.total);
+    if (index->progress.total && !isnan(index->progress.seconds_left)) {
+        AUTO_FREE char *left = health_duration_text(index->progress.seconds_left);
+
+        buffer_printf(&cell, ", %s left", left);
+    }
     return json_string(cell.data);
 }
 
@@ -89,17 +94,26 @@ static void print_stores(const struct health_report *report)
 
 static void print_problems(const struct health_report *report)
 {
-    size_t count = report->problems.count;
+    size_t count = 0;
 
+    each (problem, report->problems)
+        count += !problem->cause;
     if (count)
         printf("Unhealthy: %zu problem%s.\n", count, count == 1 ? "" : "s");
     else
         puts("Healthy.");
     each (problem, report->problems) {
+        if (problem->cause)
+            continue;
         putchar('\n');
         print_readable("* %s", problem->message);
         if (problem->detail)
             print_readable("  (%s)", problem->detail);
+        if (problem->affects.count > (size_t)text_equal(problem->subject, "index")) {
+            AUTO_FREE char *names = health_names_text(problem->affects, problem->affects.count);
+
+            print_readable("  It affects %s.", names);
+        }
         if (*problem->remedy)
             print_readable("  %s.", problem->remedy);
     }

@@ -22,6 +22,9 @@
 /* The capture id of the row that outdex.token() writes. It asks the relay for a mark at once. */
 #define TOKEN_CAPTURE_ID 0
 
+/* How the error of a row that no message can hold begins. The limit follows. */
+#define RECORD_TOO_LARGE "the record is too large: the limit is"
+
 /* The flags of one change in a batch that is applied to an index table. */
 
 /* The row exists, so the record is no delete. */

@@ -60,6 +60,20 @@ tests:
               summary: "A database is not set up as the file says"
               runbook: docs/runbook.md#the-file-and-the-databases-differ
 
+  - name: a tenant's migration is never finished
+    interval: 1m
+    input_series:
+      - {series: 'outdex_problems{job="outdex", kind="tenant"}', values: 1x40}
+    alert_rule_test:
+      - {alertname: OutdexTenantLeftOut, eval_time: 20m}
+      - alertname: OutdexTenantLeftOut
+        eval_time: 31m
+        exp_alerts:
+          - exp_labels: {job: outdex, severity: warning}
+            exp_annotations:
+              summary: "A tenant is not followed in full"
+              runbook: docs/runbook.md#a-tenant-is-left-out
+
   - name: nobody takes over a source
     interval: 1m
     input_series:

@@ -74,6 +74,15 @@ groups:
           summary: "A build or a batch does not get on ({{ $labels.kind }})"
           runbook: docs/runbook.md#a-build-does-not-finish
 
+      # Tenants are migrated one at a time, so one that is left out for a few minutes is normal.
+      - alert: OutdexTenantLeftOut
+        expr: max by (job) (outdex_problems{kind="tenant"}) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "A tenant is not followed in full"
+          runbook: docs/runbook.md#a-tenant-is-left-out
+
       - alert: OutdexIndexInvalid
         expr: max by (job, index) (outdex_index_state{state="invalid"}) == 1
         for: 1m

@@ -1,8 +1,17 @@
--- A source's clock, and whether a relay leads it, by the rule of outdex.take_lease().
+-- A source's clock, its tenants' troubles, and whether a relay leads it, by the rule of outdex.take_lease().
 select json_build_object(
     'relayed', renewed_at between clock_timestamp() - interval '@LEASE_SECONDS@ s'
                           and clock_timestamp() + interval '@LEASE_SECONDS@ s'
                and (pid is null or exists (select from pg_stat_get_activity(pid))),
     'tables', array(select name from outdex.tables order by name),
+    -- Tenants with the same trouble stand together. One that has been due for a while is waiting for a lock.
+    'tenant_troubles', array(
+        select json_build_object('table', name, 'count', count(*), 'tenants', (array_agg(schema order by schema))[:100],
+                                 'explanation', (array_agg(explanation order by schema))[1])
+        from outdex.tenants join outdex.tables using (id), coalesce(problem, fault, case
+            when due_since < now() - interval '10 s' and tried_at is not null
+            then 'its table stays locked, so its trigger cannot be added. End the transaction that holds the lock' end) explanation
+        where (due_since is not null or problem is not null or fault is not null) and explanation is not null
+        group by name, replace(explanation, schema, '') order by name, min(schema) limit 100),
     'now', (extract(epoch from clock_timestamp()) * 1000000)::bigint)
 from outdex.lease

@@ -10,9 +10,8 @@ select coalesce(json_object_agg(i.name, json_build_object(
                   'completed_at', extract(epoch from completed_at)::float8, 'mended', mended + mending,
                   'age_seconds', greatest(extract(epoch from now() - coalesce(completed_at, a.created_at)), 0)::float8)
               from outdex.audits a where copy = live.id),
-    'build', case when live.id = newest.id then json_build_object('done', f.done, 'total', f.total) else (
-                  select json_build_object('done', sum(resync_done), 'total', sum(resync_total))
-                  from outdex.feed_states where copy = newest.id) end,
+    'build', case when not (newest.built and f.is_complete) or live.id <> newest.id or f.is_resyncing
+                  then outdex.build_progress(newest.id) end,
     -- The source that has stood still for longest, of those that the build still needs. A sweep is no standstill.
     'stall', case when live.id <> newest.id or not f.is_complete then (
               select json_build_object('source', f.source, 'seconds', extract(epoch from now() - still.since)::float8)
@@ -26,5 +25,5 @@ from outdex.indexes i
 join outdex.copies live on live.index = i.name and live.live
 join outdex.copies newest on newest.index = i.name and newest.live <> i.rebuilding,
 lateral (select json_object_agg(source, case when live.built and is_complete then complete_to end order by source) as complete_to,
-                sum(resync_done) as done, sum(resync_total) as total, bool_and(is_complete) as is_complete
+                bool_or(resync_total is not null) as is_resyncing, bool_and(is_complete) as is_complete
          from outdex.feed_states where copy = live.id) f

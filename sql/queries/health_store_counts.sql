@@ -1,5 +1,5 @@
--- Dead letters: index -> SQLSTATE -> how many. The error's text stays in the store, since it may quote a row.
-select coalesce(json_object_agg(index, causes), '{}') from (
-    select index, json_object_agg(sqlstate, letters order by letters desc, sqlstate) as causes
-    from (select index, sqlstate, count(*) as letters from outdex.dead_letters group by 1, 2) counted
-    group by index) grouped
+-- Dead letters: [{index, sqlstate, record_limit, count}]. The error's text stays in the store, since it may quote a row.
+select coalesce(json_agg(counted order by count desc, sqlstate), '[]') from (
+    select index, sqlstate, count(*),
+           case sqlstate when '54000' then substring(error from '^@RECORD_TOO_LARGE@ (\d{1,15}) ')::bigint end as record_limit
+    from outdex.dead_letters group by 1, 2, 4) counted

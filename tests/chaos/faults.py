@@ -13,6 +13,7 @@ import psycopg2
 from support.backups import back_up, restore
 from support.deployment import assert_sanitary
 from support.postgres import ADMIN, OWNER
+from support.tenants import BY_EMAIL_QUERY, tenant
 from support.waiting import until
 
 from . import schema
@@ -181,7 +182,7 @@ def give_away_store_table(cluster, fault):
     change_table_owner(cluster.site.stores[fault.target], fault, table, fault.dice.choice(["heir", "stranger"]))
 
 
-@kind("sources", 1, "tables of {}", "file")
+@kind("sources", 1, "tables of {}", "tenants of {}", "file")
 def give_away_everything(cluster, fault):
     change_owner(cluster.site.sources[fault.target], fault,
                  f"reassign owned by {OWNER} to heir", f"reassign owned by heir to {OWNER}")
@@ -386,23 +387,24 @@ def migrate(cluster, fault):
             client.insist(statement)
 
 
-def change_and_check(cluster, fault, table, statement):
+def change_and_check(cluster, fault, statement, index, columns, relation):
     """No other fault writes the table meanwhile, so an index that covers the token must equal it."""
-    source, index = cluster.site.sources[fault.target], f"{table}_by_v"
+    source, (store_name,) = cluster.site.sources[fault.target], schema.indexes(False)[index]["stores"]
     restores = source.server.restores
 
     def compare(session):
         with contextlib.suppress(psycopg2.errors.InsufficientPrivilege):  # A stranger may own outdex.progress.
             if session.value("select outdex.wait(%s, %s, '2s')", index, token):
-                found = session.run(f"select day, id, v from {index} where _source = %s order by 1, 2", fault.target)
-                assert found == wanted or restores != source.server.restores, f"{index} covered `{statement}` too early"
+                found = session.run(f"select {columns} from {index} where _source = %s", fault.target)
+                assert set(found) == set(wanted) or restores != source.server.restores, (
+                    f"{index} covered `{statement}` too early: {set(found) ^ set(wanted)}")
 
     with contextlib.closing(Client(source)) as client:
         client.insist(statement)
         token = client.attempt(lambda session: session.value("select outdex.token()"))
-        wanted = client.attempt(lambda session: session.run(f"select day, id, v from {table} order by 1, 2"))
+        wanted = client.attempt(lambda session: session.run(f"select {columns} from {relation}"))
     if token and wanted is not None:
-        with contextlib.closing(Client(cluster.site.stores[schema.QUIET_INDEXES[table]])) as store:
+        with contextlib.closing(Client(cluster.site.stores[store_name])) as store:
             store.attempt(compare)
 
 
@@ -426,17 +428,48 @@ UPKEEP = [
 
 @kind("sources", 12, "ledger of {}")
 def keep_up_partitions(cluster, fault):
-    change_and_check(cluster, fault, "ledger", fault.dice.choice(UPKEEP).format(v=fault.dice.randrange(1000)))
+    change_and_check(cluster, fault, fault.dice.choice(UPKEEP).format(v=fault.dice.randrange(1000)),
+                     "ledger_by_v", "day, id, v", "ledger")
 
 
 @kind("sources", 4, "notes of {}")
 def wake_table(cluster, fault):
     """One change in four is large enough for the relay to set the table aside."""
     rows = fault.dice.choice([1, 5, 20, 12000])
-    change_and_check(cluster, fault, "notes", f"""
+    change_and_check(cluster, fault, f"""
         delete from notes where id > {rows};
         insert into notes (id, v) select n, {fault.dice.randrange(1000)} from generate_series(1, {rows}) n
-        on conflict (id) do update set v = excluded.v""")
+        on conflict (id) do update set v = excluded.v""", "notes_by_v", "day, id, v", "notes")
+
+
+# tenant_0 stays, since `apply` needs one tenant. A step whose schemas are not as it expects does nothing.
+TENANCY = [
+    tenant("{one}", rows=30),
+    tenant("{one}", rows=0),
+    "drop schema if exists {one} cascade;" + tenant("{one}", rows=10),
+    "drop schema {one} cascade",
+    "alter schema {one} rename to {other}",
+    "alter schema {one} rename to held; alter schema {other} rename to {one}; alter schema held rename to {other}",
+    "truncate {one}.users",
+    "alter table {one}.users alter email type text using md5(email)",
+    "null",
+]
+WRITE_TO_TENANTS = """
+    do $$ declare tenant text; begin
+        for tenant in select schemaname from pg_tables where tablename = 'users' loop
+            execute format('delete from %1$I.users where id = mod({v}, 20); insert into %1$I.users values ({v}, {v}) '
+                           'on conflict (id) do update set email = md5(users.email)', tenant);
+        end loop;
+    end $$"""
+
+
+@kind("sources", 12, "tenants of {}")
+def change_tenants(cluster, fault):
+    one, other = (f"tenant_{number}" for number in fault.dice.sample(range(1, 6), 2))
+    change = unless_done(fault.dice.choice(TENANCY).format(one=one, other=other).rstrip(";"),
+                         "duplicate_schema or invalid_schema_name or undefined_table")
+    change_and_check(cluster, fault, change + ";" + WRITE_TO_TENANTS.format(v=fault.dice.randrange(60)),
+                     "by_email", "_schema, id, email", f"({BY_EMAIL_QUERY['by_email']}) users")
 
 
 def targets(cluster):

@@ -1,6 +1,8 @@
 """The application's tables, its indexes, and what each index must hold. Negative ids belong to the token probe."""
 
-TABLES = """
+from support.tenants import BY_EMAIL, BY_EMAIL_QUERY, tenants
+
+TABLES = tenants(3) + """
     create table customers (id int primary key, town text, tags text[], stamp bigint default 0,
                             email text default md5(random()::text), spare text default 'spare',
                             last_name text default 'name') partition by range (id);
@@ -47,6 +49,7 @@ def indexes(is_widened):
                    "hash_partitions": 3, "stores": ["south"]},
         "by_actor": {"table": "films", "compute": {"name": "unnest(names)"}, "key": ["name"],
                      "include": ["title", "stamp"], "stores": ["north"]},
+        "by_email": BY_EMAIL["by_email"] | {"stores": ["south"]},
     } | {f"{table}_by_v": {"table": table, "key": ["v"], "include": ["day"], "stores": [store]}
          for table, store in QUIET_INDEXES.items()}
 
@@ -58,4 +61,4 @@ def queries(is_widened):
         "sparse": "select stamp, town, id from customers where town < 'town 4'",
         "by_actor": f"select distinct unnest({DERIVED['names']}) as name, title, {DERIVED['stamp']} as stamp, id "
                     "from films",
-    } | {f"{table}_by_v": f"select v, day, id from {table}" for table in QUIET_INDEXES}
+    } | BY_EMAIL_QUERY | {f"{table}_by_v": f"select v, day, id from {table}" for table in QUIET_INDEXES}

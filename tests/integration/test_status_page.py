@@ -1,13 +1,17 @@
 """The status page in headless Chromium. Screenshots are left in pytest's temporary folder."""
 
+import json
+
 import pytest
 from selenium import webdriver
 from selenium.webdriver.chrome.service import Service
 
+from support.databases import unreachable
 from support.observed import BY_TOWN, CUSTOMERS, PRIVATE, park
+from support.shop import noise
 from support.waiting import meanwhile, until
 
-MARKUP = "<img src=x onerror=alert(1)>"
+MARKUP = "<img src=x onerror=alert(1)> `a`"
 SCREENS = {"wide": 1200, "narrow": 360}
 
 
@@ -24,6 +28,17 @@ class Page:
         return self.browser.execute_script(
             "return [...document.querySelectorAll(arguments[0])].filter(node => !node.hidden)"
             ".map(node => node.textContent)", selector)
+
+    def run(self, script, *values):
+        return self.browser.execute_script(script, *values)
+
+    def is_in_view(self, selector):
+        return self.run("const box = document.querySelector(arguments[0]).getBoundingClientRect();"
+                        "return box.height > 0 && box.top >= 0 && box.top < innerHeight", selector)
+
+    def await_refresh(self):
+        before = self.texts(".index .figures, .audit")
+        until(lambda: self.texts(".index .figures, .audit") != before)
 
     def shows(self, selector, text):
         return any(text in found for found in self.texts(selector))
@@ -56,8 +71,8 @@ def test_a_healthy_page_shows_the_way_from_sources_to_indexes(brokered, browser,
         until(lambda: page.texts(".index .badge") == ["ready"] and page.texts("#verdict") == ["Healthy"])
         until(lambda: not {"unknown", "0/s"} & set(page.texts(".index .value")))
 
-    assert page.texts("h3") == ["eu", "us", "public.customers", "by_town"]
-    assert page.shows(".topic", brokered.topic("by_town"))
+    assert page.texts("h3") == ["eu", "us", "main", "by_town"]
+    assert page.shows(".route", brokered.topic("by_town"))
     assert page.shows(".audit", "Proved exact") and not page.shows(".audit", "overdue")
     assert page.texts("#problems li, #lost") == []
     page.assert_fits_every_screen("healthy")
@@ -73,9 +88,10 @@ def test_a_broken_page_gives_remedies_and_says_when_the_daemon_is_lost(direct, b
     park(direct, rows=2)
     source.run("alter table customers drop age")
     until(lambda: page.shows(".index .badge", "invalid") and page.shows(".letters", "2 dead letters: a check"))
-    assert page.shows(".topic", "no broker")
+    assert page.shows(".route", "no broker")
     assert page.shows("#problems code", "outdex dlq") and page.shows("#problems code", "outdex apply")
     assert MARKUP in page.texts("h3") and page.shows("#problems", MARKUP) and page.texts("img") == []
+    assert "a" not in page.texts("code")
     assert PRIVATE not in browser.page_source + daemon.get("/status.json")[1]
     page.assert_fits_every_screen("broken")
 
@@ -91,3 +107,82 @@ def test_a_broken_page_gives_remedies_and_says_when_the_daemon_is_lost(direct, b
     page.assert_fits_every_screen("lost")
     daemon.thaw()
     until(lambda: page.texts("#lost") == [])
+
+
+def test_among_forty_indexes_the_worst_come_first_and_one_cause_is_one_banner(site, browser, tmp_path):
+    schema = CUSTOMERS + "create table orders (like customers including all); insert into orders table customers"
+    eu, us = site.add_source(schema, "eu"), site.add_source(schema, "us")
+    indexes = {f"index_{number}": {"table": "customers", "key": ["town"]} for number in range(39)}
+    daemon = site.launch(indexes | {"the_last": {"table": "orders", "key": ["town"]}}, max_lag="3s")
+    page = Page(browser, daemon, tmp_path)
+    until(lambda: page.texts(".index .badge") == ["ready"] * 40)
+    assert page.texts(".source h3") == ["eu", "us"] and page.texts(".index h3")[-1] == "the_last"
+
+    with site.store.session() as holder:
+        holder.run("begin; lock table the_last")
+        eu.run("update orders set town = 'held up' where id = 1")
+        until(lambda: page.texts(".index:has(.bad) h3") == ["the_last"] == page.texts(".index h3")[:1])
+    eu.run(f"update orders set town = {noise(6000)} where id = 1")
+    until(lambda: page.texts(".index .bad") == ["dead letters"] and len(page.texts("#problems li")) == 1)
+    assert all(page.shows("#problems", words) for words in ("the key is too large", "2,704 bytes", "Shorten"))
+
+    browser.find_element("id", "filter").send_keys("INDEX_1")
+    page.await_refresh()
+    assert len(page.texts(".index h3")) == 11 and page.run("return document.activeElement.id") == "filter"
+    browser.find_element("css selector", "#problems a").click()
+    assert page.texts(":target h3") == ["the_last"] and page.is_in_view(":target")
+
+    page.run("document.querySelector('#problems a').focus(); getSelection().selectAllChildren("
+             "document.querySelector('#problems code'))")
+    eu.run(f"update orders set town = {noise(6000)} where id = 2")
+    with unreachable(us):
+        until(lambda: len(json.loads(daemon.get("/status.json")[1])["problems"]) > 40)
+        page.await_refresh()
+        until(lambda: page.texts("#verdict") == ["2 problems"] and page.shows("#problems", "2 dead letters"))
+        first, _ = page.texts("#problems li")
+        assert first.startswith("source us cannot be read") and "and 28 more" in first and "server is up" in first
+        assert page.run("return [getSelection().toString(), document.activeElement.textContent]") == [
+            "outdex dlq list", "the_last"]
+        assert site.command("status", expect=1).stdout.count("* source us") == 1
+        page.assert_fits_every_screen("forty")
+
+    daemon.stop()
+    until(lambda: page.texts("#verdict") == ["No contact"])
+    page.run("scrollTo(0, document.body.scrollHeight)")
+    assert page.run("return scrollY") > 0 and page.is_in_view("#lost")
+    assert float(page.run("return getComputedStyle(document.querySelector('main')).opacity")) < 0.6
+
+
+def test_the_bar_of_a_build_over_unlike_shards_only_rises(site, browser, tmp_path):
+    for name, rows in (("eu", 7000), ("us", 1500)):
+        site.add_source(CUSTOMERS + f"insert into customers select generate_series(101, {rows}); analyze customers", name)
+    site.apply(BY_TOWN, backfill_rate=1000)
+    page, shares, notes, done = Page(browser, site.start(), tmp_path), [], set(), []
+
+    def is_ready():
+        shares.extend(page.run("return [...document.querySelectorAll('progress')].map(bar => bar.value)"))
+        notes.update(page.texts(".build"))
+        if progress := site.status()["indexes"]["by_town"]["progress"]:
+            done.append(progress["done"])
+        return page.texts(".index .badge") == ["ready"]
+
+    until(is_ready)
+    assert shares == sorted(shares) and shares[-1] > 0 and done == sorted(done)
+    assert any("/s, " in note and note.endswith(" left") for note in notes)
+
+
+def test_a_restart_shows_no_problem(site):
+    site.add_source(CUSTOMERS)
+    daemon = site.launch(BY_TOWN)
+    for stop in ("stop", "kill"):
+        getattr(daemon, stop)()
+        daemon = site.start()
+
+        def is_relayed():
+            status = json.loads(daemon.get("/status.json")[1])
+            assert status["problems"] == []
+            return status["sources"]["main"]["relayed"]
+
+        until(is_relayed)
+        with meanwhile(is_relayed, pause=0.1):
+            site.wait()

@@ -95,3 +95,15 @@ def test_tokens_from_unusual_transactions_and_malformed_ones(direct):
     with direct.store.session() as reader, pytest.raises(psycopg2.Error, match="READ COMMITTED"):
         reader.run("begin isolation level repeatable read; select")
         applied(reader, source.value("select outdex.token()"))
+
+
+def test_a_wait_inside_the_transaction_that_took_the_token_fails_at_once(direct):
+    source = direct.add_source(customers(5))
+    direct.stores = direct.sources
+    direct.launch(BY_TOWN)
+    with source.session() as session:
+        token = session.value("begin; update customers set town = 'Bergen'; select outdex.token()")
+        with pytest.raises(psycopg2.errors.InvalidTransactionState, match="Commit first"):
+            session.run("savepoint s; select outdex.wait('by_town', %s, '1h')", token)
+        session.run("rollback to s; commit")
+        assert session.value("select outdex.wait('by_town', %s, '60s')", token)

@@ -9,6 +9,7 @@ unit_tests = [
     'duration',
     'high_water',
     'offsets',
+    'widening',
     'wire',
 ]
 

@@ -5,5 +5,5 @@ from . import application, auditing, backlogs, latency, lookups, maintenance, ma
 DEFAULT = {scenario.__name__: scenario for scenario in (
     backlogs.drain, latency.latency, application.capture, maintenance.rebuild, backlogs.scale, application.idle,
     backlogs.backfill, application.hot, backlogs.array, backlogs.five, many_tables.tables, many_tables.thousand,
-    many_tables.partition, application.pgbench, lookups.lookup, lookups.shapes)}
+    many_tables.tenants, many_tables.partition, application.pgbench, lookups.lookup, lookups.shapes)}
 ALL = DEFAULT | {"peer": peer.peer, "release": backlogs.release, "audit": auditing.audit}

@@ -1,15 +1,19 @@
-"""Many tables, and many partitions of one."""
+"""Many tables, many tenants, and many partitions of one."""
 
+import itertools
 import pathlib
 import time
+
+from support.tenants import EVERY_TENANT, tenant
 
 from .. import meters
 from ..outdex import Outdex
 from ..rig import DEBEZIUM, OUTDEX, Measures, Rig, Samples
-from ..workload import Customers, ranges
+from ..workload import Customers, Index, ranges
 
 TABLES = PARTITIONS = 100
 ROWS_FOR_EACH_IDLE_TABLE = 500  # of --rows, whose default thus gives 1,000 tables
+ROWS_FOR_EACH_TENANT = 250  # likewise, for 2,000 tenants
 ROWS_IN_AN_IDLE_TABLE = 20
 
 
@@ -45,6 +49,39 @@ def thousand(rig: Rig) -> Samples:
         # The set-up is slow, so the runs are successive looks at one daemon. Each spans its slowest periodic work.
         samples = rig.alternate({OUTDEX: lambda: pipeline.idle_cpu(30)})
         samples[OUTDEX] |= set_up | {"memory": [meters.peak_mebibytes(pipeline.pid)]}
+        pipeline.check()
+    return samples
+
+
+class IndexOfTenants(Index):
+    @property
+    def definition(self) -> str:
+        return "select email, id from every_tenant('select id, email from users') t (_schema text, id int, email text)"
+
+
+def tenants(rig: Rig) -> Samples:
+    """2,000 tenants under one index"""
+    if OUTDEX not in rig.sides:
+        return {}
+    count, numbers = rig.rows // ROWS_FOR_EACH_TENANT, itertools.count()
+    schema = EVERY_TENANT + "".join(f"begin; {tenant(f'tenant_{number}')} commit;" for number in range(count))
+    with rig.pipeline(OUTDEX, [schema], [IndexOfTenants("by_email", "tenant_*.users", "email")], start=False) as pipeline:
+        assert isinstance(pipeline, Outdex)
+        set_up = {"apply": [pipeline.seconds_to_prepare], "build": [meters.seconds(pipeline.start)]}
+
+        def follow(statement: str) -> float:
+            pipeline.writers[0].run(statement)
+            return meters.seconds(pipeline.catch_up)
+
+        def trial() -> Measures:
+            time.sleep(5)
+            number = next(numbers)
+            return pipeline.idle_cpu(20) | {"write": follow(f"update tenant_{number}.users set email = 'moved'"),
+                                            "create": follow(tenant(f"tenant_new_{number}")),
+                                            "drop": follow(f"drop schema tenant_{number} cascade")}
+
+        samples = rig.alternate({OUTDEX: trial})
+        samples[OUTDEX] |= set_up
         pipeline.check()
     return samples
 

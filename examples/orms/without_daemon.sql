@@ -1,0 +1,6 @@
+-- Stands in for outdex in a test database. A view is never behind, so there is nothing to wait for.
+create view customers_by_town as select town, name, id from customers;
+
+create schema outdex;
+create function outdex.token() returns text language sql as $$ select 'no daemon' $$;
+create function outdex.wait(text, text, interval) returns boolean language sql as $$ select true $$;

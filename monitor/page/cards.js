@@ -1,0 +1,127 @@
+// A banner for each problem, and a card for each source, store and index.
+
+import {element, keyed, withAttributes} from "./dom.js";
+import {chart, countText, durationText, figure, isKnown, plural, rateFigure, seriesOf} from "./figures.js";
+
+const MOST_LINKS = 12;
+const STATE_TONES = {ready: "good", building: "busy", invalid: "bad"};
+// What a problem of each kind puts on the badge of an index that it affects, the worst first.
+const AILMENTS = new Map([
+  ["invalid", "invalid"], ["unreachable", "cut off"], ["copy", "cut off"], ["not_applied", "not as applied"],
+  ["no_relay", "no relay"], ["trouble", "held up"], ["stalled", "stalled"], ["lag", "behind"],
+  ["tenant", "tenant left out"], ["dead_letters", "dead letters"], ["outbox", "outbox nearly full"],
+]);
+
+export const anchorOf = (kind, name) => `${kind}-${encodeURIComponent(name)}`;
+const link = (kind, name) => keyed(name, withAttributes(element("a", "", name), {href: `#${anchorOf(kind, name)}`}));
+const badge = (text, tone = "") => element("span", `badge ${tone}`, text);
+
+// Only our own commands are set as code. Any other backtick may be part of a name.
+function withCommands(remedy) {
+  return remedy.split(/`(outdex [a-z][a-z -]*|select outdex\.grant_run\('ROLE'\))`/)
+    .map((part, place) => place % 2 ? keyed(part, element("code", "", part)) : part);
+}
+
+function affectedLinks(names) {
+  const links = names.slice(0, MOST_LINKS).flatMap(name => [", ", link("index", name)]).slice(1);
+  return element("p", "affects", "It affects ", ...links,
+                 names.length > MOST_LINKS && ` and ${countText(names.length - MOST_LINKS)} more`, ".");
+}
+
+export function banner(problem) {
+  const subject = ["index", "source", "store"].find(member => member in problem), name = problem[subject];
+  const headline = element("strong", "", `${subject} `, link(subject, name),
+                           problem.message.slice(`${subject} ${name}`.length));
+  return keyed(`${problem.kind} ${subject} ${name}`, element(
+    "li", "", headline, problem.affects.length > (subject === "index" ? 1 : 0) && affectedLinks(problem.affects),
+    problem.remedy && element("p", "remedy", ...withCommands(`${problem.remedy}.`))));
+}
+
+function card(kind, name, mark, ...content) {
+  const node = element("article", `${kind} card${mark.classList.contains("bad") ? " ailing" : ""}`,
+                       element("div", "title", element("h3", "", name), mark), ...content);
+  return keyed(name, withAttributes(node, {id: anchorOf(kind, name), tabindex: -1}));
+}
+
+function sourceBadge(name, status) {
+  const {reachable, relayed} = status.sources[name];
+  const problem = status.problems.find(each => each.source === name);
+  if (reachable === false) return badge("unreachable", "bad");
+  if (problem) return badge(AILMENTS.get(problem.kind), "bad");
+  return relayed ? badge("relayed", "good") : badge(reachable ? "no relay yet" : "unknown");
+}
+
+export function sourceCard(name, status) {
+  const source = status.sources[name];
+  const backlog = count => (source.pending_is_estimate ? "about " : "") + countText(count);
+  return card("source", name, sourceBadge(name, status), element("div", "figures",
+    figure("Outbox", source.pending, backlog, chart(seriesOf(status.history, "sources", name, "pending"), 10)),
+    rateFigure("Published", status.history, "sources", name)));
+}
+
+export function storeCard(name, status) {
+  const {reachable} = status.stores[name], problem = status.problems.find(each => each.store === name);
+  if (reachable === false) return card("store", name, badge("unreachable", "bad"));
+  return card("store", name, problem ? badge(AILMENTS.get(problem.kind), "bad") : reachable ? badge("up", "good") : badge("unknown"));
+}
+
+// A build's total is an estimate that may grow, so its bar stays at the greatest share that it has shown.
+const sharesShown = new Map();
+
+function buildProgress(name, {progress, state, rebuilding}) {
+  if (state === "invalid" || (state !== "building" && !rebuilding && !progress)) {
+    sharesShown.delete(name);
+    return null;
+  }
+  const activity = rebuilding ? "Building a new copy" : state === "building" ? "Building" : "Resyncing";
+  const words = [];
+  if (progress) {
+    const shown = sharesShown.get(name);
+    const earlier = shown && progress.done >= shown.done ? shown.share : 0;
+    sharesShown.set(name, {done: progress.done, share: Math.max(earlier, progress.done / progress.total)});
+    words.push(`${countText(progress.done)} of about ${countText(progress.total)} ${progress.unit}`);
+    if (isKnown(progress.per_second)) words.push(`${countText(progress.per_second)}/s`);
+    if (isKnown(progress.seconds_left)) words.push(`${durationText(progress.seconds_left)} left`);
+  }
+  const bar = withAttributes(element("progress", ""), sharesShown.has(name) ? {value: sharesShown.get(name).share} : {});
+  return element("label", "build note", activity + (progress ? `: ${words.join(", ")}` : ""), bar);
+}
+
+function deadLetters({dead_letter_causes: causes}) {
+  return causes.length > 0 && element("ul", "letters", ...causes.map(({count, cause, sqlstate, remedy}) => element(
+    "li", "", `${plural(count, "dead letter")}: ${cause} (${sqlstate}). `, element("span", "note", ...withCommands(`${remedy}.`)))));
+}
+
+function auditNote({audit}, status) {
+  const words = [isKnown(audit.age_seconds) ? `Proved exact ${durationText(audit.age_seconds)} ago` : "Not proved exact yet"];
+  if (audit.mended) words.push(`${plural(audit.mended, "row")} mended`);
+  if (audit.overdue) words.push("the audit is overdue");
+  if (status.audit_seconds === null) words.push("the audit is off");
+  return element("p", "audit note", words.join("; "));
+}
+
+function route({table, sources, topic, stores}) {
+  return element("p", "route note", `${table} on ${Object.keys(sources).join(", ")} → `,
+                 topic ? `topic ${topic}` : "no broker", ` → ${stores.join(", ")}`);
+}
+
+function indexCard(name, ailment, status) {
+  const index = status.indexes[name];
+  const lag = figure("Lag", index.lag_seconds, durationText,
+                     chart(seriesOf(status.history, "indexes", name, "lag_seconds"), 5));
+  lag.classList.toggle("late", index.lag_seconds > status.max_lag_seconds);
+  return card("index", name, ailment ? badge(ailment, "bad") : badge(index.state ?? "unknown", STATE_TONES[index.state]),
+              route(index), element("div", "figures", lag, rateFigure("Applied", status.history, "indexes", name)),
+              auditNote(index, status), buildProgress(name, index), deadLetters(index));
+}
+
+// The worst come first, then those that are being built, and the rest by name.
+export function indexCards(names, status) {
+  const kinds = [...AILMENTS.keys()], ranks = new Map();
+  for (const {kind, affects} of status.problems)
+    for (const name of affects) ranks.set(name, Math.min(ranks.get(name) ?? Infinity, kinds.indexOf(kind)));
+  const isCalm = ({state, rebuilding, progress}) => state === "ready" && !rebuilding && !progress;
+  const rankOf = name => ranks.get(name) ?? kinds.length + isCalm(status.indexes[name]);
+  return [...names].sort((one, other) => rankOf(one) - rankOf(other) || one.localeCompare(other, "en", {numeric: true}))
+    .map(name => indexCard(name, AILMENTS.get(kinds[rankOf(name)]), status));
+}

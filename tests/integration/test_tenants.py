@@ -1,0 +1,237 @@
+"""One index over a schema for each tenant. Tenants come, change and go with no `apply`, and cost only their own rows."""
+
+import pytest
+
+from support.databases import catalog, column_types, new_role
+from support.indexes import assert_indexes, await_entry, differences
+from support.observed import problems
+from support.postgres import ADMIN, OWNER
+from support.shop import noise
+from support.tenants import BY_EMAIL, BY_EMAIL_QUERY, EVERY_TENANT, tenant, tenants
+from support.waiting import meanwhile, until
+
+# Each change, and the most records that it may cost.
+LIFE = [
+    ("update tenant_0.users set email = 'moved' where id = 1; delete from tenant_1.users where id = 1", 2),
+    ("update tenant_0.users set plan = 2; update other.users set email = 'unseen'", 0),
+    (tenant("tenant_new"), 20),
+    (tenant('"tenant_it\'s ""odd"", {very}"', columns="plan int, email text, id int primary key"), 20),
+    ("create schema tenant_bare", 0),
+    ("create table tenant_bare.users (like tenant_0.users including all)", 0),
+    ("insert into tenant_bare.users values (1, 'first')", 1),
+    ("drop schema tenant_2 cascade", 20),
+    ("truncate tenant_3.users", 20),
+    ("alter table tenant_4.users add note text", 0),
+    ("vacuum full tenant_4.users", 0),
+    ("alter schema tenant_5 rename to tenant_five; update tenant_five.users set email = 'at once' where id = 1", 41),
+    ("update tenant_five.users set email = 'later' where id = 2", 1),
+    ("alter schema tenant_five rename to gone", 20),
+    ("alter schema other rename to tenant_other", 20),
+    ("alter schema tenant_0 rename to held; alter schema tenant_4 rename to tenant_0; alter schema held rename to tenant_4", 40),
+    ("drop schema tenant_new cascade;" + tenant("tenant_new", rows=5), 20),
+    ("alter table tenant_1.users disable trigger user; delete from tenant_1.users where id < 9", 19),
+]
+
+
+def published(daemon):
+    return daemon.metric("outdex_records_published_total")
+
+
+@pytest.mark.sanitize
+def test_tenants_come_and_go_at_the_cost_of_their_own_rows(site):
+    source = site.add_source(tenants(6) + tenant("tenant_large", rows=500) + tenant("other"))
+    daemon = site.launch(BY_EMAIL)
+    for change, most in LIFE:
+        before = published(daemon)
+        source.run(change)
+        assert_indexes(site, BY_EMAIL_QUERY)
+        assert published(daemon) - before <= most, change
+    until(lambda: not source.value("select count(*) from pg_trigger where tgrelid = 'gone.users'::regclass"))
+    assert "tenant_large" not in daemon.get("/metrics")[1] and not site.status()["problems"]
+
+
+def test_changes_with_no_daemon_and_a_restored_tenant_are_followed(site):
+    source = site.add_source(tenants(4))
+    site.launch(BY_EMAIL).kill()
+    dump = source.server.directory / f"{source.name}.dump"
+    source.server.program("pg_dump", "--format=custom", "--schema=tenant_0", "--file", dump, source.url())
+    source.run(tenant("tenant_new") + "drop schema tenant_1 cascade; alter schema tenant_2 rename to tenant_two;"
+               "truncate tenant_3.users; update tenant_0.users set id = id + 100")
+    site.start()
+    assert_indexes(site, BY_EMAIL_QUERY)
+
+    source.server.program("pg_restore", "--clean", "--exit-on-error", "--dbname", source.url(), dump)
+    assert_indexes(site, BY_EMAIL_QUERY)
+    source.run("update tenant_0.users set email = 'after the restore' where id = 1")
+    assert_indexes(site, BY_EMAIL_QUERY)
+
+
+def test_a_tenant_that_lacks_a_column_is_named_and_holds_up_no_other(site):
+    source = site.add_source(tenants(3) + "alter table tenant_2.users drop plan")
+    by_plan = {"by_plan": {"table": "tenant_*.users", "key": ["plan"]}}
+    assert "tenant_2" in site.apply(BY_EMAIL | by_plan).stderr
+    site.start()
+    source.run("update tenant_0.users set plan = 7; update tenant_2.users set email = 'moved'")
+    assert_indexes(site, BY_EMAIL_QUERY)
+    site.wait("by_plan")
+    assert site.store.run("select _schema, count(plan), count(*) from by_plan group by 1 order by 1") == [
+        ("tenant_0", 20, 20), ("tenant_1", 0, 20)]
+    problem, = site.status()["problems"]
+    assert (problem["kind"], problem["tenants"]) == ("tenant", ["tenant_2"]) and '"plan"' in problem["message"]
+    assert "tenant_2" in site.command("verify", "by_plan", expect=1).stderr
+
+    source.run("alter table tenant_2.users add plan int default 3; alter table tenant_1.users rename plan to held")
+    until(lambda: problems(site).get("tenant", {}).get("tenants") == ["tenant_1"])
+    source.run("delete from tenant_1.users where id < 5; update tenant_1.users set held = 9")
+    source.run("alter table tenant_1.users rename held to plan")
+    assert_indexes(site, {"by_plan": "select * from every_tenant('select id, plan from users') t (_schema text, id int, plan int)"})
+    assert not site.status()["problems"] and not site.dead_letters()
+
+
+def test_tenants_are_widened_one_at_a_time(site):
+    source = site.add_source(tenants(3, columns="id int primary key, email varchar(40)"))
+    site.launch(BY_EMAIL)
+    for number in range(2):
+        source.run(f"alter table tenant_{number}.users alter email type varchar(90);"
+                   f"update tenant_{number}.users set email = repeat('x', 90) where id = 1")
+        assert_indexes(site, BY_EMAIL_QUERY)
+    assert column_types(site.store, "by_email")["email"] == "character varying(90)"
+    assert site.json_lines("apply", "--dry-run")[0]["changes"] == []
+
+
+def test_a_tenant_of_another_role_is_named_with_the_grant_that_it_needs(direct):
+    source, role = direct.add_source(tenants(2)), new_role(direct.postgres)
+    direct.launch(BY_EMAIL)
+    source.run(tenant("tenant_own") + f"alter schema tenant_own owner to {role}; alter table tenant_own.users owner to {role}",
+               role=ADMIN)
+    problem = until(lambda: problems(direct).get("tenant"))
+    assert problem["tenants"] == ["tenant_own"] and role in problem["message"] + problem["remedy"]
+    assert f"GRANT {role} TO {OWNER}" in problem["remedy"]
+    source.run("update tenant_0.users set email = 'moved'")
+    await_entry(direct, "by_email", "email = 'moved'")
+
+    direct.postgres.admin(f"grant {role} to {OWNER}")
+    until(lambda: not problems(direct))
+    assert_indexes(direct, BY_EMAIL_QUERY)
+
+
+def test_a_daemon_with_a_role_of_its_own_follows_new_tenants(direct):
+    source, role = direct.add_source(tenants(2)), new_role(direct.postgres)
+    direct.apply(BY_EMAIL)
+    source.run(f"grant pg_read_all_data to {role}", role=ADMIN)
+    for database in (source, direct.store):
+        database.run("select outdex.grant_run(%s)", role)
+    direct.file.write_text(direct.file.read_text().replace(f"{OWNER}@", f"{role}@"))
+    direct.start()
+    source.run(tenant("tenant_new") + "drop schema tenant_0 cascade")
+    assert_indexes(direct, BY_EMAIL_QUERY)
+
+
+def test_a_locked_tenant_holds_up_no_other(direct):
+    source = direct.add_source(tenants(2))
+    direct.launch(BY_EMAIL).stop()
+    source.run("update tenant_0.users set email = 'waiting'")
+    with source.session() as migration:
+        migration.run("begin; alter table tenant_0.users add note text")
+        direct.start()
+        source.run("update tenant_1.users set email = 'moved'")
+        await_entry(direct, "by_email", "email = 'moved'")
+        direct.command("wait", "--timeout", "2s", expect=1)
+        migration.run("commit")
+    assert_indexes(direct, BY_EMAIL_QUERY)
+
+
+def test_joins_read_the_tenants_own_tables_and_shared_ones(site):
+    def with_teams(schema):
+        return tenant(schema) + f"""create table {schema}.teams (id int primary key, name text);
+            insert into {schema}.teams values (1, '{schema} team'); update {schema}.users set plan = 1;
+            create index on {schema}.users (plan);"""
+
+    derived = "(select name from teams where teams.id = users.plan) || (select name from plans where plans.id = users.plan)"
+    source = site.add_source(EVERY_TENANT + "create table plans as select 1 as id, 'free'::text as name;"
+                             + with_teams("tenant_a") + with_teams("tenant_b"))
+    site.launch({"by_label": {"table": "tenant_*.users", "key": ["label"]}}, tables={"tenant_*.users": {
+        "derive": {"label": derived}, "watch": dict.fromkeys(["teams", "plans"], "select id from users where plan = changed.id")}})
+    query = {"by_label": f"select * from every_tenant('select id, {derived} from users') t (_schema text, id int, label text)"}
+    for change in ("update tenant_a.teams set name = 'red'", with_teams("tenant_c"), "update plans set name = 'paid'",
+                   "update tenant_c.teams set name = 'blue'", "truncate tenant_b.teams", "drop schema tenant_a cascade",
+                   "update plans set name = 'gold'"):
+        source.run(change)
+        assert_indexes(site, query)
+
+
+def test_every_command_works_across_shards_of_tenants(site):
+    source, _ = site.add_source(tenants(3), "eu"), site.add_source(tenants(2), "us")
+    before = catalog(source)
+    site.write_file(BY_EMAIL)
+    assert site.json_lines("advise", "tenant_*.users", "email")[0]["rows"] == 100
+    daemon = site.launch(BY_EMAIL)
+    assert site.json_lines("advise")[0]["indexes"]["by_email"]["entries"] == 100
+
+    source.run("update tenant_2.users set email = 'wanted', plan = 5 where id = 7")
+    source.run("update tenant_1.users set email = " + noise(6000) + " where id = 3")
+    site.wait()
+    found, = site.json_lines("get", "by_email", "wanted", "--fetch")
+    assert (found["_source"], found["_schema"], found["_row"]["plan"]) == ("eu", "tenant_2", "5")
+    letter, = site.json_lines("dlq", "list")
+    assert letter["identity"] == {"_schema": "tenant_1", "id": "3"}
+    site.command("dlq", "retry", "--all", expect=None)
+    assert site.dead_letters() == 1
+    source.run("drop schema tenant_1 cascade")
+    assert_indexes(site, BY_EMAIL_QUERY)
+    assert not site.dead_letters()
+
+    site.store.run("delete from by_email where id = 1; update by_email set _schema = 'tenant_9' where id = 2")
+    site.command("verify", expect=1)
+    site.command("verify", "--repair")
+    site.command("verify")
+    for origin in ("source", "topic")[:1 + bool(site.kafka)]:
+        site.command("rebuild", "by_email", "--from", origin)
+        assert_indexes(site, BY_EMAIL_QUERY)
+
+    daemon.stop()
+    site.command("uninstall", "--yes")
+    assert catalog(source) == {name for name in before if "tenant_1" not in name}
+
+
+def test_tenants_that_are_made_under_writes_lose_none(site):
+    source = site.add_source(tenants(1))
+    site.launch(BY_EMAIL)
+    newest = ["tenant_0"]
+    with source.session() as writer, meanwhile(lambda: writer.run(
+            f"insert into {newest[0]}.users select max(id) + 1, 'late' from {newest[0]}.users")):
+        for number in range(1, 8):
+            source.run(tenant(f"tenant_{number}"))
+            newest[0] = f"tenant_{number}"
+            await_entry(site, "by_email", f"_schema = 'tenant_{number}'")
+    assert_indexes(site, BY_EMAIL_QUERY)
+
+
+@pytest.mark.parametrize("table, complaint", [("tenant_*.nothing", "no schema that matches"), ("tenant%*.users", "no schema")])
+def test_a_pattern_that_matches_nothing_is_refused(direct, table, complaint):
+    direct.add_source(tenants(1))
+    direct.write_file({"by_email": {"table": table, "key": ["email"]}})
+    assert complaint in direct.command("apply", expect=2).stderr
+
+
+@pytest.mark.parametrize("count", [150, pytest.param(2000, marks=pytest.mark.slow)])
+def test_no_transaction_holds_a_lock_for_each_tenant(direct, count):
+    source, most = direct.add_source(EVERY_TENANT), [0]
+    for number in range(count):
+        source.run(tenant(f"tenant_{number}", rows=2))
+
+    def count_locks():
+        most[0] = max(most[0], watcher.value("""
+            select count(distinct relation) from pg_locks join pg_class c on c.oid = relation
+            where relname = 'users' and database = (select oid from pg_database where datname = current_database())
+            group by pid union all select 0 order by 1 desc"""))
+
+    with source.session() as watcher:
+        with meanwhile(count_locks, pause=0.02):
+            daemon = direct.launch(BY_EMAIL)
+            direct.command("verify")
+        assert not differences(direct, BY_EMAIL_QUERY)
+        daemon.stop()
+        with meanwhile(count_locks, pause=0.02):
+            direct.command("uninstall", "--yes")
+    assert 0 < most[0] <= 64
