@@ -8,6 +8,7 @@ outbox_sources = files(
     'heartbeats.c',
     'kafka_sink.c',
     'kafka_tail.c',
+    'key_range.c',
     'lease.c',
     'listing.c',
     'publisher.c',

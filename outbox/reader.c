@@ -1,13 +1,12 @@
 #include "outbox/reader.h"
 
 #include "common/clock.h"
-
 #include "common/pg/array.h"
 #include "common/pg/bisect.h"
+#include "outbox/key_range.h"
 #include "outbox/render.h"
 
 enum {
-
     OTHER_ROWS_SCANNED = 4 * BATCH_RECORDS,
     /* Several rows get the first of these. One gets the second before the batch is committed, since Kafka ends a
      * transaction that stays open for twice as long. */
@@ -21,7 +20,7 @@ enum {
 enum {
     KEY_TEXTS,
     VALUE_TEXTS,
- LACKING_NAMES,
+    LACKING_NAMES,
 };
 
 /* What is learnt at the first bad row, and serves for the others. */
@@ -37,6 +36,7 @@ struct reading {
     size_t taken;
     bool has_delivery_failed;
     struct search *search;
+    struct key_range range;
 };
 
 static void search_finish(struct search *search)
@@ -45,11 +45,11 @@ static void search_finish(struct search *search)
     PQclear(search->message_keys);
 }
 
-static struct bytes message_key(const struct reading *reading, const PGresult *result, int row)
+static struct bytes message_key(const struct reading *reading, struct bytes key_texts)
 {
     struct publisher *publisher = reading->publisher;
 
-    render_key(&publisher->key, reading->table->layout.key_names, pg_bytes(result, row, KEY_TEXTS), publisher->source);
+    render_key(&publisher->key, reading->table->layout.key_names, key_texts, publisher->source);
     return buffer_bytes(&publisher->key);
 }
 
@@ -60,9 +60,8 @@ static void add_error(struct reading *reading, struct bytes key, const char *sql
     batch_add(&reading->publisher->batch, reading->table->stream, RECORD_ERROR, key, bytes_of(value));
 }
 
-static void take_row(void *context, const PGresult *row)
+static void add_record(struct reading *reading, struct bytes key_texts, struct bytes texts, struct bytes lacking)
 {
-    struct reading *reading = context;
     struct batch *batch = &reading->publisher->batch;
     struct buffer *value = &reading->publisher->value;
     struct names names = reading->table->layout.value_names;
@@ -71,14 +70,14 @@ static void take_row(void *context, const PGresult *row)
     if (batch->bytes.length >= BATCH_BYTES) /* The rest will be read again for the next batch. */
         return;
     reading->taken++;
- if (PQgetisnull(row, 0, KEY_TEXTS))
- return;
-    struct bytes key = message_key(reading, row, 0), texts = pg_bytes(row, 0, VALUE_TEXTS);
+    if (!key_texts.data)
+        return;
+    struct bytes key = message_key(reading, key_texts);
     if (!texts.data) {
         batch_add(batch, reading->table->stream, RECORD_DELETE, key, texts);
         return;
     }
-    render_value(value, names, texts, PQnfields(row) > LACKING_NAMES ? pg_bytes(row, 0, LACKING_NAMES) : (struct bytes){0});
+    render_value(value, names, texts, lacking);
     if (pg_array_count(texts) > names.count || key.length + value->length > most) {
         AUTO_FREE char *message = text_format(RECORD_TOO_LARGE " %zu bytes", most);
 
@@ -88,6 +87,33 @@ static void take_row(void *context, const PGresult *row)
     }
     if (value->capacity > BATCH_BYTES)
         buffer_finish(value);
+}
+
+static void take_row(void *reading, const PGresult *row)
+{
+    add_record(reading, pg_bytes(row, 0, KEY_TEXTS), pg_bytes(row, 0, VALUE_TEXTS),
+               PQnfields(row) > LACKING_NAMES ? pg_bytes(row, 0, LACKING_NAMES) : (struct bytes){0});
+}
+
+static void delete_keys_before(struct reading *reading, struct bytes row_key)
+{
+    AUTO_BUFFER struct buffer key_texts = {0};
+
+    for (struct bytes gone; key_range_next_gone(&reading->range, row_key, &gone);) {
+        pg_array_start(&key_texts, PG_ELEMENT_TEXT);
+        pg_array_add(&key_texts, gone);
+        add_record(reading, buffer_bytes(&key_texts), (struct bytes){0}, (struct bytes){0});
+    }
+}
+
+static void take_row_of_range(void *context, const PGresult *row)
+{
+    struct reading *reading = context;
+    struct bytes key = pg_array_next(pg_bytes(row, 0, KEY_TEXTS), &(size_t){0});
+
+    delete_keys_before(reading, key);
+    if (key_range_take(&reading->range, key))
+        take_row(reading, row);
 }
 
 PGresult *query_keys(struct pg *pg, struct bytes keys, const struct pg_statement *statement, struct error *error)
@@ -111,15 +137,22 @@ static bool read_keys(struct reading *reading, struct bytes keys, int deadline_s
 {
     struct reading some = {reading->publisher, reading->table, .keys = keys};
     size_t before = reading->publisher->batch.count;
-    struct pg_statement *statement = PG_STATEMENT(reading->table->layout.read_sql, PG_INTEGER(WIRE_MOST_BYTES));
+    const struct table_layout *layout = &reading->table->layout;
+    struct pg *pg = reading->publisher->pg;
+    bool is_range = layout->range_sql && key_range_find(keys, &some.range);
+    struct pg_statement *statement = is_range ? PG_STATEMENT(layout->range_sql, PG_INTEGER(some.range.first),
+                                                             PG_INTEGER(WIRE_MOST_BYTES), PG_INTEGER(some.range.last))
+                                              : PG_STATEMENT(layout->read_sql, PG_INTEGER(WIRE_MOST_BYTES));
 
     statement->binary_result = true;
-    statement->on_row = take_row;
+    statement->on_row = is_range ? take_row_of_range : take_row;
     statement->context = &some;
     statement->deadline_seconds = deadline_seconds;
-    AUTO_RESULT PGresult *result = query_keys(reading->publisher->pg, keys, statement, error);
+    AUTO_RESULT PGresult *result = is_range ? pg_execute(pg, statement, error) : query_keys(pg, keys, statement, error);
     if (!result)
         batch_truncate(&reading->publisher->batch, before);
+    else if (is_range)
+        delete_keys_before(&some, (struct bytes){0});
     reading->taken = result ? some.taken : 0;
     return result != NULL;
 }
@@ -198,7 +231,8 @@ static bool reject_row(void *context, size_t row, struct error *error)
                        &(struct pg_statement){reading->table->layout.key_sql, .binary_result = true}, error);
     if (!*message_keys)
         return false;
-    add_error(reading, message_key(reading, *message_keys, (int)row), cause.sqlstate, cause.message);
+    add_error(reading, message_key(reading, pg_bytes(*message_keys, (int)row, KEY_TEXTS)), cause.sqlstate,
+              cause.message);
     reading->table->batch.records++;
     return true;
 }

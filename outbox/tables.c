@@ -55,13 +55,14 @@ static struct table_layout layout_decode(const json_t *json)
     return (struct table_layout){.problem = problem,
                                  .columns = published_columns_decode(json),
                                  .read_sql = member_text(json, "texts"),
+                                 .range_sql = member_text(json, "range"),
                                  .key_sql = member_text(json, "key_texts"),
                                  .first_page_sql = member_text(json, "scan_first"),
-
                                  .key_names = names_decode(json_object_get(json, "key_names")),
                                  .value_names = names_decode(json_object_get(json, "value_names")),
                                  .watch_sql = names_decode(json_object_get(json, "watches")),
-                                 .has_partitions = member_flag(json, "has_partitions"), .has_tenants = member_flag(json, "has_tenants")};
+                                 .has_partitions = member_flag(json, "has_partitions"),
+                                 .has_tenants = member_flag(json, "has_tenants")};
 }
 
 static void take_state(struct table *table, json_t *json)

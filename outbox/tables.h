@@ -13,7 +13,7 @@ struct table_layout {
     const char *problem; /* why nothing can be published, or NULL */
     struct published_columns columns;
     struct described_types types;
-    const char *read_sql, *key_sql, *first_page_sql; /* see outdex.relay_queries() */
+    const char *read_sql, *range_sql, *key_sql, *first_page_sql; /* see outdex.relay_queries() */
     struct names key_names, value_names, watch_sql;
     bool has_partitions, has_tenants;
 };

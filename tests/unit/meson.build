@@ -8,6 +8,7 @@ unit_tests = [
     'coverage',
     'duration',
     'high_water',
+    'key_range',
     'offsets',
     'widening',
     'wire',

@@ -113,17 +113,22 @@ $$;
 
 -- `texts` gives two arrays for each of the keys $1, in order: the texts of the columns in `key_names`, and of those in
 -- `value_names`. The second is null if the row is gone, and has one text too many if the row has more than $2 bytes.
--- `key_texts` gives only the first, and touches no table. Daemons of earlier schemas use `read` and `name` instead,
--- which give finished messages.
+-- `key_texts` gives only the first, and touches no table. If the identity is one integer, `range` gives both for the rows
+-- from $1 to $3, in order. Daemons of earlier schemas use `read` and `name` instead, which give finished messages.
 create or replace function outdex.relay_queries(spec jsonb, columns jsonb) returns jsonb language sql stable as $$
     select jsonb_build_object(
         'key_names', key_names, 'value_names', coalesce(value_names, '{}'),
         'key_texts', format('select %s from pg_catalog.unnest($1::text[]) "outdex key"', key_texts),
         'texts', format(
-            E'select %s, (select case when %s <= $2::int8 then array[%s]::text[] else pg_catalog.array_fill(null::text, %L) end\n'
-            'from (select %s from %s where %s offset 0) "outdex row") from pg_catalog.unnest($1::text[]) "outdex key"',
-            key_texts, coalesce(size, '0'), aliases, format('{%s}', coalesce(cardinality(value_names), 0) + 1), texts, relation,
-            outdex.key_match(relation, identity, quote_ident(spec->>'table'))),
+            'select %s, (select %s from (select %s from %s where %s offset 0) "outdex row") '
+            'from pg_catalog.unnest($1::text[]) "outdex key"',
+            key_texts, value_texts, texts, relation, outdex.key_match(relation, identity, quote_ident(spec->>'table'))),
+        'range', (
+            select format('select array[c0::text], %s from (select %s from %s where %s between $1::int8 and $3::int8 '
+                          'order by 1 offset 0) "outdex row" order by c0',
+                          value_texts, concat_ws(', ', number || ' as c0', texts), relation, number)
+            from outdex.key_parts(relation, identity), format('%I.%I', spec->>'table', name) number
+            where cardinality(identity) = 1 and type = any ('{int2, int4, int8}'::regtype[])),
         'name', format('select %s from %s', message_key, keys),
         'read', format(
             E'select %s, (select case when pg_catalog.octet_length(value) > $4::int then '''' else value end from (\n'
@@ -148,5 +153,7 @@ create or replace function outdex.relay_queries(spec jsonb, columns jsonb) retur
                          string_agg(format('coalesce(pg_catalog.octet_length(c%s), 0)::int8', place), ' + '),
                          string_agg(format('(%s) collate "C" as c%s', outdex.as_text(value->>'sql', (value->>'type')::oid), place), ', ')
                   from jsonb_each(columns) with ordinality c (key, value, place) where key <> all (identity)
-                 ) v (value_names, aliases, size, texts)
+                 ) v (value_names, aliases, size, texts),
+         format('case when %s <= $2::int8 then array[%s]::text[] else pg_catalog.array_fill(null::text, %L) end',
+                coalesce(size, '0'), aliases, array[coalesce(cardinality(value_names), 0) + 1]) value_texts
 $$;
