@@ -1,11 +1,10 @@
 /* Tells drift from lag, with no lock and no snapshot.
  *
- * A round notes the source's last version, reads the rows, waits for the index to catch up, and reads the entries. Any
- * change since the rows were read has a higher version. So entries at or below that version which disagree are wrong,
- * however busy the row is.
+ * A round notes the source's last version, reads the rows, waits for the index to catch up, and reads the entries. An
+ * entry above that version shows that its row has changed since.
  *
- * Entries that are absent have no version: a later delete may have removed them. They count as missing only if the row
- * is a dead letter, or a second reading shows that it held still. */
+ * The others prove nothing by themselves: absent entries have no version, and an entry keeps its own if the row changes
+ * and changes back. So a row has drifted only if it is a dead letter, or a second reading shows that it held still. */
 #include "audit/judge.h"
 
 #include "audit/look.h"
@@ -85,8 +84,7 @@ static void weigh_entries(const struct comparison *comparison, struct checked_ro
 
     row->drift = apparent_drift(comparison, row, after);
     row->may_be_in_transit = row->version > before;
-    row->is_judged = row->drift == DRIFT_NONE || is_from_the_future || row->is_parked ||
-                     (!row->may_be_in_transit && has_wrong_entries(comparison, row));
+    row->is_judged = row->drift == DRIFT_NONE || is_from_the_future || row->is_parked;
     row->earlier = row->state;
 }
 

@@ -59,6 +59,14 @@ def test_rows_that_come_and_go_raise_no_alarm(direct):
             assert drift(direct.json_lines("verify")[0]) == (0, 0, 0)
 
 
+def test_values_that_change_and_change_back_raise_no_alarm(direct):
+    source = direct.add_source(customers(200))
+    direct.launch(BY_TOWN)
+    with meanwhile(repeat(source, "update customers set town = case when random() < 0.1 then 'away' else 'home' end")):
+        for _ in range(5):
+            assert drift(direct.json_lines("verify")[0]) == (0, 0, 0)
+
+
 def test_shards_stores_and_partitions(direct):
     for name in ("east", "west"):
         direct.add_source(r"""
