@@ -76,24 +76,28 @@ $outer$;
 -- PostgreSQL copies only row triggers to partitions, so each part needs one of its own for TRUNCATE, and keeps it when
 -- it is detached. These statements add and drop them, where we may. A part that has none is reread after any rewrite.
 create or replace function outdex.truncation_statements(id int, hooks jsonb)
-returns table (relation regclass, mode text, statement text) language sql stable as $$
-    with wanted as (
+returns table (relation regclass, mode text, statement text) language plpgsql stable
+set plan_cache_mode = force_generic_plan set enable_seqscan = off as $$
+#variable_conflict use_column
+begin
+    return query with wanted as (
         select member, format('outdex_truncate_%s_%s', id, position) as name, format('capture_%s_%s', id, position) as routine
         from jsonb_to_recordset(hooks) h (position int, relation oid), outdex.family_of(relation) member
     ), existing as (
         select tgrelid as member, tgname::text as name, tgenabled
-        from generate_series(0, greatest(jsonb_array_length(hooks) - 1, 0)) place
-        join pg_depend on refclassid = 'pg_proc'::regclass and classid = 'pg_trigger'::regclass
-                      and refobjid = to_regproc(format('outdex.capture_%s_%s', id, place))
-        join pg_trigger t on t.oid = objid where tgname like 'outdex\_truncate\_%'
+        from pg_trigger where tgname like 'outdex\_truncate\_%' and oid = any (array(
+            select objid from pg_depend where refclassid = 'pg_proc'::regclass and classid = 'pg_trigger'::regclass
+            and refobjid = any (array(select to_regproc(format('outdex.capture_%s_%s', id, place))::oid
+                                      from generate_series(0, greatest(jsonb_array_length(hooks) - 1, 0)) place))))
     )
-    select member, case when routine is null then 'access exclusive' else 'share row exclusive' end,
+    select member::regclass, case when routine is null then 'access exclusive' else 'share row exclusive' end,
            case when routine is null then format('drop trigger if exists %I on %s', name, member::regclass)
                 else format('create or replace trigger %1$I after truncate on %2$s execute function outdex.%3$I(); '
                             'alter table only %2$s enable always trigger %1$I', name, member::regclass, routine) end
-    from wanted full join existing using (member, name) join pg_class c on c.oid = member
-    where (routine is null or tgenabled is distinct from 'A') and relkind in ('r', 'p') and pg_has_role(relowner, 'usage')
-$$;
+    from wanted full join existing using (member, name)
+    where (routine is null or tgenabled is distinct from 'A')
+      and (select relkind in ('r', 'p') and pg_has_role(relowner, 'usage') from pg_class where oid = member);
+end $$;
 
 -- Runs those statements for as many parts as it can without holding up their users. Tells whether any are left.
 create or replace function outdex.equip_parts(table_id int) returns boolean language plpgsql security definer

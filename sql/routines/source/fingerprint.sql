@@ -2,23 +2,33 @@
 
 -- The fingerprint: all that can change a table's records without firing a row trigger. It takes no lock.
 create or replace function outdex.facts(spec jsonb, layout jsonb) returns text[] language plpgsql stable
--- These settings force index lookups. Any other plan would read whole catalogs each second.
+-- Each catalog is searched for an array of ids. In a join the planner may turn that around, and read all of the catalog.
 set plan_cache_mode = force_generic_plan set enable_seqscan = off set enable_hashjoin = off set enable_mergejoin = off
 set enable_material = off set join_collapse_limit = 1 as $$
+declare
+    named oid[] := array(select to_regclass(format('%I.%I', entry->>'schema', entry->>'table'))
+                         from jsonb_array_elements((spec->'watch') || spec) entry where not spec ? 'has_tenants');
+    types oid[] := array(select jsonb_array_elements_text(layout->'types'));
+    composites oid[] := array(select typrelid from pg_type where oid = any (types));
+    has_any_column boolean := layout->'reads_any_column' = 'true';
 begin
     return array(
-        with recursive named as (
-            select to_regclass(format('%I.%I', entry->>'schema', entry->>'table'))::oid as id
-            from jsonb_array_elements((spec->'watch') || spec) entry where not spec ? 'has_tenants'
-        ), family (id, detaching) as (
-            select id, false from named
-            union select inhrelid, detaching or inhdetachpending from family join pg_inherits on inhparent = id
+        with recursive family (id, detaching) as (
+            select unnest(named), false
+            union select inhrelid, detaching or inhdetachpending from family, lateral (
+                select inhrelid, inhdetachpending from pg_inherits where inhparent = id offset 0) i
+        ), trigger as materialized (
+            select tgrelid, tgname, concat_ws(' ', tgrelid, oid, xmin, tgenabled) as fact from pg_trigger
+            where tgrelid = any (array(select id from family))
+        ), attribute as materialized (
+            select attrelid, attnum, attname, atttypid, atttypmod, attcollation, attnotnull, attgenerated, xmin as writer,
+                   layout->'depends'->attrelid::text ? attname or has_any_column as is_read
+            from pg_attribute where attrelid = any (named) and attnum > 0 and not attisdropped
         )
-        select concat_ws(' ', 'table', c.oid, relowner, relrowsecurity and relforcerowsecurity)
-        from named join pg_class c on c.oid = id
+        select concat_ws(' ', 'table', oid, relowner, relrowsecurity and relforcerowsecurity) from pg_class where oid = any (named)
         union
-        select concat_ws(' ', 'file', c.oid, relfilenode, relpersistence, detaching)
-        from family join pg_class c on c.oid = id
+        select concat_ws(' ', 'file', id, relfilenode, relpersistence, detaching)
+        from family, lateral (select relfilenode, relpersistence from pg_class where oid = id offset 0) c
         union
         select concat_ws(' ', 'outbox', pg_relation_filenode('outdex.outbox'))
         union
@@ -28,62 +38,51 @@ begin
         join pg_attribute a on attrelid = c.oid and attnum = -1
         where c.oid = to_regclass('outdex.outbox') and not t.xmin = a.xmin
         union
-        select concat_ws(' ', 'outbox closed to', proowner) from (
-            select to_regproc(format('outdex.capture_%s_%s', layout->>'id', hook->>'position'))::oid
-            from jsonb_array_elements(layout->'hooks') hook
-            union all select outdex.members('pg_proc') where spec ? 'has_tenants') f (id)
-        join pg_proc p on p.oid = id and starts_with(proname, format('capture_%s_', layout->>'id'))
-        where (has_table_privilege(proowner, to_regclass('outdex.outbox'), 'insert')
+        select concat_ws(' ', 'outbox closed to', proowner) from pg_proc
+        where oid = any (array(select to_regproc(format('outdex.capture_%s_%s', layout->>'id', hook->>'position'))::oid
+                               from jsonb_array_elements(layout->'hooks') hook
+                               union all select outdex.members('pg_proc') where spec ? 'has_tenants'))
+          and starts_with(proname, format('capture_%s_', layout->>'id'))
+          and (has_table_privilege(proowner, to_regclass('outdex.outbox'), 'insert')
                and has_sequence_privilege(proowner, to_regclass('outdex.outbox_seq'), 'usage')) is not true
         union
-        select concat_ws(' ', 'trigger', tgrelid, t.oid, t.xmin, tgenabled) from family join pg_trigger t on tgrelid = id
+        select 'trigger ' || fact from trigger
         where tgname::text in (select format('outdex_capture_%s_%s%s', layout->>'id', hook->>'position', hook->>'suffix')
                                from jsonb_array_elements(layout->'hooks') hook)
         union
-        select concat_ws(' ', 'truncation', tgrelid, t.oid, t.xmin, tgenabled) from family join pg_trigger t on tgrelid = id
-        where starts_with(tgname, format('outdex_truncate_%s_', layout->>'id'))
+        select 'truncation ' || fact from trigger where starts_with(tgname, format('outdex_truncate_%s_', layout->>'id'))
         union
         -- A migration that rewrites a column's values also rewrites its row in the catalog, even if the type stays.
-        select concat_ws(' ', 'stamp', attrelid, attnum, a.xmin)
-        from named join pg_attribute a on attrelid = id and attnum > 0 and not attisdropped
-        where layout->'depends'->id::text ? attname or layout->'reads_any_column' = 'true'
+        select concat_ws(' ', 'stamp', attrelid, attnum, writer) from attribute where is_read
         union
         -- While a column cannot be published, any new column may be the one that was missing, so all count.
         select concat_ws(' ', 'column', attrelid, attnum, atttypid, atttypmod, attcollation, attname,
                          attnotnull and spec->'identity' ? attname)
-        from named join pg_attribute on attrelid = id and attnum > 0 and not attisdropped
-        where layout->'depends'->id::text ? attname or layout->'faults' is distinct from '{}'
-           or layout->'reads_any_column' = 'true'
+        from attribute where is_read or layout->'faults' is distinct from '{}'
         union
         -- A virtual column takes a new expression with no rewrite.
-        select concat_ws(' ', 'expression', attrelid, attnum, md5(adbin::text))
-        from named join pg_attribute on attrelid = id and attgenerated = 'v'
-        join pg_attrdef on adrelid = id and adnum = attnum
-        where layout->'depends'->id::text ? attname or layout->'reads_any_column' = 'true'
+        select concat_ws(' ', 'expression', attrelid, attnum,
+                         (select md5(adbin::text) from pg_attrdef where adrelid = attrelid and adnum = attnum))
+        from attribute where is_read and attgenerated = 'v'
         union
-        select concat_ws(' ', 'unvalidated', attrelid, attnum)
-        from named join pg_constraint on conrelid = id and contype = 'n' and not convalidated
-        join pg_attribute on attrelid = id and attnum = conkey[1] where spec->'identity' ? attname
+        select concat_ws(' ', 'unvalidated', attrelid, attnum) from attribute where spec->'identity' ? attname and exists (
+            select from pg_constraint where conrelid = attrelid and contype = 'n' and not convalidated and conkey[1] = attnum offset 0)
         union
-        select concat_ws(' ', 'key', indrelid, indkey) from named join pg_index on indrelid = id
-        where indisunique and indisvalid and indpred is null and not exists (
-            select from pg_attribute where attrelid = id and attnum = any ((indkey::int2[])[:indnkeyatts - 1])
-            and not spec->'identity' ? attname) and indexprs is null
+        select concat_ws(' ', 'key', indrelid, indkey) from pg_index
+        where indrelid = any (named) and indisunique and indisvalid and indpred is null and indexprs is null and not exists (
+            select from attribute where attrelid = indrelid and attnum = any ((indkey::int2[])[:indnkeyatts - 1])
+            and not spec->'identity' ? attname)
         union
-        select concat_ws(' ', 'label', oid, enumlabel) from jsonb_array_elements_text(layout->'types') type
-        join pg_enum on enumtypid = type::oid
+        select concat_ws(' ', 'label', oid, enumlabel) from pg_enum where enumtypid = any (types)
         union
-        select concat_ws(' ', 'field', attrelid, attnum, atttypid) from jsonb_array_elements_text(layout->'types') type
-        join pg_type t on t.oid = type::oid join pg_attribute on attrelid = typrelid and attnum > 0
+        select unnest(array[concat_ws(' ', 'field', attrelid, attnum, atttypid), concat_ws(' ', 'name', attrelid, attnum, attname)])
+        from pg_attribute where attrelid = any (composites) and attnum > 0
         union
-        select concat_ws(' ', 'name', attrelid, attnum, attname) from jsonb_array_elements_text(layout->'types') type
-        join pg_type t on t.oid = type::oid join pg_attribute on attrelid = typrelid and attnum > 0
+        select concat_ws(' ', 'function', oid, md5(concat(prosrc, prosqlbody))) from pg_proc
+        where oid = any (array(select jsonb_array_elements_text(layout->'functions')::oid))
         union
-        select concat_ws(' ', 'function', p.oid, md5(concat(prosrc, prosqlbody)))
-        from jsonb_array_elements_text(layout->'functions') id join pg_proc p on p.oid = id::oid
-        union
-        select concat_ws(' ', 'view', ev_class, md5(ev_action::text))
-        from jsonb_array_elements_text(layout->'views') id join pg_rewrite on ev_class = id::oid
+        select concat_ws(' ', 'view', ev_class, md5(ev_action::text)) from pg_rewrite
+        where ev_class = any (array(select jsonb_array_elements_text(layout->'views')::oid))
         order by 1);
 end $$;
 
