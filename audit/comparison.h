@@ -36,7 +36,7 @@ struct findings {
     int64_t repaired;
     int64_t refused; /* became dead letters when they were published again */
     LIST_OF(struct drift_sample) samples;
- const char *left_out; /* why some tenant's rows cannot be compared, or NULL */
+    const char *left_out; /* why some tenant's rows cannot be compared, or NULL */
 };
 
 struct compared_store {

@@ -100,7 +100,8 @@ static bool read_rows(void *context, size_t first, size_t *count, struct error *
 
         rows.items[line_at].state = (struct row_state){.hash = cell_integer(line, CHECKED_HASH),
                                                        .writer = cell_integer(line, CHECKED_WRITER),
-                                                       .is_faulty = is_too_large, .is_unknown = is_unknown};
+                                                       .is_faulty = is_too_large,
+                                                       .is_unknown = is_unknown};
         json_array_append(inputs, is_too_large || is_unknown ? json_null() : json_array_get(line, CHECKED_INPUTS));
     }
     return work_out_entries(looking->comparison, rows, inputs, error);
@@ -206,9 +207,9 @@ enum drift apparent_drift(const struct comparison *comparison, const struct chec
 {
     bool should_have_entries = row->state.is_faulty, has_entries = false;
 
- if (row->state.is_unknown)
- return DRIFT_NONE;
- if (!row->state.is_faulty && row->version <= last_version &&
+    if (row->state.is_unknown)
+        return DRIFT_NONE;
+    if (!row->state.is_faulty && row->version <= last_version &&
         memcmp(row->expected, row->found, comparison->stores.count * sizeof *row->found) == 0)
         return DRIFT_NONE;
     for (size_t at = 0; at < comparison->stores.count; at++) {

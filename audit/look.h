@@ -12,7 +12,7 @@ struct row_state {
     int64_t hash, writer; /* of the values that the index takes in, and their transaction; 0 if the row is gone */
     bool is_faulty;       /* it cannot be read, or its entries cannot be worked out */
     bool is_impossible;   /* the key is not even of the identity's type */
- bool is_unknown; /* its tenant is not followed, so it is left out */
+    bool is_unknown;      /* its tenant is not followed, so it is left out */
 };
 
 struct checked_row {

@@ -96,7 +96,7 @@ static int execute(const struct command *command, int count, char **words)
     if (!parse_words(command, count - 1, words + 1, &invocation, &error)) {
         error_record_remedy(&error, "See `outdex %s --help`", command->name);
         print_failure(NULL, &error);
- return (int)error.kind;
+        return (int)error.kind;
     }
     if (member_flag(flags, "help")) {
         print_help(command);

@@ -41,7 +41,9 @@ static bool shed_tenants(struct pg *pg, struct error *error)
     if (!pg_number(pg, &is_left, error, "select count(*) from outdex.tables where spec ? 'has_tenants'"))
         return false;
     while (is_left)
-        if (!pg_number(pg, &is_left, error, "select count(*) from outdex.tables where (outdex.shed_tenants(name)->'again')::bool") && !pg_is_lock_conflict(error))
+        if (!pg_number(pg, &is_left, error,
+                       "select count(*) from outdex.tables where (outdex.shed_tenants(name)->'again')::bool") &&
+            !pg_is_lock_conflict(error))
             return false;
     return true;
 }
@@ -56,7 +58,8 @@ static bool remove_from(enum role role, const struct endpoint *endpoint, struct 
         return false;
     if (removal->is_trial)
         return json_is_null(installed) || check_removable(pg, removal, error);
-    if (!json_is_null(installed) && ((role == ROLE_SOURCE && !shed_tenants(pg, error)) || !transact_retrying_locks(pg, true, remove_role, removal, error)))
+    if (!json_is_null(installed) && ((role == ROLE_SOURCE && !shed_tenants(pg, error)) ||
+                                     !transact_retrying_locks(pg, true, remove_role, removal, error)))
         return error_wrap(error, "%s %s", role_name(role), endpoint->name);
     printf("%s %s: %s\n", role_name(role), endpoint->name, json_is_null(installed) ? "nothing to remove" : "removed");
     return true;

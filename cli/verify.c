@@ -13,7 +13,7 @@ static void report_json(const char *name, const struct findings *findings)
     json_object_set_new(report, "busy", json_integer(findings->busy));
     json_object_set_new(report, "repaired", json_integer(findings->repaired));
     member_set_text(report, "left_out", findings->left_out);
- json_t *samples = json_array();
+    json_t *samples = json_array();
     each (sample, findings->samples)
         json_array_append_new(samples,
                               json_pack("{ss ss sO sb}", "kind", drift_name(sample->drift), "source", sample->source,
@@ -39,8 +39,8 @@ static void report_text(const char *name, const struct findings *findings, bool 
     if (findings_drift(findings) > (int64_t)findings->samples.count)
         printf("  and %" PRId64 " more\n", findings_drift(findings) - (int64_t)findings->samples.count);
     if (findings->left_out)
- print_readable("  left out: %s", findings->left_out);
- if (findings->busy)
+        print_readable("  left out: %s", findings->left_out);
+    if (findings->busy)
         printf("  not judged, being rewritten all the while: %" PRId64 "\n", findings->busy);
     if (repair && findings_drift(findings))
         printf("  repaired %" PRId64 " of %" PRId64 "\n", findings->repaired, findings_drift(findings));
@@ -64,7 +64,7 @@ static bool verify_index(struct comparison comparison, bool as_json, struct tall
         report_text(comparison.name, findings, comparison.repair);
     fflush(stdout);
     tally->has_left_out |= findings->left_out != NULL;
- tally->wrong += findings_drift(findings) - findings->repaired;
+    tally->wrong += findings_drift(findings) - findings->repaired;
     tally->parked += findings->dead_letters;
     comparison_finish(&comparison);
     return succeeded || error_wrap(error, "verifying %s", comparison.name);

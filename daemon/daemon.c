@@ -21,7 +21,7 @@
 
 enum {
     STOP_SECONDS = 5,
- NEWCOMERS_MS = 500,
+    NEWCOMERS_MS = 500,
 };
 
 /* Set if the daemon is stopping in order to start afresh. */

@@ -58,7 +58,8 @@ bool newcomers_are_ready(struct newcomers *newcomers)
         is_any_applied |=
             !config_source(known, fresh->sources[i].name) && is_applied(fresh, ROLE_SOURCE, &fresh->sources[i]);
     for (size_t i = 0; fresh && i < fresh->store_count; i++)
-        is_any_applied |= !config_store(known, fresh->stores[i].name) && is_applied(fresh, ROLE_STORE, &fresh->stores[i]);
+        is_any_applied |=
+            !config_store(known, fresh->stores[i].name) && is_applied(fresh, ROLE_STORE, &fresh->stores[i]);
     return is_any_applied && check_databases(fresh, &error);
 }
 

@@ -79,7 +79,7 @@ static void admit_mark(struct admitting *admitting, struct lane *lane, struct hi
         lane->loss = "has lost records";
     }
     high_water_count_rows(high_water, record->mark, build->is_built);
- high_water_advance(high_water, &build->definition, build->types, record->version, record->mark, &result->marks);
+    high_water_advance(high_water, &build->definition, build->types, record->version, record->mark, &result->marks);
 }
 
 /* Returns false if the build has read past the arrival before. */

@@ -128,7 +128,8 @@ static char *mismatch_of(const struct index_definition *definition, struct descr
 }
 
 /* Notes the columns that have outgrown the build. Returns that as a mismatch, or NULL. */
-static char *note_wider(struct high_water *high_water, const struct index_definition *definition, const struct mark *mark)
+static char *note_wider(struct high_water *high_water, const struct index_definition *definition,
+                        const struct mark *mark)
 {
     each (input, definition->inputs) {
         const char *type = published_column(mark->columns, input->name).type;
@@ -136,7 +137,8 @@ static char *note_wider(struct high_water *high_water, const struct index_defini
         if (!type_fits(type, input->type, names_have(definition->identity, input->name)))
             list_add(high_water->wider, (struct wider_column){text_copy(input->name), text_copy(type)});
     }
-    return high_water->wider.count ? text_format("column \"%s\" has been widened", high_water->wider.items->name) : NULL;
+    return high_water->wider.count ? text_format("column \"%s\" has been widened", high_water->wider.items->name)
+                                   : NULL;
 }
 
 static bool awaits_columns(const struct index_definition *definition, const struct mark *mark)

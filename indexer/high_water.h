@@ -41,7 +41,7 @@ struct high_water {
     bool is_calm; /* no resync was running */
     int64_t sent, resync_done, resync_total;
     char *lineage, *problem;
-    bool is_mismatched; /* the source's columns are no longer those that the build was made for */
+    bool is_mismatched;                 /* the source's columns are no longer those that the build was made for */
     LIST_OF(struct wider_column) wider; /* if they have only been widened */
 
     /* The rows of the last resync, or of all since the build began, and the source's time at its start. */

@@ -7,8 +7,8 @@
 
 static const char constraint_remedy[] =
     "Drop that constraint from the index table and run `outdex dlq retry --all`, or change the row";
-static const char value_remedy[] =
-    "Change the rows that `outdex dlq list` names, or guard the expression under `compute`, `where` or `derive` and run `outdex apply`";
+static const char value_remedy[] = "Change the rows that `outdex dlq list` names, or guard the expression under "
+                                   "`compute`, `where` or `derive` and run `outdex apply`";
 
 /* The first whose SQLSTATE begins the letter's applies. */
 static const struct cause {
@@ -20,7 +20,8 @@ static const struct cause {
     {"23505", "a unique constraint refuses it", constraint_remedy},
     {"23514", "a check constraint refuses it", constraint_remedy},
     {"23", "a constraint refuses it", constraint_remedy},
-    {"22P05", "the store's encoding lacks a character", "Change the rows that `outdex dlq list` names, or use a store in UTF8"},
+    {"22P05", "the store's encoding lacks a character",
+     "Change the rows that `outdex dlq list` names, or use a store in UTF8"},
     {"22001", "a value is too long for its type", value_remedy},
     {"22003", "a number is out of range", value_remedy},
     {"22012", "division by zero", value_remedy},
@@ -46,6 +47,7 @@ char *cause_text(const char *sqlstate, int64_t record_limit)
 
 const char *cause_remedy(const char *sqlstate, bool is_record_too_large)
 {
-    return is_record_too_large ? "Shorten the rows that `outdex dlq list` names, include fewer columns, or publish a prefix of the value under `derive`"
-                        : find_cause(sqlstate)->remedy;
+    return is_record_too_large ? "Shorten the rows that `outdex dlq list` names, include fewer columns, or publish a "
+                                 "prefix of the value under `derive`"
+                               : find_cause(sqlstate)->remedy;
 }

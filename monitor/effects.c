@@ -27,7 +27,8 @@ static bool explains(const struct problem *cause, const struct problem *effect)
 {
     if (!effect->source || is_about(cause, "index") || cause->kind == PROBLEM_OUTBOX || cause->kind == PROBLEM_TENANT)
         return false;
-    return is_about(cause, "source") ? text_equal(cause->name, effect->source) : names_have(cause->affects, effect->name);
+    return is_about(cause, "source") ? text_equal(cause->name, effect->source)
+                                     : names_have(cause->affects, effect->name);
 }
 
 static bool are_alike(const struct problem *one, const struct problem *other)

@@ -63,7 +63,8 @@ static const char *differing_setting(const struct index_config *written, const s
 
 static void compare_index(struct health_report *report, const struct index_config *written, struct readings readings)
 {
-    struct problem problem = {PROBLEM_NOT_APPLIED, "index", written->name, .remedy = apply_remedy, .stands_alone = true};
+    struct problem problem = {PROBLEM_NOT_APPLIED, "index", written->name, .remedy = apply_remedy,
+                              .stands_alone = true};
 
     if (!health_report_find_index(report, written->name))
         health_report_add_index(report, written->name, written->stores);
@@ -84,14 +85,16 @@ static void compare_index(struct health_report *report, const struct index_confi
 static void find_leftovers(struct health_report *report, const struct index_health *applied)
 {
     struct problem problem = {PROBLEM_NOT_APPLIED, "index", applied->name,
-                              .remedy = "Put it back in the file, or remove it with `outdex apply --prune`", .stands_alone = true};
+                              .remedy = "Put it back in the file, or remove it with `outdex apply --prune`",
+                              .stands_alone = true};
 
     if (!config_index(report->config, applied->name)) {
         health_report_add_problem(report, problem, NULL, "was applied, but is not in the file");
         return;
     }
     /* A source that has no lag yet is among the problems already. */
-    each (lag, applied->lags) if (!config_source(report->config, lag->source) && !isnan(lag->seconds))
+    each (lag, applied->lags)
+        if (!config_source(report->config, lag->source) && !isnan(lag->seconds))
             health_report_add_problem(report, problem, NULL, "is fed by source %s, which is not in the file",
                                       lag->source);
 }

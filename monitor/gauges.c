@@ -65,7 +65,8 @@ static void write_indexes(struct buffer *out, const struct health_report *report
     gauge = declare(out, "outdex_index_build_ratio", "The share of the rows that a build or resync has read.");
     each (index, report->indexes)
         if (index->progress.total)
-            write_number(gauge, (double)index->progress.done / (double)index->progress.total, LABELS("index", index->name));
+            write_number(gauge, (double)index->progress.done / (double)index->progress.total,
+                         LABELS("index", index->name));
 
     gauge = declare(out, "outdex_dead_letters", "The records parked for an index.");
     each (index, report->indexes)

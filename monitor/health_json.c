@@ -33,8 +33,8 @@ static json_t *encode_progress(struct build_progress progress)
 {
     if (!progress.total)
         return json_null();
-    return json_pack("{sI sI ss? so so}", "done", (json_int_t)progress.done, "total", (json_int_t)progress.total, "unit",
-                     progress.unit, "per_second", health_json_seconds(progress.per_second), "seconds_left",
+    return json_pack("{sI sI ss? so so}", "done", (json_int_t)progress.done, "total", (json_int_t)progress.total,
+                     "unit", progress.unit, "per_second", health_json_seconds(progress.per_second), "seconds_left",
                      health_json_seconds(progress.seconds_left));
 }
 
@@ -42,15 +42,15 @@ static json_t *encode_cause(const struct dead_letter_count *letters)
 {
     AUTO_FREE char *cause = cause_text(letters->sqlstate, letters->record_limit);
 
-    return json_pack("{ss sI ss ss}", "sqlstate", letters->sqlstate, "count", (json_int_t)letters->count, "cause", cause,
-                     "remedy", cause_remedy(letters->sqlstate, letters->record_limit));
+    return json_pack("{ss sI ss ss}", "sqlstate", letters->sqlstate, "count", (json_int_t)letters->count, "cause",
+                     cause, "remedy", cause_remedy(letters->sqlstate, letters->record_limit));
 }
 
 static json_t *encode_problem(const struct health_report *report, const struct problem *problem, bool with_detail)
 {
     return json_pack("{ss ss ss ss* ss so so* so*}", "kind", problem_kind_names[problem->kind], problem->subject,
-                     problem->name, "message", problem->message, "detail", with_detail ? problem->detail : NULL, "remedy",
-                     problem->remedy, "affects", names_encode(problem->affects), "follows_from",
+                     problem->name, "message", problem->message, "detail", with_detail ? problem->detail : NULL,
+                     "remedy", problem->remedy, "affects", names_encode(problem->affects), "follows_from",
                      problem->cause ? json_integer(problem->cause - report->problems.items) : NULL, "tenants",
                      problem->tenants ? names_encode(problem->tenants->tenants) : NULL);
 }
@@ -62,12 +62,16 @@ static json_t *encode_index(const struct index_health *index)
     each (lag, index->lags)
         json_object_set_new(sources, lag->source, json_pack("{so}", "lag_seconds", health_json_seconds(lag->seconds)));
     each (letters, index->dead_letters_by_cause) {
-        json_object_set_new(counts, letters->sqlstate, json_integer(member_integer(counts, letters->sqlstate) + letters->count));
+        json_object_set_new(counts, letters->sqlstate,
+                            json_integer(member_integer(counts, letters->sqlstate) + letters->count));
         json_array_append_new(causes, encode_cause(letters));
     }
-    return json_pack("{ss? so ss? ss? so so sb so so so so so}", "state", index_state_names[index->state], "lag_seconds",
-                     health_json_seconds(index->lag_seconds), "topic", index->topic, "table", index->table, "sources",
-                     sources, "stores", names_encode(index->stores), "rebuilding", index->is_rebuilding, "progress", encode_progress(index->progress), "dead_letters", health_json_count(index->dead_letters), "dead_letters_by_sqlstate", counts, "dead_letter_causes", causes, "audit", encode_audit(index));
+    return json_pack("{ss? so ss? ss? so so sb so so so so so}", "state", index_state_names[index->state],
+                     "lag_seconds", health_json_seconds(index->lag_seconds), "topic", index->topic, "table",
+                     index->table, "sources", sources, "stores", names_encode(index->stores), "rebuilding",
+                     index->is_rebuilding, "progress", encode_progress(index->progress), "dead_letters",
+                     health_json_count(index->dead_letters), "dead_letters_by_sqlstate", counts, "dead_letter_causes",
+                     causes, "audit", encode_audit(index));
 }
 
 json_t *health_json(const struct health_report *report, bool with_details)
@@ -75,8 +79,7 @@ json_t *health_json(const struct health_report *report, bool with_details)
     json_t *problems = json_array(), *indexes = json_object(), *sources = json_object(), *stores = json_object();
 
     each (problem, report->problems)
-        json_array_append_new(problems,
-                              encode_problem(report, problem, with_details));
+        json_array_append_new(problems, encode_problem(report, problem, with_details));
     each (index, report->indexes)
         json_object_set_new(indexes, index->name, encode_index(index));
     each (source, report->sources)

@@ -4,11 +4,17 @@
 #include <stdarg.h>
 
 const char *const problem_kind_names[PROBLEM_KINDS] = {
-    [PROBLEM_UNREACHABLE] = "unreachable",   [PROBLEM_NOT_APPLIED] = "not_applied",
-    [PROBLEM_NO_RELAY] = "no_relay",         [PROBLEM_OUTBOX] = "outbox",
-    [PROBLEM_INVALID] = "invalid",           [PROBLEM_TROUBLE] = "trouble",
-    [PROBLEM_STALLED] = "stalled",           [PROBLEM_LAG] = "lag",
-    [PROBLEM_DEAD_LETTERS] = "dead_letters", [PROBLEM_COPY] = "copy", [PROBLEM_TENANT] = "tenant",
+    [PROBLEM_UNREACHABLE] = "unreachable",
+    [PROBLEM_NOT_APPLIED] = "not_applied",
+    [PROBLEM_NO_RELAY] = "no_relay",
+    [PROBLEM_OUTBOX] = "outbox",
+    [PROBLEM_INVALID] = "invalid",
+    [PROBLEM_TROUBLE] = "trouble",
+    [PROBLEM_STALLED] = "stalled",
+    [PROBLEM_LAG] = "lag",
+    [PROBLEM_DEAD_LETTERS] = "dead_letters",
+    [PROBLEM_COPY] = "copy",
+    [PROBLEM_TENANT] = "tenant",
 };
 
 void health_report_finish(struct health_report *report)
@@ -16,7 +22,7 @@ void health_report_finish(struct health_report *report)
     each (problem, report->problems) {
         free(problem->message);
         free(problem->detail);
- free(problem->affects.items);
+        free(problem->affects.items);
     }
     each (index, report->indexes) {
         free(index->lags.items);

@@ -25,12 +25,12 @@ struct problem {
     enum problem_kind kind;
     const char *subject, *name; /* what it concerns, such as "index" and "by_town" */
     const char *remedy;
-    const char *source;                   /* the one that an index is behind or waits for, or NULL */
-    const char *likeness;                 /* what must be equal, besides the remedy, for two problems to be one; or NULL */
+    const char *source;   /* the one that an index is behind or waits for, or NULL */
+    const char *likeness; /* what must be equal, besides the remedy, for two problems to be one; or NULL */
     const struct tenant_trouble *tenants; /* or NULL */
-    bool stands_alone; /* its message says something that a like one's would not */
+    bool stands_alone;                    /* its message says something that a like one's would not */
     char *message;
-    char *detail; /* a server's own words, or NULL */
+    char *detail;                /* a server's own words, or NULL */
     const struct problem *cause; /* another one that explains it or stands for it, or NULL */
     struct names affects;        /* indexes, with those of the problems that it is the cause of */
 };
@@ -59,7 +59,7 @@ struct index_health {
     enum index_state state;
     bool is_rebuilding;
     struct build_progress progress; /* in its slowest store */
-    double lag_seconds;            /* the greatest of `lags`, or NAN if any is not known */
+    double lag_seconds;             /* the greatest of `lags`, or NAN if any is not known */
     LIST_OF(struct source_lag) lags;
     int64_t dead_letters; /* negative if they are not known */
     LIST_OF(struct dead_letter_count) dead_letters_by_cause;

@@ -16,7 +16,7 @@ struct probe {
     const struct endpoint *endpoint;
     int64_t patience_ms; /* for which a source may lack a relay before that is a problem */
     struct pg *pg;
-    json_t *status, *counts;     /* the latest answers, which a reading repeats until there are newer ones */
+    json_t *status, *counts; /* the latest answers, which a reading repeats until there are newer ones */
     int64_t read_at, counts_due, relayed_at; /* on clock_ms */
 };
 

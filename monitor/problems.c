@@ -70,15 +70,16 @@ static void add_tenant_trouble(struct health_report *report, const char *source,
 static void check_source(struct health_report *report, const struct reading *reading)
 {
     int64_t pending = reading->source.pending, most = report->config->max_outbox;
-    struct problem no_relay = {
-        PROBLEM_NO_RELAY, "source", reading->endpoint->name,
-        .remedy = "Start `outdex run` with a file that has this source. If it is running, read its log: a relay that cannot publish steps aside"};
+    struct problem no_relay = {PROBLEM_NO_RELAY, "source", reading->endpoint->name,
+                               .remedy = "Start `outdex run` with a file that has this source. If it is running, read "
+                                         "its log: a relay that cannot publish steps aside"};
     struct problem outbox = {PROBLEM_OUTBOX, "source", reading->endpoint->name,
                              .remedy = "Bring the next stage back, or raise max_outbox. Past it, the "
                                        "backlog is traded for a resync of the tables"};
 
     check_failure(report, reading);
-    if (reading_is_current(reading) && reading->source.relayed != TRISTATE_YES && reading->source.has_tables && !reading->source.is_between_relays)
+    if (reading_is_current(reading) && reading->source.relayed != TRISTATE_YES && reading->source.has_tables &&
+        !reading->source.is_between_relays)
         health_report_add_problem(report, no_relay, NULL, "has no relay, so its changes wait in the outbox");
     if (pending > 0 && (double)pending >= outbox_warning_share * (double)most)
         health_report_add_problem(report, outbox, NULL,
@@ -94,14 +95,14 @@ static const char *stall_remedy(const struct config *config)
                          : "Read the log of `outdex run`, and look for locks on the index table";
 }
 
-/* A cause that passes on the relay's error may quote a row, so it goes in the detail, which is never served over HTTP. */
+/* A cause that passes on the relay's error may quote a row, so it goes in the detail, which is never served over HTTP.
+ */
 static void add_invalid(struct health_report *report, const char *name, const char *explanation, const char *store)
 {
     struct problem problem = {PROBLEM_INVALID, "index", name, .likeness = explanation,
                               .remedy = "Undo the change to the source, or change the file and run `outdex apply`"};
     AUTO_FREE char *cause = split_off_remedy(explanation, &problem);
     const char *detail = strstr(cause, "the relay cannot follow") ? cause : NULL;
-
 
     health_report_add_problem(report, problem, detail, "is invalid in store %s: %s", store,
                               detail ? "the relay meets an error in its table, which the log gives" : cause);
@@ -110,7 +111,9 @@ static void add_invalid(struct health_report *report, const char *name, const ch
 static void check_index_in_store(struct health_report *report, const struct index_reading *index, const char *store)
 {
     AUTO_FREE char *duration = health_duration_text(index->stalled_seconds);
-    struct problem stalled = {PROBLEM_STALLED, "index", index->name, .remedy = stall_remedy(report->config), .source = index->stalled_source, .likeness = store};
+    struct problem stalled = {
+        PROBLEM_STALLED,  "index", index->name, .remedy = stall_remedy(report->config), .source = index->stalled_source,
+        .likeness = store};
     struct problem held_up = {
         PROBLEM_TROUBLE, "index", index->name, .likeness = index->recent_error,
         .remedy = "Remove the cause, which `outdex status` and the log give. The work is tried again by itself"};
@@ -151,8 +154,9 @@ static void check_lag(struct health_report *report, const struct index_health *i
         return;
     AUTO_FREE char *duration = health_duration_text(worst.seconds);
     const char *remedy = lag_remedy(index, readings_find(readings, ROLE_SOURCE, worst.source), report->config);
-    health_report_add_problem(report, (struct problem){PROBLEM_LAG, "index", index->name, .remedy = remedy, .source = worst.source}, NULL,
-                              "is %s behind source %s", duration, worst.source);
+    health_report_add_problem(
+        report, (struct problem){PROBLEM_LAG, "index", index->name, .remedy = remedy, .source = worst.source}, NULL,
+        "is %s behind source %s", duration, worst.source);
 }
 
 static void check_dead_letters(struct health_report *report, const struct index_health *index)
@@ -185,7 +189,8 @@ static void check_unknown_databases(struct health_report *report, const struct i
     each (lag, index->lags)
         if (!config_source(report->config, lag->source) && isnan(lag->seconds)) {
             problem.likeness = lag->source;
-            health_report_add_problem(report, problem, NULL, "is fed by source %s, which is not in the file", lag->source);
+            health_report_add_problem(report, problem, NULL, "is fed by source %s, which is not in the file",
+                                      lag->source);
         }
     each_name (store, index->stores)
         if (!config_store(report->config, store)) {

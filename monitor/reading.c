@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+#include "common/pg/await.c"
+
 const char *const index_state_names[INDEX_STATES] = {
     [INDEX_BUILDING] = "building", [INDEX_READY] = "ready", [INDEX_INVALID] = "invalid"};
 
@@ -44,7 +46,8 @@ static struct source_reading decode_source(const json_t *status, const json_t *c
     each_item (trouble, json_object_get(status, "tenant_troubles"))
         list_add(source.tenant_troubles,
                  (struct tenant_trouble){member_text(trouble, "table"), member_text(trouble, "explanation"),
-                                         names_decode(json_object_get(trouble, "tenants")), member_integer(trouble, "count")});
+                                         names_decode(json_object_get(trouble, "tenants")),
+                                         member_integer(trouble, "count")});
     return source;
 }
 
@@ -115,8 +118,8 @@ void reading_finish(struct reading *reading)
         free(index->complete_to.items);
     }
     each (trouble, reading->source.tenant_troubles)
- names_finish(&trouble->tenants);
- free(reading->source.tenant_troubles.items);
+        names_finish(&trouble->tenants);
+    free(reading->source.tenant_troubles.items);
     free(reading->store.indexes.items);
     free(reading->store.dead_letters.items);
     json_decref(reading->status);

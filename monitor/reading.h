@@ -68,7 +68,7 @@ struct index_reading {
     struct index_definition definition;
     LIST_OF(struct complete_to) complete_to;
     struct build_progress progress;
-    double stalled_seconds;        /* since an unfinished build last moved with stalled_source */
+    double stalled_seconds; /* since an unfinished build last moved with stalled_source */
     const char *stalled_source;
     struct audit_reading audit;
 };

@@ -11,7 +11,7 @@ enum {
     NEGLIGIBLE_MS = 100,
     STAMP_SHARE = 100, /* with thousands of tables or tenants, unasked marks come less often than each second */
     LONGEST_STAMP_REST_MS = 3000,
- LONG_CYCLE_US = 200000,
+    LONG_CYCLE_US = 200000,
     /* A table that is set aside steps over the others' changes in the outbox, which takes a fiftieth as long as
      * publishing them. So it must have at least this share of the work. */
     LEAST_SHARE = 32,
@@ -153,7 +153,8 @@ static bool deliver_page(struct cycles *cycles, bool has_more, int64_t newest_to
 
 static int64_t covering_interval_ms(const struct cycles *cycles)
 {
-    return greatest(greatest(COVERING_MARK_MS, cycles->rest_ms), least(cycles->fingerprints->stamp_us * STAMP_SHARE / 1000, LONGEST_STAMP_REST_MS));
+    return greatest(greatest(COVERING_MARK_MS, cycles->rest_ms),
+                    least(cycles->fingerprints->stamp_us * STAMP_SHARE / 1000, LONGEST_STAMP_REST_MS));
 }
 
 bool cycle_is_due(const struct cycles *cycles)

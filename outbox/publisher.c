@@ -15,14 +15,15 @@ enum {
 static struct moment covered_moment(const struct publisher *publisher, struct table *table)
 {
     if (!table_is_readable(table) || table->has_due_tenants)
- return (struct moment){0};
+        return (struct moment){0};
     return coverage_claim(&table->coverage, table->aside.table ? table->aside.reached : publisher->present,
                           table->resync.replaces_changes || table->rereads.count);
 }
 
 static bool is_at_ease(const struct table *table)
 {
-    return table_is_readable(table) && !table->aside.table && table->resync.first_version == RESYNC_NONE && !table->rereads.count && !table->has_due_tenants;
+    return table_is_readable(table) && !table->aside.table && table->resync.first_version == RESYNC_NONE &&
+           !table->rereads.count && !table->has_due_tenants;
 }
 
 static struct mark mark_of(const struct publisher *publisher, const struct table *table, struct moment covered)

@@ -136,8 +136,8 @@ static bool take_turn(struct turns *turns, struct table *table, int64_t until, i
         if (is_waiting || clock_ms() >= until || table->resync.first_version == RESYNC_WANTED)
             break;
     }
-    return !table->lacks_triggers || !table_is_readable(table) || table->has_due_tenants || clock_ms() < table->equip_due ||
-           equip_parts(turns->publisher->tables, table, error);
+    return !table->lacks_triggers || !table_is_readable(table) || table->has_due_tenants ||
+           clock_ms() < table->equip_due || equip_parts(turns->publisher->tables, table, error);
 }
 
 bool turns_take(struct turns *turns, int64_t *longest_pause, struct error *error)

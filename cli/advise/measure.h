@@ -39,7 +39,7 @@ bool table_parts_add(struct table_parts *parts, struct pg *pg, const char *table
                      struct error *error) MUST_CHECK;
 /* The same for a source, where a pattern adds a part for each tenant that has the key's columns. */
 bool table_parts_add_source(struct table_parts *parts, struct pg *pg, const char *table, const json_t *key,
-                     struct error *error) MUST_CHECK;
+                            struct error *error) MUST_CHECK;
 void table_parts_finish(struct table_parts *parts);
 
 /* Reads a bounded number of pages, however large the table is. */

@@ -73,8 +73,8 @@ static bool take_step(struct applying *applying, struct plan_database *database,
     if (step && change)
         note_change(applying, json_sprintf("%s %s: %s %s %s", role, name, change, step->kind, step->name));
     each_item (warning, json_object_get(outcome, "warnings"))
- plan_warn(&applying->plan, json_incref(warning));
- each_item (statement, json_object_get(outcome, "statements"))
+        plan_warn(&applying->plan, json_incref(warning));
+    each_item (statement, json_object_get(outcome, "statements"))
         buffer_printf(&transcript, "%s;\n", json_string_value(statement));
     if (transcript.length)
         buffer_printf(&applying->script, "-- In %s %s:\n%s\n", role, name, transcript.data);
@@ -192,7 +192,7 @@ static bool run_apply(const struct invocation *invocation, struct error *error)
             fprintf(stderr, "warning: %s\n", json_string_value(warning));
     }
     print_mistakes(invocation->config->path, applying.plan.mistakes);
- plan_finish(&applying.plan);
+    plan_finish(&applying.plan);
     json_decref(applying.changes);
     buffer_finish(&applying.script);
     return succeeded;

@@ -15,6 +15,7 @@ static void database_finish(struct plan_database *database)
 {
     pg_close(database->pg);
     free(database->damage);
+    json_decref(database->answer);
     json_decref(database->applied_json);
     plan_tables_finish(&database->wanted_tables);
     plan_tables_finish(&database->applied_tables);
@@ -39,7 +40,7 @@ void plan_finish(struct plan *plan)
     free(plan->topics.items);
     names_finish(&plan->unused_topics);
     json_decref(plan->warnings);
- mistakes_finish(&plan->mistakes);
+    mistakes_finish(&plan->mistakes);
 }
 
 bool plan_install(struct plan_database *database, struct buffer *transcript, struct error *error)

@@ -36,7 +36,7 @@ struct step {
     const char *sql;
     const char *kind, *name; /* what it changes, such as "index" and "by_town" */
     char *parameters[2];     /* the second is NULL if the statement takes only one */
- bool is_repeated; /* for as long as it returns `again`; it may then return `warnings` */
+    bool is_repeated;        /* for as long as it returns `again`; it may then return `warnings` */
 };
 
 /* One database in one role. A source has only tables, and a store has only indexes. */
@@ -47,6 +47,7 @@ struct plan_database {
     bool is_installed;    /* its schema is at this binary's version */
     char *damage;         /* why its schema had to be installed again, or NULL */
     int64_t now;          /* a version that the source had not given out when it was asked */
+    json_t *answer;       /* from outdex.plan_source() */
     json_t *applied_json; /* owns the names of the applied indexes' sources */
     struct plan_tables wanted_tables, applied_tables;
     struct plan_indexes wanted_indexes, applied_indexes;
@@ -62,7 +63,7 @@ struct plan {
     LIST_OF(struct plan_topic) topics; /* those in use once the plan is carried out */
     struct names unused_topics;
     json_t *warnings; /* texts to print */
- struct mistakes mistakes;
+    struct mistakes mistakes;
 };
 
 /* Gives a plan that lists the file's databases, and has nothing to do yet. */

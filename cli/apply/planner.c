@@ -11,7 +11,7 @@
 struct planning {
     struct plan *plan;
     struct plan_database *database;
-    json_t *answer; /* from outdex.plan_source() */
+    const char *lent; /* see outdex.plan_source() */
 };
 
 static bool connect_database(struct plan_database *database, struct error *error)
@@ -88,8 +88,13 @@ static bool ask_source(struct pg *pg, void *context, struct error *error)
 
     if (!read_applied(planning->database, "select json_object_agg(name, spec) from outdex.tables", error))
         return false;
-    planning->answer = pg_json(pg, error, "select outdex.plan_source($1, $2)", indexes, tables);
-    return planning->answer != NULL;
+    json_decref(planning->database->answer);
+    struct pg_statement *question =
+        PG_STATEMENT("select outdex.plan_source($1, $2, $3)", indexes, tables, planning->lent);
+
+    question->deadline_seconds = PG_BATCH_SECONDS; /* A thousand tables take a quarter of a minute. */
+    planning->database->answer = pg_execute_json(pg, question, error);
+    return planning->database->answer != NULL;
 }
 
 /* Servers may spell one locale in several ways, so the recipes for collations do not count. */
@@ -114,7 +119,8 @@ static void widen_inputs(json_t *definition, const json_t *other)
 }
 
 /* Takes the `mistakes` of a database's answer. One that several databases find is named once. */
-static void keep_mistakes(struct plan *plan, const json_t *answer, const struct plan_database *database, const char *index)
+static void keep_mistakes(struct plan *plan, const json_t *answer, const struct plan_database *database,
+                          const char *index)
 {
     each_item (found, json_object_get(answer, "mistakes")) {
         struct error mistake;
@@ -168,14 +174,16 @@ static void decode_tables(struct plan_tables *tables, const json_t *definitions)
         list_add(*tables, (struct plan_table){text_copy(name), table_definition_decode(definition)});
 }
 
-static bool plan_source(struct plan *plan, struct plan_database *source, struct error *error)
+static bool plan_source(struct plan *plan, struct plan_database *source, const char *lent, struct error *error)
 {
-    struct planning planning = {plan, source, NULL};
-    bool succeeded = transact_retrying_locks(source->pg, false, ask_source, &planning, error);
-    AUTO_JSON json_t *answer = planning.answer;
+    return transact_retrying_locks(source->pg, false, ask_source, &(struct planning){plan, source, lent}, error) ||
+           error_wrap(error, "source %s", source->endpoint->name) || plan_keep_mistake(plan, error);
+}
 
-    if (!succeeded)
-        return error_wrap(error, "source %s", source->endpoint->name);
+static bool take_answer(struct plan *plan, struct plan_database *source, struct error *error)
+{
+    const json_t *answer = source->answer;
+
     keep_mistakes(plan, answer, source, NULL);
     source->now = member_integer(answer, "now");
     decode_tables(&source->applied_tables, source->applied_json);
@@ -185,9 +193,28 @@ static bool plan_source(struct plan *plan, struct plan_database *source, struct 
     each (written, plan->config->indexes) {
         json_t *definition = json_object_get(json_object_get(answer, "indexes"), written->name);
 
-        if (definition && !merge_index(plan, source->endpoint->name, written, definition, error) && !plan_keep_mistake(plan, error))
- return false;
+        if (definition && !merge_index(plan, source->endpoint->name, written, definition, error) &&
+            !plan_keep_mistake(plan, error))
+            return false;
     }
+    return true;
+}
+
+static bool plan_sources(struct plan *plan, struct error *error)
+{
+    AUTO_JSON json_t *planned = json_pack("{s{} s{}}", "tables", "indexes");
+
+    each (database, plan->databases) {
+        if (database->role == ROLE_SOURCE && !plan_source(plan, database, NULL, error))
+            return false;
+        each_member (kind, plans, planned)
+            json_object_update(plans, json_object_get(database->answer, kind));
+    }
+    AUTO_FREE char *lent = json_text(planned);
+    each (database, plan->databases)
+        if ((member_flag(database->answer, "would_borrow") && !plan_source(plan, database, lent, error)) ||
+            (database->answer && !take_answer(plan, database, error)))
+            return false;
     return true;
 }
 
@@ -205,14 +232,14 @@ static bool check_own_table(const struct plan_database *store, const struct plan
 }
 
 /* Has the store complete the definition that the sources began. */
-static bool plan_index_in_store(struct plan *plan, struct plan_database *store,
-                                const struct index_config *written, struct error *error)
+static bool plan_index_in_store(struct plan *plan, struct plan_database *store, const struct index_config *written,
+                                struct error *error)
 {
     const struct plan_index *begun = plan_indexes_find(plan->indexes, written->name);
 
     if (!begun && plan->mistakes.count) /* They may be why. */
- return true;
- if (!begun) {
+        return true;
+    if (!begun) {
         error_record(error, ERROR_USAGE, "no source feeds index %s", written->name);
         return error_remedy(error, "List one under its table's `sources`");
     }
@@ -272,9 +299,8 @@ bool planner_run(struct plan *plan, struct error *error)
     each (database, plan->databases)
         if (!plan->is_dry_run && !mend(database, error))
             return false;
-    each (database, plan->databases)
-        if (database->role == ROLE_SOURCE && !plan_source(plan, database, error) && !plan_keep_mistake(plan, error))
-            return false;
+    if (!plan_sources(plan, error))
+        return false;
     if (plan->config->kafka && !topics_plan(plan, error) && !plan_keep_mistake(plan, error))
         return false;
     each (database, plan->databases)

@@ -9,14 +9,15 @@ static void add_step(struct plan_database *database, const char *sql, const char
 }
 
 /* Each tenant has a transaction of its own, since one could not lock them all. A dry run shows the first alone. */
-static void add_tenant_steps(const struct plan *plan, struct plan_database *source, const char *sql, const struct plan_table *table)
+static void add_tenant_steps(const struct plan *plan, struct plan_database *source, const char *sql,
+                             const struct plan_table *table)
 {
     if (table->definition.has_tenants && !plan->is_dry_run)
-        list_add(source->steps, (struct step){sql, "table", table->name, {text_copy(table->name)}, .is_repeated = true});
+        list_add(source->steps,
+                 (struct step){sql, "table", table->name, {text_copy(table->name)}, .is_repeated = true});
 }
 
-static bool require_prune(struct plan *plan, const char *kind, const char *name, const char *index,
-                          struct error *error)
+static bool require_prune(struct plan *plan, const char *kind, const char *name, const char *index, struct error *error)
 {
     if (plan->prune)
         return true;
@@ -105,7 +106,7 @@ static void add_source_steps(struct plan *plan, struct plan_database *source)
     each (table, source->wanted_tables) {
         add_live_columns(plan, source->endpoint->name, table->name, json_object_get(table->definition.json, "columns"));
         add_step(source, "select outdex.define_table($1, $2)", "table", table->name, json_text(table->definition.json));
- add_tenant_steps(plan, source, "select outdex.follow_tenants_of($1)", table);
+        add_tenant_steps(plan, source, "select outdex.follow_tenants_of($1)", table);
     }
     each (table, source->applied_tables) {
         const char *topic = table->definition.topic;
@@ -114,7 +115,7 @@ static void add_source_steps(struct plan *plan, struct plan_database *source)
             continue;
         if (!add_live_columns(plan, source->endpoint->name, table->name, NULL)) {
             add_tenant_steps(plan, source, "select outdex.shed_tenants($1)", table);
- add_step(source, "select outdex.drop_table($1)", "table", table->name, NULL);
+            add_step(source, "select outdex.drop_table($1)", "table", table->name, NULL);
             if (topic && plan->kafka && plan->prune && kafka_has_prefix(plan->config->kafka, topic))
                 names_include(&plan->unused_topics, topic);
         } else if (topic && !plan_find_topic(plan, topic)) {

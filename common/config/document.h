@@ -29,7 +29,7 @@ struct node {
         const struct node *value;
     } * members;
     size_t count;
- struct mistakes *mistakes; /* of a list or a map: where those in its members go */
+    struct mistakes *mistakes; /* of a list or a map: where those in its members go */
 };
 
 struct document;

@@ -138,7 +138,8 @@ static bool read_field(const struct setting *field, const struct node *node, jso
 static bool read_default(const struct setting *field, const struct node *parent, json_t *section, struct error *error)
 {
     int line = parent->line;
-    struct node fallback = {.kind = NODE_SCALAR, .line = line, .text = field->fallback, .unquoted = true, .mistakes = parent->mistakes};
+    struct node fallback = {
+        .kind = NODE_SCALAR, .line = line, .text = field->fallback, .unquoted = true, .mistakes = parent->mistakes};
 
     if (field->required) {
         AUTO_FREE char *remedy = text_format("Add it; for example, `%s: %s`.", field->name, field->example);

@@ -38,7 +38,7 @@ struct table_definition {
     struct names identity;
     struct names columns; /* those that are published */
     size_t watch_count;
- bool has_tenants;
+    bool has_tenants;
 };
 
 struct index_definition index_definition_decode(json_t *json);

@@ -39,7 +39,7 @@ def test_list_show_retry_and_discard(site):
 
     first = parked(site, "id")["by_town", 1]
     shown = site.command("dlq", "show", first).stdout
-    assert "refused" in shown and "picky" in shown and "constraint on the index table" in shown
+    assert "refused" in shown and "picky" in shown and "constraint from the index table" in shown
     assert "\x1b" not in shown and "\x9b" not in shown
     record = json.loads(site.json_lines("dlq", "show", first)[0]["value"])
     assert record["town"] == east.value("select town from customers where id = 1")

@@ -31,7 +31,8 @@ def test_a_widened_column_is_followed_while_the_old_entries_serve(site):
     site.launch(INDEX)
 
     def look():
-        assert reader.value("select count(*) from ix") >= 100
+        # Only the row whose new value the old build cannot hold may be missing.
+        assert reader.value("select count(*) from ix") >= 99
         assert reader.value("select state from outdex.indexes") != "invalid"
 
     with site.store.session() as reader, meanwhile(look, pause=0.05):
@@ -67,6 +68,8 @@ def test_a_type_that_is_no_wider_makes_the_index_invalid(direct):
 @pytest.mark.parametrize("narrow, wide, fits, fits_as_identity", [
     ("character varying(5)", "text", True, True), ("text", "character varying(5)", False, False),
     ("numeric(4,1)", "numeric(6,3)", True, False), ("numeric(4,1)", "numeric(4,2)", False, False),
+    ("character(5)", "character(9)", True, False), ("timestamp(0) with time zone", "timestamp with time zone", True, True),
+    ("timestamp(0) without time zone", "timestamp(3) with time zone", False, False),
     ("smallint[]", "bigint[]", True, True), ("integer", "bigint[]", False, False), ("integer", "numeric", False, False)])
 def test_which_types_fit(applied, narrow, wide, fits, fits_as_identity):
     assert applied.store.run("select outdex.type_fits(%s, %s, false), outdex.type_fits(%s, %s, true)",
@@ -122,4 +125,4 @@ def test_apply_names_every_mistake_in_one_run(direct):
 
     direct.write_file({"a": {"table": "t", "kee": ["v"]}, "b": {"key": ["v"]}}, max_lag="soon", wrokers=2)
     said = direct.command("apply", expect=2).stderr
-    assert all(word in said for word in ("kee", "table", "soon", "wrokers"))
+    assert all(word in said for word in ("`kee`", "`table` is missing", "max_lag", "`wrokers`"))

@@ -145,8 +145,8 @@ def test_an_outbox_that_someone_truncated(direct):
 def test_a_change_that_is_undone_while_no_daemon_runs_is_not_reported_again(site):
     source = site.add_source(customers(20))
     daemon = site.launch(BY_TOWN)
-    source.run("alter table customers alter email type varchar(80)")
-    assert_invalid(site, "by_town", "character varying")
+    source.run("alter table customers alter email type bytea using email::bytea")
+    assert_invalid(site, "by_town", "bytea")
     daemon.stop()
     source.run("alter table customers alter email type text")
     with site.spawn("wait") as waiter:

@@ -111,7 +111,7 @@ def test_a_daemon_with_swapped_databases_publishes_nothing(direct):
     assert direct.store.value("select count(*) from by_town") == 0
 
 
-@pytest.mark.parametrize("difference", ["alter town type varchar(9)", "drop email", "alter id type bigint"])
+@pytest.mark.parametrize("difference", ["alter town type name", "drop email", "alter id type numeric"])
 def test_shards_whose_columns_differ_are_refused(direct, difference):
     direct.add_source(customers(1), "eu")
     direct.add_source(customers(1) + f"alter table customers {difference}", "us")

@@ -78,7 +78,7 @@ def test_a_tenant_that_lacks_a_column_is_named_and_holds_up_no_other(site):
         ("tenant_0", 20, 20), ("tenant_1", 0, 20)]
     problem, = site.status()["problems"]
     assert (problem["kind"], problem["tenants"]) == ("tenant", ["tenant_2"]) and '"plan"' in problem["message"]
-    assert "tenant_2" in site.command("verify", "by_plan", expect=1).stderr
+    assert "tenant_2" in site.command("verify", "by_plan", expect=1).stdout
 
     source.run("alter table tenant_2.users add plan int default 3; alter table tenant_1.users rename plan to held")
     until(lambda: problems(site).get("tenant", {}).get("tenants") == ["tenant_1"])
@@ -190,8 +190,33 @@ def test_every_command_works_across_shards_of_tenants(site):
         assert_indexes(site, BY_EMAIL_QUERY)
 
     daemon.stop()
-    site.command("uninstall", "--yes")
+    site.command("uninstall")
     assert catalog(source) == {name for name in before if "tenant_1" not in name}
+
+
+def test_a_shard_may_start_with_no_tenant(direct):
+    new, _ = direct.add_source(EVERY_TENANT, "new"), direct.add_source(tenants(1), "old")
+    tables = {"tenant_*.users": {"carry": ["plan"]}}
+    direct.launch(BY_EMAIL, tables=tables)
+    assert direct.json_lines("apply", "--dry-run")[0]["changes"] == []
+    new.run(tenant("tenant_first"))
+    assert_indexes(direct, BY_EMAIL_QUERY)
+
+
+def test_a_tenant_may_be_partitioned_moved_or_replaced(direct):
+    source = direct.add_source(tenants(1) + """
+        create schema tenant_p; create table tenant_p.users (id int primary key, email text) partition by range (id);
+        create table tenant_p.low partition of tenant_p.users for values from (0) to (10);
+        create table tenant_p.rest partition of tenant_p.users default;
+        insert into tenant_p.users select n, 'e' || n from generate_series(1, 20) n""")
+    direct.launch(BY_EMAIL)
+    for change in ("truncate tenant_p.low", "alter table tenant_p.users detach partition tenant_p.rest",
+                   "update tenant_p.rest set email = 'away'; alter table tenant_p.users attach partition tenant_p.rest default",
+                   "create schema tenant_m; alter table tenant_0.users set schema tenant_m; delete from tenant_m.users where id = 1",
+                   "alter table tenant_m.users alter email type text using upper(email)",
+                   "alter table tenant_m.users rename to old; create table tenant_m.users (like tenant_m.old including all)"):
+        source.run(change)
+        assert_indexes(direct, BY_EMAIL_QUERY)
 
 
 def test_tenants_that_are_made_under_writes_lose_none(site):
@@ -233,5 +258,5 @@ def test_no_transaction_holds_a_lock_for_each_tenant(direct, count):
         assert not differences(direct, BY_EMAIL_QUERY)
         daemon.stop()
         with meanwhile(count_locks, pause=0.02):
-            direct.command("uninstall", "--yes")
+            direct.command("uninstall")
     assert 0 < most[0] <= 64

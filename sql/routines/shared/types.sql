@@ -23,14 +23,17 @@ $$;
 -- its text too. type_fits() in common/record/widening.c has the same rules, for the marks.
 create or replace function outdex.type_fits(narrow text, wide text, is_identity boolean) returns boolean
 language sql immutable as $$
-    select narrow = wide or coalesce(n[4] is not distinct from w[4] and case
+    select narrow = wide or coalesce(n[4] = w[4] and case
         when n[1] in ('text', 'character varying') and w[1] in ('text', 'character varying')
             then w[2] is null or n[2]::int <= w[2]::int
+        when n[1] = w[1] and n[1] || n[4] ~ '^(time(stamp)? without|timestamp with) ' then w[2] is null or n[2]::int <= w[2]::int
+        when n[1] = 'character' and w[1] = 'character' then n[2]::int < w[2]::int and not is_identity
         when n[1] = 'numeric' and w[1] = 'numeric'
             then w[2] is null or n[2]::int - n[3]::int <= w[2]::int - w[3]::int
                                  and (n[3] = w[3] or n[3]::int < w[3]::int and not is_identity)
         else array_position('{smallint, integer, bigint}', n[1]) < array_position('{smallint, integer, bigint}', w[1]) end, false)
-    from concat('^([a-z ]+)(?:\((\d+)(?:,(-?\d+))?\))?(\[\])?$') form, regexp_match(narrow, form) n, regexp_match(wide, form) w
+    from concat('^(character varying|[a-z]+)(?:\((\d+)(?:,(-?\d+))?\))?((?: with[a-z ]+)?(?:\[\])?)$') form,
+         regexp_match(narrow, form) n, regexp_match(wide, form) w
 $$;
 
 -- Whether equal values have the same text, under any settings, and a cast gives that text.
@@ -56,7 +59,7 @@ create or replace function outdex.types_within(types oid[]) returns oid[] langua
     with recursive part (type) as (
         select unnest(types)
         union
-        select inner_type from part join pg_type t on t.oid = part.type, lateral (
+        select inner_type from part, lateral (select * from pg_type where oid = part.type offset 0) t, lateral (
             values (typbasetype), (typelem)
             union all select atttypid from pg_attribute where attrelid = typrelid and attnum > 0
             union all select rngsubtype from pg_range where t.oid in (rngtypid, rngmultitypid)) i (inner_type)

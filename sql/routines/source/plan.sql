@@ -4,7 +4,7 @@ create or replace function outdex.locate(written text, line anyelement) returns 
 declare
     place jsonb := outdex.find_place(written);
 begin
-    if place is null and strpos((outdex.split_name(written))[1], '*') > 0 then
+    if outdex.is_vacant(written) then
         perform outdex.refuse(line, format('there is no table "%s", and no schema that matches has one', written),
                               'Check the spelling, or create the first tenant');
     elsif place is null then
@@ -348,9 +348,10 @@ exception when sqlstate '@SQLSTATE_REFUSED@' then
     return jsonb_build_object('mistakes', detail::jsonb);
 end $$;
 
--- {now, tables: name -> spec, indexes: name -> definition, warnings, mistakes}, for the indexes that have this source.
--- Those with a mistake are left out.
-create or replace function outdex.plan_source(indexes jsonb, tables jsonb) returns jsonb language plpgsql as $$
+-- {now, tables: name -> spec, indexes: name -> definition, warnings, mistakes, would_borrow}, for the indexes that have
+-- this source. Those with a mistake are left out. A shard that has no tenant yet takes the plan from `lent`, which has
+-- the `tables` and `indexes` of the other sources.
+create or replace function outdex.plan_source(indexes jsonb, tables jsonb, lent jsonb) returns jsonb language plpgsql as $$
 declare
     source text := (select name from outdex.installation where part = 'source');
     specs jsonb := '{}';
@@ -361,6 +362,7 @@ declare
     settings jsonb;
     planned jsonb;
     table_name text;
+    would_borrow boolean := false;
     detail text;
 begin
     if current_setting('server_encoding') = 'SQL_ASCII' then
@@ -369,6 +371,7 @@ begin
     end if;
     perform outdex.check_parse_trees('source');
     for settings in select t from jsonb_array_elements(tables) t where t->'sources' ? source loop
+        continue when lent is not null and outdex.is_vacant(settings->>'name');
         begin
             perform outdex.locate(settings->>'name', settings->'lines'->'name');
         exception when sqlstate '@SQLSTATE_REFUSED@' then
@@ -383,7 +386,14 @@ begin
         where coalesce(t->'place' = place, place is null and
                        lower((outdex.split_name(t->>'name'))[2]) = lower((outdex.split_name(index->>'table'))[2]));
         continue when not settings->'sources' ? source;
-        planned := outdex.plan_written_index(index, settings, specs);
+        planned := null;
+        if outdex.is_vacant(index->>'table') then
+            would_borrow := true;
+            select jsonb_build_object('spec', spec, 'definition', definition) into planned
+            from jsonb_extract_path(lent, 'indexes', index->>'name') definition,
+                 jsonb_extract_path(lent, 'tables', definition->>'table') spec where spec ? 'has_tenants';
+        end if;
+        planned := coalesce(planned, outdex.plan_written_index(index, settings, specs));
         mistakes := mistakes || coalesce(planned->'mistakes', '[]');
         continue when planned ? 'mistakes';
         table_name := concat(planned->'spec'->>'schema', '.', planned->'spec'->>'table');
@@ -397,7 +407,7 @@ begin
         -- A build is complete once it is covered as of this version. A new source has given out none yet.
         'now', (select case last_value when 0 then outdex.microseconds(clock_timestamp()) else last_value + 1 end
                 from outdex.last_version),
-        'tables', specs, 'indexes', definitions, 'mistakes', mistakes,
+        'tables', specs, 'indexes', definitions, 'mistakes', mistakes, 'would_borrow', would_borrow,
         'warnings', warnings || case when jsonb_path_exists(indexes || coalesce(tables, '[]'), '$.**.sql')
                                        or jsonb_path_exists(indexes, '$[*].where') then outdex.path_warnings() end);
 end $$;

@@ -101,7 +101,7 @@ begin
     perform outdex.bump_generation('source') where found;
     delete from outdex.tenants where id = table_id;
     before := (select count(*) from outdex.stray_triggers(table_id));
+    perform outdex.drop_stray_triggers(table_id) where before > 0;
     -- What cannot be had at once is left to the last transaction, which waits.
-    return jsonb_build_object('again', before > 0 and outdex.drop_stray_triggers(table_id)
-                                       and (select count(*) from outdex.stray_triggers(table_id)) < before);
+    return (select jsonb_build_object('again', count(*) between 1 and before - 1) from outdex.stray_triggers(table_id));
 end $$;

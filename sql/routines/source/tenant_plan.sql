@@ -29,6 +29,11 @@ create or replace function outdex.find_place(written text) returns jsonb languag
          order by relname::text = part[2] desc, pattern = part[1] desc, relname limit 1))
 $$;
 
+-- Whether a name in the file is a pattern that matches nothing here.
+create or replace function outdex.is_vacant(written text) returns boolean language sql stable as $$
+    select case when strpos((outdex.split_name(written))[1], '*') > 0 then outdex.find_place(written) is null else false end
+$$;
+
 -- From now on, the file's SQL finds this tenant's tables first. Null is none.
 create or replace function outdex.enter_tenant(schema text) returns void language sql as $$
     select set_config('outdex.tenant', coalesce(schema, ''), true)
@@ -80,9 +85,9 @@ begin
               from outdex.matching_tables(spec) join pg_attribute on attrelid = relation
               where attnum > 0 and not attisdropped group by 1, 2, 3, 4) c (name, type, modifier, collated, tenants)
         union all
-        select name, layout->'columns'->>name, null, 0 from jsonb_object_keys(derived) name,
+        select key, layout->'columns'->>key, null, 0 from jsonb_object_keys(derived) key,
                outdex.tables d join outdex.tenants t using (id)
-        where d.name = concat(shared_types.spec->>'schema', '.', shared_types.spec->>'table') and layout->'columns' ? name
+        where d.name = concat(shared_types.spec->>'schema', '.', shared_types.spec->>'table') and layout->'columns' ? key
         order by tenants desc, 2, 3
     loop
         if not types ? seen.name then
