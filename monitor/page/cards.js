@@ -16,9 +16,9 @@ export const anchorOf = (kind, name) => `${kind}-${encodeURIComponent(name)}`;
 const link = (kind, name) => keyed(name, withAttributes(element("a", "", name), {href: `#${anchorOf(kind, name)}`}));
 const badge = (text, tone = "") => element("span", `badge ${tone}`, text);
 
-// Only our own commands are set as code. Any other backtick may be part of a name.
+// Only our own commands and settings are set as code. Any other backtick may be part of a name.
 function withCommands(remedy) {
-  return remedy.split(/`(outdex [a-z][a-z -]*|select outdex\.grant_run\('ROLE'\))`/)
+  return remedy.split(/`(outdex [a-z][a-z -]*|select outdex\.grant_run\('ROLE'\)|compute|where|derive)`/)
     .map((part, place) => place % 2 ? keyed(part, element("code", "", part)) : part);
 }
 
