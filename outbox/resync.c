@@ -23,6 +23,7 @@ static bool begin(struct publisher *publisher, struct table *table, struct error
     if (table->resync.first_version == RESYNC_WANTED) /* The definitions have changed, and the next cycle loads them. */
         return true;
     table->resync.total = table->resync.done = 0;
+    table->resync.saved_at = clock_ms();
     table->resync.replaces_changes |= table->rereads.count > 0;
     while (table->rereads.count)
         free(table->rereads.items[--table->rereads.count].cursor);

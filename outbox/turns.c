@@ -10,6 +10,9 @@
 enum {
     TURNS_MS = 150,
     SHORTEST_STEP_MS = 50, /* under backfill_rate */
+    /* The turn that begins a resync lasts at least this long, deliveries aside, so a small table needs no second. Left
+     * half done, each of a thousand tables would get marks until its next turn. */
+    FIRST_TURN_MS = 50,
     LISTING_PAUSE_MS = 5,
     FIRST_EQUIP_PAUSE_MS = 1000,
     LONGEST_EQUIP_PAUSE_MS = 60000,
@@ -113,6 +116,11 @@ static int64_t rows_allowed(const struct turns *turns, int64_t now)
     return earning_ms < SHORTEST_STEP_MS ? 0 : rate * earning_ms / 1000;
 }
 
+static int64_t reading_clock_ms(const struct turns *turns)
+{
+    return clock_ms() - turns->publisher->delivering_us / 1000;
+}
+
 static bool take_turn(struct turns *turns, struct table *table, int64_t until, int64_t *budget, int64_t *longest_pause,
                       struct error *error)
 {
@@ -129,11 +137,14 @@ static bool take_turn(struct turns *turns, struct table *table, int64_t until, i
     }
     if (table->rereads.count && !table_is_readable(table)) /* Others may be waiting for its place. */
         listings_drop(turns->listings, turns->publisher->tables->streams[table->stream].table);
+    int64_t reads_until =
+        table->resync.first_version == RESYNC_WANTED ? reading_clock_ms(turns) + FIRST_TURN_MS : INT64_MIN;
     while (*budget > 0 && has_rows_to_reread(table)) {
         if (!reread_page(turns, table, budget, &is_waiting, error))
             return false;
         *longest_pause = least(*longest_pause, is_waiting ? LISTING_PAUSE_MS : 0);
-        if (is_waiting || clock_ms() >= until || table->resync.first_version == RESYNC_WANTED)
+        if (is_waiting || table->resync.first_version == RESYNC_WANTED ||
+            (clock_ms() >= until && reading_clock_ms(turns) >= reads_until))
             break;
     }
     return !table->lacks_triggers || !table_is_readable(table) || table->has_due_tenants ||
