@@ -48,6 +48,8 @@ share.coordinator.state.topic.replication.factor=1
 share.coordinator.state.topic.min.isr=1
 group.initial.rebalance.delay.ms=0
 group.min.session.timeout.ms=1000
+# The kernel zeroes as much of each mapped index file as it reads ahead, which can be 16 MB for a new partition.
+log.index.size.max.bytes=524288
 log.cleaner.backoff.ms=500
 log.cleaner.dedupe.buffer.size=33554432
 PROPERTIES
