@@ -48,7 +48,10 @@ bool member_join(struct member *member, const struct kafka_config *kafka, const 
     const char *isolation = scope == INDEXER_BUILT ? "read_uncommitted" : "read_committed";
     /* A fetch that waits on partitions that have been read to their end holds up those that have not. */
     const char *wait_ms = scope == INDEXER_BUILT ? "250" : "20";
-    const char *const own[] = {"group.id", group, "isolation.level", isolation, "fetch.wait.max.ms", wait_ms};
+    /* While it joins a group, librdkafka may sleep for a second unless a timer wakes it. A build should not wait. */
+    const char *commit_ms = scope == INDEXER_BUILT ? "5000" : "50";
+    const char *const own[] = {"group.id",          group,   "isolation.level",         isolation,
+                               "fetch.wait.max.ms", wait_ms, "auto.commit.interval.ms", commit_ms};
     const char *settings[COUNT_OF(own) + 2 * COUNT_OF(fixed_settings) + 1] = {0};
     rd_kafka_conf_t *conf = rd_kafka_conf_new();
 
