@@ -36,8 +36,10 @@ bool copy_set_apart(const struct build *build, struct pg *pg, struct change *cha
 
 static void append_column(struct buffer *rows, struct bytes text)
 {
-    if (!text.data)
+    if (!text.data) {
         buffer_append(rows, "\\N", 2);
+        return;
+    }
     while (text.length) {
         size_t plain = strcspn(text.data, "\\\t\n\r");
 

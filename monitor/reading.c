@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "common/pg/await.c"
+#include "common/clock.h"
 
 const char *const index_state_names[INDEX_STATES] = {
     [INDEX_BUILDING] = "building", [INDEX_READY] = "ready", [INDEX_INVALID] = "invalid"};

@@ -169,6 +169,8 @@ static bool find_last_versions(struct kafka_sink *self, struct kafka_client *com
 {
     const struct tail *tail = tails.items;
 
+    if (!tail) /* There are no tables. */
+        return true;
     /* A partition that has lost a transaction's marker holds committed reads up until that producer's next commit,
      * which may be ours. An aborted mark could then hide a loss from us, but not from the chain. */
     if (!kafka_tail_marks(committed, self->source->name, tails, error) &&

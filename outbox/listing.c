@@ -88,8 +88,9 @@ static bool hand_over_pages(struct listing *listing, struct pg *pg, const char *
         if (!page)
             return false;
         buffer_truncate(&listing->keys, 0);
-        if (pg_value(page).data)
-            buffer_append(&listing->keys, pg_value(page).data, pg_value(page).length);
+        struct bytes keys = pg_value(page);
+        if (keys.data)
+            buffer_append(&listing->keys, keys.data, keys.length);
         listing->consumed = 0;
         size_t count = pg_array_count(pg_bytes(page, 0, KEYS));
         *has_keys |= count > 0;

@@ -60,9 +60,10 @@ static bool read_touched(struct publisher *publisher, struct table *table, struc
 
     statement->binary_result = true;
     AUTO_RESULT PGresult *page = pg_execute(publisher->pg, statement, error);
-    if (!pg_value(page).data)
+    struct bytes keys = pg_value(page);
+    if (!keys.data)
         return page && error_set(error, ERROR_SERVER, "outdex.touched has lost its rows");
-    take_touched(&table->workload, pg_value(page));
+    take_touched(&table->workload, keys);
     return true;
 }
 
@@ -103,14 +104,15 @@ static bool expand_watched(struct publisher *publisher, struct table *table, con
 
     pg_array_slice(&some, keys, table->workload.next_key, table->watch_size);
     AUTO_RESULT PGresult *touched = find_touched(publisher->pg, query, buffer_bytes(&some), error);
-    bool is_large = touched && !pg_value(touched).data;
+    struct bytes found = pg_value(touched);
+    bool is_large = touched && !found.data;
     /* What follows may take longer than Kafka gives a transaction. */
     if (is_large && !publisher_deliver(publisher, MARKS_FOR_ALL, error))
         return false;
     if (!touched || (is_large && !write_touched(publisher, table, query, buffer_bytes(&some), error)))
         return answer_failed_watch(publisher, table, query, error);
-    if (!is_large)
-        take_touched(&table->workload, pg_value(touched));
+    if (found.data)
+        take_touched(&table->workload, found);
     table->workload.next_key += pg_array_count(buffer_bytes(&some));
     fit_slice_size(&table->watch_size, pg_array_count(buffer_bytes(&some)), began);
     return true;

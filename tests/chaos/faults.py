@@ -369,7 +369,8 @@ MIGRATIONS = [
     ["truncate low"],
     ["vacuum full films"],
     ["vacuum full customers"],
-    ["lock table customers; drop table high; create table high partition of customers for values from (200) to (maxvalue)"],
+    ["lock table customers; drop table high; "
+     "create table high partition of customers for values from (200) to (maxvalue)"],
     ["alter table customers detach partition high; delete from high where id % 7 = 0; "
      "alter table customers attach partition high for values from (200) to (maxvalue)"],
     ["alter table customers disable trigger user", "alter table customers enable trigger user"],
@@ -416,7 +417,8 @@ UPKEEP = [
     "truncate other_days; " + FILL,
     "drop table if exists day_1; create table day_1 partition of ledger for values in (1)",
     "drop table day_2_even; create table day_2_even partition of day_2 for values with (modulus 2, remainder 0)",
-    "drop table day_1; create table day_1 (like ledger); insert into day_1 select 1, n, {v} from generate_series(1, 99) n; "
+    "drop table day_1; create table day_1 (like ledger); "
+    "insert into day_1 select 1, n, {v} from generate_series(1, 99) n; "
     "alter table ledger attach partition day_1 for values in (1)",
     "alter table ledger detach partition day_2; delete from day_2 where id % 3 = 0; update day_2 set v = {v}; "
     "alter table ledger attach partition day_2 for values in (2)",

@@ -68,9 +68,11 @@ def test_a_type_that_is_no_wider_makes_the_index_invalid(direct):
 @pytest.mark.parametrize("narrow, wide, fits, fits_as_identity", [
     ("character varying(5)", "text", True, True), ("text", "character varying(5)", False, False),
     ("numeric(4,1)", "numeric(6,3)", True, False), ("numeric(4,1)", "numeric(4,2)", False, False),
-    ("character(5)", "character(9)", True, False), ("timestamp(0) with time zone", "timestamp with time zone", True, True),
+    ("character(5)", "character(9)", True, False),
+    ("timestamp(0) with time zone", "timestamp with time zone", True, True),
     ("timestamp(0) without time zone", "timestamp(3) with time zone", False, False),
-    ("smallint[]", "bigint[]", True, True), ("integer", "bigint[]", False, False), ("integer", "numeric", False, False)])
+    ("smallint[]", "bigint[]", True, True), ("integer", "bigint[]", False, False),
+    ("integer", "numeric", False, False)])
 def test_which_types_fit(applied, narrow, wide, fits, fits_as_identity):
     assert applied.store.run("select outdex.type_fits(%s, %s, false), outdex.type_fits(%s, %s, true)",
                              narrow, wide, narrow, wide) == [(fits, fits_as_identity)]

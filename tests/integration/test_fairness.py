@@ -17,7 +17,8 @@ BY_SCORE = {"by_score": {"table": "docs", "key": ["score"]}}
 FAMILY = """create table parents (id int primary key, name text); insert into parents values (1, 'a');
             create table children (id int primary key, parent int); create index on children (parent);"""
 NAME = "(select name from parents where parents.id = parent)"
-NAMED = {"children": {"derive": {"name": NAME}, "watch": {"parents": "select id from children where parent = changed.id"}}}
+NAMED = {"children": {"derive": {"name": NAME},
+                      "watch": {"parents": "select id from children where parent = changed.id"}}}
 BY_NAME = {"by_name": {"table": "children", "key": ["name"]}}
 BY_NAME_QUERY = {"by_name": f"select {NAME} as name, id from children"}
 
@@ -88,7 +89,8 @@ def test_a_backfill_ends_though_its_table_grows_faster(direct):
 
 @pytest.mark.parametrize("reload", [
     "truncate parents; insert into parents values (1, random())",
-    "drop table parents; create table parents (id int primary key, name text); insert into parents values (1, random())"])
+    "drop table parents; create table parents (id int primary key, name text); "
+    "insert into parents values (1, random())"])
 def test_a_resync_ends_though_its_cause_keeps_coming(direct, reload):
     source = direct.add_source(FAMILY + "insert into children select n, 1 from generate_series(1, 600) n")
     direct.launch(BY_NAME, tables=NAMED, backfill_rate=400)
@@ -118,7 +120,8 @@ def test_wide_watched_rows_come_in_small_pages(direct, rows, width):
     source = direct.add_source(f"""
         create table orders (id int primary key); insert into orders select generate_series(1, {rows});
         create table notes (id int primary key, doc jsonb); create index on notes (((doc->'order')::int));
-        insert into notes select id, jsonb_build_object('order', id, 'state', 'new', 'body', repeat('x', {width})) from orders""")
+        insert into notes select id, jsonb_build_object('order', id, 'state', 'new', 'body', repeat('x', {width}))
+        from orders""")
     state = "(select min(doc->>'state') from notes where (doc->'order')::int = orders.id)"
     daemon = direct.launch({"by_state": {"table": "orders", "key": ["state"]}}, tables={"orders": {
         "derive": {"state": state}, "watch": {"notes": "select (changed.doc->'order')::int"}}})

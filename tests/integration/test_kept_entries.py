@@ -45,7 +45,8 @@ def test_only_what_changed_is_written(site):
 def test_no_sweep_takes_an_entry_that_a_resync_found_unchanged(site):
     source = site.add_source(FILMS)
     site.launch(INDEXES)
-    source.run("create temp table kept as table films; truncate films; insert into films select * from kept where id > 9")
+    source.run("create temp table kept as table films; truncate films; "
+               "insert into films select * from kept where id > 9")
     assert_indexes(site, QUERIES)
 
 

@@ -59,7 +59,8 @@ def test_django_migrations_leave_the_index_table_alone(direct, examples, monkeyp
     python(folder, url, "manage.py", "migrate")
     launch_example(direct, folder, monkeypatch)
     models = folder / "shop/models.py"
-    models.write_text(models.read_text().replace("    town =", "    phone = models.TextField(null=True)\n    town =", 1))
+    models.write_text(models.read_text().replace("    town =", "    phone = models.TextField(null=True)\n    town =",
+                                                 1))
 
     said = python(folder, url, "manage.py", "makemigrations")
     assert "phone" in said and "customerbytown" not in said.lower()

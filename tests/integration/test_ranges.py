@@ -11,7 +11,8 @@ QUERY = {"ix": "select 1000 / parts as share, id from t where parts <> 0"}
 
 @pytest.mark.sanitize
 @pytest.mark.parametrize("layout", ["", "partition by hash (id);" + "".join(
-    f"create table t{n} partition of t for values with (modulus 3, remainder {n});" for n in range(3))], ids=["plain", "hash"])
+    f"create table t{n} partition of t for values with (modulus 3, remainder {n});" for n in range(3))],
+                         ids=["plain", "hash"])
 def test_rows_in_the_gaps_are_left_alone_and_missing_ones_are_deleted(direct, layout):
     source = direct.add_source(f"create table t (id int primary key, parts int) {layout};"
                                "insert into t select n, abs(n) from generate_series(-600, 600) n")

@@ -8,7 +8,8 @@ from support.messages import header, lose_messages
 from support.waiting import until
 
 NAMES = [f"t{number}" for number in range(8)]
-TABLES = "".join(f"create table {name} (id int primary key, v int); insert into {name} values (1, 0);" for name in NAMES)
+TABLES = "".join(f"create table {name} (id int primary key, v int); insert into {name} values (1, 0);"
+                 for name in NAMES)
 INDEXES = {f"by_{name}": {"table": name, "key": ["v"]} for name in NAMES}
 QUERIES = {f"by_{name}": f"select v, id from {name}" for name in NAMES}
 
@@ -73,7 +74,8 @@ def test_a_new_relay_tells_a_rest_from_a_loss(brokered):
     daemon.stop()
     relay = brokered.start("--only", "relay")
     token = source.value("update t0 set v = 1; select outdex.token()")
-    until(lambda: source.value("select count(*) from outdex.rests where since > %s", int(token.split(":")[2])) == len(NAMES))
+    until(lambda: source.value("select count(*) from outdex.rests where since > %s",
+                               int(token.split(":")[2])) == len(NAMES))
     relay.stop()
     assert lose_messages(brokered, "by_t0", lambda message: int(header(message, "version")) > int(token.split(":")[2]))
     daemon = brokered.start()

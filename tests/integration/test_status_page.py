@@ -155,7 +155,8 @@ def test_among_forty_indexes_the_worst_come_first_and_one_cause_is_one_banner(si
 
 def test_the_bar_of_a_build_over_unlike_shards_only_rises(site, browser, tmp_path):
     for name, rows in (("eu", 7000), ("us", 1500)):
-        site.add_source(CUSTOMERS + f"insert into customers select generate_series(101, {rows}); analyze customers", name)
+        site.add_source(CUSTOMERS + f"insert into customers select generate_series(101, {rows}); analyze customers",
+                        name)
     site.apply(BY_TOWN, backfill_rate=1000)
     page, shares, notes, done = Page(browser, site.start(), tmp_path), [], set(), []
 

@@ -1,4 +1,4 @@
-"""One index over a schema for each tenant. Tenants come, change and go with no `apply`, and cost only their own rows."""
+"""One index over a schema for each tenant. Tenants come, change and go, and cost only their own rows."""
 
 import pytest
 
@@ -27,7 +27,8 @@ LIFE = [
     ("update tenant_five.users set email = 'later' where id = 2", 1),
     ("alter schema tenant_five rename to gone", 20),
     ("alter schema other rename to tenant_other", 20),
-    ("alter schema tenant_0 rename to held; alter schema tenant_4 rename to tenant_0; alter schema held rename to tenant_4", 40),
+    ("alter schema tenant_0 rename to held; alter schema tenant_4 rename to tenant_0; "
+     "alter schema held rename to tenant_4", 40),
     ("drop schema tenant_new cascade;" + tenant("tenant_new", rows=5), 20),
     ("alter table tenant_1.users disable trigger user; delete from tenant_1.users where id < 9", 19),
 ]
@@ -84,7 +85,8 @@ def test_a_tenant_that_lacks_a_column_is_named_and_holds_up_no_other(site):
     until(lambda: problems(site).get("tenant", {}).get("tenants") == ["tenant_1"])
     source.run("delete from tenant_1.users where id < 5; update tenant_1.users set held = 9")
     source.run("alter table tenant_1.users rename held to plan")
-    assert_indexes(site, {"by_plan": "select * from every_tenant('select id, plan from users') t (_schema text, id int, plan int)"})
+    assert_indexes(site, {"by_plan": "select * from every_tenant('select id, plan from users') t (_schema text, id "
+                          "int, plan int)"})
     assert not site.status()["problems"] and not site.dead_letters()
 
 
@@ -102,7 +104,8 @@ def test_tenants_are_widened_one_at_a_time(site):
 def test_a_tenant_of_another_role_is_named_with_the_grant_that_it_needs(direct):
     source, role = direct.add_source(tenants(2)), new_role(direct.postgres)
     direct.launch(BY_EMAIL)
-    source.run(tenant("tenant_own") + f"alter schema tenant_own owner to {role}; alter table tenant_own.users owner to {role}",
+    source.run(tenant("tenant_own")
+               + f"alter schema tenant_own owner to {role}; alter table tenant_own.users owner to {role}",
                role=ADMIN)
     problem = until(lambda: problems(direct).get("tenant"))
     assert problem["tenants"] == ["tenant_own"] and role in problem["message"] + problem["remedy"]
@@ -147,12 +150,14 @@ def test_joins_read_the_tenants_own_tables_and_shared_ones(site):
             insert into {schema}.teams values (1, '{schema} team'); update {schema}.users set plan = 1;
             create index on {schema}.users (plan);"""
 
-    derived = "(select name from teams where teams.id = users.plan) || (select name from plans where plans.id = users.plan)"
+    derived = "(select name from teams where id = users.plan) || (select name from plans where id = users.plan)"
     source = site.add_source(EVERY_TENANT + "create table plans as select 1 as id, 'free'::text as name;"
                              + with_teams("tenant_a") + with_teams("tenant_b"))
     site.launch({"by_label": {"table": "tenant_*.users", "key": ["label"]}}, tables={"tenant_*.users": {
-        "derive": {"label": derived}, "watch": dict.fromkeys(["teams", "plans"], "select id from users where plan = changed.id")}})
-    query = {"by_label": f"select * from every_tenant('select id, {derived} from users') t (_schema text, id int, label text)"}
+        "derive": {"label": derived},
+        "watch": dict.fromkeys(["teams", "plans"], "select id from users where plan = changed.id")}})
+    query = {"by_label": f"select * from every_tenant('select id, {derived} from users') t (_schema text, id int, "
+             "label text)"}
     for change in ("update tenant_a.teams set name = 'red'", with_teams("tenant_c"), "update plans set name = 'paid'",
                    "update tenant_c.teams set name = 'blue'", "truncate tenant_b.teams", "drop schema tenant_a cascade",
                    "update plans set name = 'gold'"):
@@ -211,10 +216,13 @@ def test_a_tenant_may_be_partitioned_moved_or_replaced(direct):
         insert into tenant_p.users select n, 'e' || n from generate_series(1, 20) n""")
     direct.launch(BY_EMAIL)
     for change in ("truncate tenant_p.low", "alter table tenant_p.users detach partition tenant_p.rest",
-                   "update tenant_p.rest set email = 'away'; alter table tenant_p.users attach partition tenant_p.rest default",
-                   "create schema tenant_m; alter table tenant_0.users set schema tenant_m; delete from tenant_m.users where id = 1",
+                   "update tenant_p.rest set email = 'away'; "
+                   "alter table tenant_p.users attach partition tenant_p.rest default",
+                   "create schema tenant_m; alter table tenant_0.users set schema tenant_m; "
+                   "delete from tenant_m.users where id = 1",
                    "alter table tenant_m.users alter email type text using upper(email)",
-                   "alter table tenant_m.users rename to old; create table tenant_m.users (like tenant_m.old including all)"):
+                   "alter table tenant_m.users rename to old; "
+                   "create table tenant_m.users (like tenant_m.old including all)"):
         source.run(change)
         assert_indexes(direct, BY_EMAIL_QUERY)
 
@@ -232,7 +240,8 @@ def test_tenants_that_are_made_under_writes_lose_none(site):
     assert_indexes(site, BY_EMAIL_QUERY)
 
 
-@pytest.mark.parametrize("table, complaint", [("tenant_*.nothing", "no schema that matches"), ("tenant%*.users", "no schema")])
+@pytest.mark.parametrize("table, complaint",
+                         [("tenant_*.nothing", "no schema that matches"), ("tenant%*.users", "no schema")])
 def test_a_pattern_that_matches_nothing_is_refused(direct, table, complaint):
     direct.add_source(tenants(1))
     direct.write_file({"by_email": {"table": table, "key": ["email"]}})

@@ -14,7 +14,8 @@ from support.shop import noise
 from support.waiting import meanwhile, until
 
 COLUMNS = "(id int, town text, n int, spare text, region text, primary key (id, region))"
-ROWS = "insert into t select i, 'town ' || i % 3, i, null, (array['eu', 'us'])[1 + i % 2] from generate_series(0, 299) i;"
+ROWS = """insert into t select i, 'town ' || i % 3, i, null, (array['eu', 'us'])[1 + i % 2]
+          from generate_series(0, 299) i;"""
 RANGES = f"""
     create table t {COLUMNS} partition by range (id);
     create table low partition of t for values from (0) to (100);
@@ -45,20 +46,26 @@ class Upkeep(Case):
 
 CASES = {
     "range_dropped": Upkeep("drop table low", RANGES, "id < 100"),
-    "range_detached": Upkeep("alter table t detach partition middle; delete from middle", RANGES, "id between 100 and 199"),
+    "range_detached": Upkeep("alter table t detach partition middle; delete from middle", RANGES,
+                             "id between 100 and 199"),
     "range_truncated": Upkeep("truncate low", RANGES, "id < 100"),
     "range_refilled": Upkeep("truncate low; insert into t values (2, 'back', 2, null, 'eu')", RANGES, "id < 100"),
     "range_attached": Upkeep(LOOSE + "alter table t attach partition loose for values from (500) to (600)", RANGES,
                              "id >= 500"),
-    "range_attached_again": Upkeep("alter table t detach partition low; update low set n = -1; delete from low where id < 9;"
-                                   "alter table t attach partition low for values from (0) to (100)", RANGES, "id < 100"),
+    "range_attached_again": Upkeep("alter table t detach partition low; update low set n = -1; "
+                                   "delete from low where id < 9;"
+                                   "alter table t attach partition low for values from (0) to (100)", RANGES,
+                                   "id < 100"),
     "range_unwatched_for_a_while": Upkeep("alter table low disable trigger all; delete from low where id < 9;"
-                                          "do $$ begin execute (select string_agg(format('alter table low enable always "
-                                          "trigger %I', tgname), ';') from pg_trigger where tgrelid = 'low'::regclass); end $$",
+                                          "do $$ begin execute (select string_agg(format('alter table low enable "
+                                          "always "
+                                          "trigger %I', tgname), ';') from pg_trigger where tgrelid = "
+                                          "'low'::regclass); end $$",
                                           RANGES, "id < 100"),
     "empty_dropped": Upkeep("drop table empty", RANGES),
     "new_filled_at_once": Upkeep("create table top partition of t for values from (500) to (600);"
-                                 "insert into t select i, 'top', i, null, 'eu' from generate_series(500, 549) i", RANGES,
+                                 "insert into t select i, 'top', i, null, 'eu' from generate_series(500, 549) i",
+                                 RANGES,
                                  "id >= 500"),
     "default_dropped": Upkeep("drop table rest", RANGES, "id >= 200"),
     "default_split": Upkeep("truncate rest; create table high partition of t for values from (200) to (250)", RANGES,
@@ -71,7 +78,8 @@ CASES = {
     "text_range_dropped": Upkeep("drop table early", TEXT_RANGES, "region = 'eu'"),
     "all_truncated": Upkeep("truncate t", RANGES, "true"),
     "partitions_rewritten": Upkeep(["vacuum full t", "cluster low using low_pkey"], RANGES),
-    "table_rewritten": Upkeep(["vacuum full t", "cluster t using t_pkey", "alter table t add luck real default random()"],
+    "table_rewritten": Upkeep(["vacuum full t", "cluster t using t_pkey",
+                               "alter table t add luck real default random()"],
                               PLAIN),
 }
 
@@ -156,7 +164,8 @@ def test_rows_on_their_way_and_dead_letters_vanish_too(brokered):
 
 @pytest.mark.parametrize("gap", ["where", "discard"])
 def test_a_topic_is_resynced_if_no_index_knows_all_rows(brokered, gap):
-    source = brokered.add_source(RANGES + (f"update t set town = {noise(9000)} where id = 7" if gap == "discard" else ""))
+    source = brokered.add_source(RANGES
+                                 + (f"update t set town = {noise(9000)} where id = 7" if gap == "discard" else ""))
     first = {"by_town": BY_TOWN["by_town"] | ({"where": "id > 50"} if gap == "where" else {})}
     brokered.launch(first)
     brokered.command("dlq", "discard", "--all", expect=None)
@@ -226,7 +235,8 @@ def test_the_partitions_of_a_watched_table(direct):
     direct.launch({"noted": {"table": "notes", "key": ["town"]}},
                   tables={"notes": {"derive": {"town": town}, "watch": {"t": "select changed.n"}}})
     for change, wanted in (("drop table empty", 1), ("vacuum full t", 1), ("truncate low", 2), ("drop table rest", 3),
-                           ("create table top partition of t default; insert into t values (500, 'top', 500, '', '')", 3)):
+                           ("create table top partition of t default; insert into t values (500, 'top', 500, '', '')",
+                            3)):
         source.run(change)
         assert_indexes(direct, {"noted": f"select {town} as town, id from notes"})
         assert resyncs(direct, "public.notes") == wanted, change

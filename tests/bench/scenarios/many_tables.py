@@ -65,7 +65,8 @@ def tenants(rig: Rig) -> Samples:
         return {}
     count, numbers = rig.rows // ROWS_FOR_EACH_TENANT, itertools.count()
     schema = EVERY_TENANT + "".join(f"begin; {tenant(f'tenant_{number}')} commit;" for number in range(count))
-    with rig.pipeline(OUTDEX, [schema], [IndexOfTenants("by_email", "tenant_*.users", "email")], start=False) as pipeline:
+    with rig.pipeline(OUTDEX, [schema], [IndexOfTenants("by_email", "tenant_*.users", "email")],
+                      start=False) as pipeline:
         assert isinstance(pipeline, Outdex)
         set_up = {"apply": [pipeline.seconds_to_prepare], "build": [meters.seconds(pipeline.start)]}
 
