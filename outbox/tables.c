@@ -2,7 +2,6 @@
 
 #include "common/clock.h"
 #include "common/log.h"
-
 #include "common/pg/event_triggers.h"
 
 enum {
@@ -65,13 +64,20 @@ static struct table_layout layout_decode(const json_t *json)
                                  .has_tenants = member_flag(json, "has_tenants")};
 }
 
+static bool has_same_types(const json_t *one, const json_t *other)
+{
+    const json_t *columns = json_object_get(json_object_get(one, "layout"), "columns");
+
+    return json_equal(json_object_get(one, "types"), json_object_get(other, "types")) &&
+           json_equal(columns, json_object_get(json_object_get(other, "layout"), "columns"));
+}
+
 static void take_state(struct table *table, json_t *json)
 {
     const json_t *first_version = json_object_get(json, "resync_from");
 
     /* After a change, readers must have a mark with the new types before they have any row. */
-    table->batch.needs_first_mark |=
-        table->json && !json_equal(json_object_get(table->json, "types"), json_object_get(json, "types"));
+    table->batch.needs_first_mark |= table->json && !has_same_types(table->json, json);
     forget_state(table);
     table->json = json_incref(json);
     table->definition = table_definition_decode(json_object_get(json, "spec"));

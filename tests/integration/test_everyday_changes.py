@@ -31,8 +31,7 @@ def test_a_widened_column_is_followed_while_the_old_entries_serve(site):
     site.launch(INDEX)
 
     def look():
-        # Only the row whose new value the old build cannot hold may be missing.
-        assert reader.value("select count(*) from ix") >= 99
+        assert reader.value("select count(*) from ix") >= 100
         assert reader.value("select state from outdex.indexes") != "invalid"
 
     with site.store.session() as reader, meanwhile(look, pause=0.05):
@@ -42,6 +41,20 @@ def test_a_widened_column_is_followed_while_the_old_entries_serve(site):
     types = column_types(site.store, "ix")
     assert [types[name] for name in ("id", "name", "price", "twice")] == ["bigint", "text", "numeric(12,3)", "bigint"]
     assert not site.dead_letters() and site.json_lines("apply", "--dry-run")[0]["changes"] == []
+
+
+@pytest.mark.parametrize("table", ["tenant_a.t", "tenant_*.t"])
+def test_no_value_is_cut_or_rounded_to_fit_the_old_type(site, table):
+    source = site.add_source("create schema tenant_a; set search_path = tenant_a;" + TABLE)
+    site.launch({"ix": {"table": table, "key": ["name"], "include": ["price"]}})
+    site.store.run("create materialized view keeps_the_old_build as table ix")
+    source.run("alter table tenant_a.t alter name type text, alter price type numeric;"
+               "update tenant_a.t set name = 'abcdefgh', price = 1.2345 where id = 1")
+    until(lambda: "keeps_the_old_build" in str(problems(site)))
+    assert site.store.run("select name, price::text from ix where id = 1") == [("n1", "1.0")]
+
+    site.store.run("drop materialized view keeps_the_old_build")
+    assert_indexes(site, {"ix": "select id, name, price from tenant_a.t"})
 
 
 def test_shards_are_widened_one_at_a_time_even_with_no_daemon(site):
@@ -58,9 +71,11 @@ def test_shards_are_widened_one_at_a_time_even_with_no_daemon(site):
     assert not site.dead_letters() and not index_field(site, "ix", "rebuilding")
 
 
-def test_a_type_that_is_no_wider_makes_the_index_invalid(direct):
+def test_a_narrower_type_changes_nothing_and_an_unlike_one_makes_the_index_invalid(direct):
     source = direct.add_source(TABLE)
     direct.launch(INDEX)
+    source.run("alter table t alter name type varchar(4); update t set name = 'four'")
+    assert_indexes(direct, QUERY)
     source.run("alter table t alter price type float8")
     assert_invalid(direct, "ix", "double precision")
 

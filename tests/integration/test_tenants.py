@@ -90,6 +90,18 @@ def test_a_tenant_that_lacks_a_column_is_named_and_holds_up_no_other(site):
     assert not site.status()["problems"] and not site.dead_letters()
 
 
+def test_a_tenant_with_an_unlike_type_or_no_key_is_named_until_it_is_mended(direct):
+    source = direct.add_source(tenants(2))
+    direct.launch(BY_EMAIL)
+    for harm, word, remedy in (("alter email type int using id", "another type", "alter email type text"),
+                               ("drop constraint users_pkey", "not unique", "add primary key (id)")):
+        source.run(f"alter table tenant_0.users {harm}; delete from tenant_0.users where random() < 0.3")
+        assert word in until(lambda: problems(direct).get("tenant"))["message"]
+        source.run(f"alter table tenant_0.users {remedy}")
+        assert_indexes(direct, BY_EMAIL_QUERY)
+        assert not problems(direct)
+
+
 def test_tenants_are_widened_one_at_a_time(site):
     source = site.add_source(tenants(3, columns="id int primary key, email varchar(40)"))
     site.launch(BY_EMAIL)
@@ -121,12 +133,17 @@ def test_a_tenant_of_another_role_is_named_with_the_grant_that_it_needs(direct):
 def test_a_daemon_with_a_role_of_its_own_follows_new_tenants(direct):
     source, role = direct.add_source(tenants(2)), new_role(direct.postgres)
     direct.apply(BY_EMAIL)
-    source.run(f"grant pg_read_all_data to {role}", role=ADMIN)
+    source.run(f"grant usage on schema tenant_0, tenant_1 to {role}; "
+               f"grant select on tenant_0.users, tenant_1.users to {role}")
     for database in (source, direct.store):
         database.run("select outdex.grant_run(%s)", role)
     direct.file.write_text(direct.file.read_text().replace(f"{OWNER}@", f"{role}@"))
     direct.start()
     source.run(tenant("tenant_new") + "drop schema tenant_0 cascade")
+    problem = until(lambda: problems(direct).get("tenant"))
+    assert problem["tenants"] == ["tenant_new"] and f"role {role} cannot read" in problem["message"]
+    source.run(f"grant pg_read_all_data to {role}", role=ADMIN)
+    until(lambda: not problems(direct))
     assert_indexes(direct, BY_EMAIL_QUERY)
 
 

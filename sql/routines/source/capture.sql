@@ -60,7 +60,7 @@ begin%5$s
     end if;
     return null;
 end $$, capture_id, unchanged, outdex.key_of(relation, noted, 'old', is_watched),
-        outdex.key_of(relation, noted, 'new', is_watched), case when not is_tenant then outdex.stranger_check(relation) end,
+        outdex.key_of(relation, noted, 'new', is_watched), outdex.stranger_check(relation),
         capture_id - capture_id % @CAPTURE_IDS_PER_TABLE@, case when is_tenant then 'true' else $$tg_op = 'TRUNCATE'$$ end))
     from (select case when bool_or(attgenerated = 'v') is not false then 'old *= new'  -- a virtual column reads as null
                       else format('row(%s)::record *= row(%s)::record', string_agg(format('old.%I', attname), ', ' order by attname),

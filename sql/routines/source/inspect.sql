@@ -205,8 +205,15 @@ returns jsonb language sql stable as $$
         select *, outdex.without_repeats(noted || case when jsonb_path_exists(used, '$[*].opaque[*]')
             then outdex.column_names(relation) else outdex.texts(reads->relation::oid::text) end) as compared
         from hook
+    ), guard as (
+        select format('where (select outdex.require_types(%L))', jsonb_agg(distinct jsonb_build_object(
+                   'relation', relation::text, 'name', attname, 'type', atttypid, 'modifier', atttypmod)))
+        from followed join pg_attribute on attrelid = relation and attname = any (compared)
+        having exists (select from jsonb_each(columns)
+                       where strpos(outdex.portable_type((value->>'type')::oid, (value->>'modifier')::int), '(') > 0)
     )
-    select case when spec ? 'is_tenant' then outdex.tenant_queries(spec, columns) else outdex.relay_queries(spec, columns) end
+    select case when spec ? 'is_tenant' then outdex.tenant_queries(spec, columns, (table guard))
+                else outdex.relay_queries(spec, columns, (table guard)) end
         || jsonb_build_object(
         'columns', (select jsonb_object_agg(key, outdex.portable_type((value->>'type')::oid, (value->>'modifier')::int))
                     from jsonb_each(columns)),

@@ -111,22 +111,35 @@ create or replace function outdex.scan_queries(table_id int, reread bigint, out 
     where t.id = table_id and not spec ? 'has_tenants'
 $$;
 
+-- A store's cast would cut or round a value that has outgrown its type. So where a type has a size, each read makes sure
+-- that the types are still those that the marks have announced. `types` is [{relation, name, type, modifier}].
+create or replace function outdex.require_types(types jsonb) returns boolean language plpgsql stable
+set plan_cache_mode = force_generic_plan as $$
+begin
+    if exists (select from jsonb_to_recordset(types) t (relation text, name name, type oid, modifier int) where not exists (
+                   select from pg_attribute where attrelid = to_regclass(relation) and attname = name
+                                              and (atttypid, atttypmod) = (type, modifier) offset 0)) then
+        raise exception 'a column has been changed' using errcode = 'datatype_mismatch';
+    end if;
+    return true;
+end $$;
+
 -- `texts` gives two arrays for each of the keys $1, in order: the texts of the columns in `key_names`, and of those in
 -- `value_names`. The second is null if the row is gone, and has one text too many if the row has more than $2 bytes.
 -- `key_texts` gives only the first, and touches no table. If the identity is one integer, `range` gives both for the rows
 -- from $1 to $3, in order. Daemons of earlier schemas use `read` and `name` instead, which give finished messages.
-create or replace function outdex.relay_queries(spec jsonb, columns jsonb) returns jsonb language sql stable as $$
+create or replace function outdex.relay_queries(spec jsonb, columns jsonb, guard text) returns jsonb language sql stable as $$
     select jsonb_build_object(
         'key_names', key_names, 'value_names', coalesce(value_names, '{}'),
         'key_texts', format('select %s from pg_catalog.unnest($1::text[]) "outdex key"', key_texts),
         'texts', format(
             'select %s, (select %s from (select %s from %s where %s offset 0) "outdex row") '
-            'from pg_catalog.unnest($1::text[]) "outdex key"',
-            key_texts, value_texts, texts, relation, outdex.key_match(relation, identity, quote_ident(spec->>'table'))),
+            'from pg_catalog.unnest($1::text[]) "outdex key" %s',
+            key_texts, value_texts, texts, relation, outdex.key_match(relation, identity, quote_ident(spec->>'table')), guard),
         'range', (
             select format('select array[c0::text], %s from (select %s from %s where %s between $1::int8 and $3::int8 '
-                          'order by 1 offset 0) "outdex row" order by c0',
-                          value_texts, concat_ws(', ', number || ' as c0', texts), relation, number)
+                          'order by 1 offset 0) "outdex row" %s order by c0',
+                          value_texts, concat_ws(', ', number || ' as c0', texts), relation, number, guard)
             from outdex.key_parts(relation, identity), format('%I.%I', spec->>'table', name) number
             where cardinality(identity) = 1 and type = any ('{int2, int4, int8}'::regtype[])),
         'name', format('select %s from %s', message_key, keys),

@@ -2,7 +2,8 @@
 -- change is noted under the name by which the tenant is known, even while a rename has yet to be followed.
 
 -- Adds `home`, `routine`, `definition` and `suffix` to the hooks of a tenant's layout. A trigger's name has its table's
--- id in it, so it never clashes with one that a restore is about to bring.
+-- id in it, so it never clashes with one that a restore is about to bring. A partitioned table's function serves only
+-- that table, so it has the id too.
 create or replace function outdex.name_tenant_hooks(table_id int, block int, tenant text, hooks jsonb) returns jsonb
 language sql stable as $$
     select coalesce(jsonb_agg(hook || jsonb_build_object(
@@ -11,7 +12,7 @@ language sql stable as $$
     from jsonb_array_elements(hooks) hook, jsonb_to_record(hook) h (position int, relation oid, noted text[], compared text[])
     join pg_class c on c.oid = relation join pg_namespace n on n.oid = relnamespace,
          outdex.trigger_function('capture_0', block + position, position > 0, relation, noted, compared, true) definition,
-         lateral (select 1000 + (hashtext(definition)::int8 & 1073741823)) v (variant),
+         concat(1000 + (hashtext(definition)::int8 & 1073741823), case when relkind = 'p' then relation end) variant,
          format('capture_%s_%s', table_id, variant) routine
 $$;
 

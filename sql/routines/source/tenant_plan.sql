@@ -127,8 +127,9 @@ create or replace function outdex.pattern_layout(spec jsonb, types jsonb) return
 $$;
 
 -- The pieces from which one tenant's queries are put together. `columns` is as in outdex.inspect_table().
-create or replace function outdex.tenant_queries(spec jsonb, columns jsonb) returns jsonb language sql stable as $$
+create or replace function outdex.tenant_queries(spec jsonb, columns jsonb, guard text) returns jsonb language sql stable as $$
     select jsonb_build_object(
+        'guard', guard,
         'values', (select coalesce(jsonb_object_agg(key, outdex.as_text(value->>'sql', (value->>'type')::oid)), '{}')
                    from jsonb_each(columns) where key <> all (identity)),
         'row', format('%I.xmin as writer from %s where %s', spec->>'table', relation,

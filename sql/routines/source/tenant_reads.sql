@@ -87,7 +87,7 @@ declare
 begin
     select * into tenant from outdex.tenants where (id, schema) = (table_id, tenant_name);
     if tenant.relation is not null and tenant.problem is null then
-        query := outdex.tenant_rows_query(tenant, names);
+        query := concat_ws(' ', outdex.tenant_rows_query(tenant, names), case when may_defer then tenant.layout->>'guard' end);
         lacks := nullif(array(select name from unnest(names) name where name <> '' and not tenant.layout->'values' ? name), '{}');
         begin
             return query select a.n, true, a.texts, lacks, a.writer from outdex.ask_tenant(tenant, query, keys, most_bytes) a;
