@@ -37,16 +37,17 @@ static int keep_text(struct parsing *parsing, const unsigned char *text, size_t 
 static int on_object(void *context)
 {
     struct parsing *parsing = context;
-    bool is_nested = parsing->is_in_object;
+    bool is_first = !parsing->is_in_object && !parsing->end;
 
     parsing->is_in_object = true;
-    return !is_nested;
+    return is_first;
 }
 
 static int on_object_end(void *context)
 {
     struct parsing *parsing = context;
 
+    parsing->is_in_object = false;
     parsing->end = yajl_get_bytes_consumed(parsing->parser);
     return true;
 }

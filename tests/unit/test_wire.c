@@ -27,6 +27,7 @@ static const struct {
     {KEY, "\"Bergen\"", "1", "9", NULL, RECORD_ERROR},
     {KEY, "{}{}", "1", "9", NULL, RECORD_ERROR},
     {KEY, "{}\"}", "1", "9", NULL, RECORD_ERROR},
+    {KEY, "{}\"text\"", "1", "9", NULL, RECORD_ERROR},
     /* Nothing can be told. */
     {KEY, "{}", NULL, NULL, NULL, RECORD_GARBLED},
     {KEY, "{}", "1", "-9", NULL, RECORD_GARBLED},
