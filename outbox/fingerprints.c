@@ -7,13 +7,23 @@ enum {
     TENANTS_MS = 150
 };
 
+/* A new part gets its TRUNCATE trigger before its fingerprint is taken, so that a rewrite costs nothing from the start.
+ * If that fails, a later turn tries again. */
+static bool follow_table(struct tables *tables, struct table *table, struct error *error)
+{
+    if (table->layout.has_partitions &&
+        !pg_run(tables->pg, error, "select outdex.equip_parts($1)", PG_INTEGER(table->id)) && pg_is_lost(tables->pg))
+        return false;
+    return table_follow(tables, table, false, error);
+}
+
 static bool follow_drifted(struct tables *tables, const json_t *report, struct error *error)
 {
     if (member_integer(report, "generation") != tables->generation && !tables_load(tables, error))
         return false;
     each_item (id, json_object_get(report, "drifted"))
         each (table, *tables)
-            if (table->id == json_integer_value(id) && !table->is_paused && !table_follow(tables, table, false, error))
+            if (table->id == json_integer_value(id) && !table->is_paused && !follow_table(tables, table, error))
                 return false;
     return true;
 }
