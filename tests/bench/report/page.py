@@ -10,7 +10,9 @@ PAGE, CHART = ROOT / "docs/performance.md", ROOT / "docs/performance.svg"
 
 def rewrite(results: Results) -> None:
     page = PAGE.read_text()
-    for name, content in tables.sections(results).items():
+    sections = tables.sections(results)
+    del sections["release"]  # It is for judging a change, and the page has only today's figures.
+    for name, content in sections.items():
         begin, end = f"<!-- begin {name} -->", f"<!-- end {name} -->"
         if page.count(begin) != 1 or page.count(end) != 1:
             raise ValueError(f"{PAGE} must hold {begin} and {end} once each")
