@@ -254,5 +254,7 @@ def test_an_unreadable_table_that_fills_the_outbox_resyncs_no_other(direct):
     until(lambda: "outgrown max_outbox" in daemon.log)
     assert_follows(direct)
     source.run(f"grant select on events to {OWNER}")
+    # The index stays invalid until the relay's next try.
+    until(lambda: direct.command("wait", expect=None).returncode == 0)
     assert_indexes(direct, BY_KIND_QUERY | BY_TOWN_QUERY)
     assert direct.store.value(untouched) == version
