@@ -71,11 +71,12 @@ set lock_timeout = '20ms' as $$
 declare
     stray record;
     is_left boolean := false;
-    began timestamptz := clock_timestamp();
+    began timestamptz;
     dropped int := 0;
 begin
     perform from outdex.captures where id = table_id for update;
     for stray in select * from outdex.stray_triggers(table_id) order by random() loop
+        began := coalesce(began, clock_timestamp());  -- With thousands of tenants, finding them may use up all the time.
         if dropped = 50 or dropped > 0 and clock_timestamp() > began + interval '100 ms'
            or clock_timestamp() > began + interval '500 ms' then
             return true;
