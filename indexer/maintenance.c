@@ -75,6 +75,9 @@ void store_build_error(struct pg *pg, int64_t build_id, const char *stage, const
         cause ? text_format("%s%s%s", cause->message, *cause->remedy ? ". " : "", cause->remedy) : NULL;
     struct error unrecorded;
 
+    /* Stopping cuts waits short. The next daemon must not find that as a fault of the index. */
+    if (cause && stop_requested())
+        return;
     if (!pg_run(pg, &unrecorded, "select outdex.note_trouble($1, $2, $3)", PG_INTEGER(build_id), stage, text))
         pg_rollback(pg);
 }
