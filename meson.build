@@ -31,7 +31,7 @@ subdir('daemon')
 subdir('cli')
 
 outdex = executable('outdex', cli_sources, includes_checked,
-                    dependencies: [daemon, monitor, audit, common], install: true)
+                    dependencies: [daemon, monitor, audit, outbox, common], install: true)
 
 subdir('deploy')
 subdir('tests/unit')

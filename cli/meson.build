@@ -4,6 +4,7 @@ cli_sources = files(
     'advise/measure.c',
     'advise/report.c',
     'apply/apply.c',
+    'apply/capture.c',
     'apply/plan.c',
     'apply/planner.c',
     'apply/steps.c',

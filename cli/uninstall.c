@@ -5,6 +5,7 @@
 #include "common/pg/damage.h"
 #include "common/pg/lock_retry.h"
 #include "common/pg/schema.h"
+#include "outbox/capture/slot.h"
 
 struct removal {
     enum role role;
@@ -61,6 +62,9 @@ static bool remove_from(enum role role, const struct endpoint *endpoint, struct 
     if (!json_is_null(installed) && ((role == ROLE_SOURCE && !shed_tenants(pg, error)) ||
                                      !transact_retrying_locks(pg, true, remove_role, removal, error)))
         return error_wrap(error, "%s %s", role_name(role), endpoint->name);
+    /* The slot goes last, or a daemon would make it again. */
+    if (role == ROLE_SOURCE && !slot_drop(pg, error))
+        return error_wrap(error, "source %s", endpoint->name);
     printf("%s %s: %s\n", role_name(role), endpoint->name, json_is_null(installed) ? "nothing to remove" : "removed");
     return true;
 }

@@ -39,6 +39,7 @@ common_sources = files(
     'pg/lineage.c',
     'pg/lock_retry.c',
     'pg/pg.c',
+    'pg/replication.c',
     'pg/rows.c',
     'pg/schema.c',
     'progress.c',

@@ -10,7 +10,7 @@
 #include "daemon/newcomers.h"
 #include "daemon/watchdog.h"
 #include "monitor/monitor.h"
-#include "outbox/capture/triggers.h"
+#include "outbox/capture/wal.h"
 #include "outbox/kafka_sink.h"
 #include "outbox/relay.h"
 
@@ -68,8 +68,7 @@ static void start_relays(struct daemon *daemon, const struct config *config)
                                 ? kafka_sink_create(config->kafka, source)
                                 : direct_sink_create(config, source, daemon->maintenance, daemon->maintenance_count);
 
-        daemon->relays[daemon->relay_count++] =
-            relay_start(config, source, trigger_capture_create(config, source->name), sink);
+        daemon->relays[daemon->relay_count++] = relay_start(config, source, wal_capture_create(config, source), sink);
     }
 }
 

@@ -25,7 +25,8 @@ static bool touches(const struct problem *problem, const struct index_health *in
 /* A database that is out of action leaves its indexes behind. */
 static bool explains(const struct problem *cause, const struct problem *effect)
 {
-    if (!effect->source || is_about(cause, "index") || cause->kind == PROBLEM_OUTBOX || cause->kind == PROBLEM_TENANT)
+    if (!effect->source || is_about(cause, "index") || cause->kind == PROBLEM_OUTBOX || cause->kind == PROBLEM_SLOT ||
+        cause->kind == PROBLEM_TENANT)
         return false;
     return is_about(cause, "source") ? text_equal(cause->name, effect->source)
                                      : names_have(cause->affects, effect->name);

@@ -95,6 +95,17 @@ static void write_databases(struct buffer *out, const struct health_report *repo
         if (source->pending >= 0)
             write_number(gauge, (double)source->pending, LABELS("source", source->name));
 
+    gauge = declare(out, "outdex_slot_held_bytes", "The WAL that a source keeps for its replication slot.");
+    each (source, report->sources)
+        if (source->slot)
+            write_number(gauge, (double)source->slot->held_bytes, LABELS("source", source->name));
+
+    gauge =
+        declare(out, "outdex_slot_alarm_bytes", "The WAL that a replication slot may hold before that is a problem.");
+    each (source, report->sources)
+        if (source->slot)
+            write_number(gauge, (double)source->slot->alarm_bytes, LABELS("source", source->name));
+
     gauge = declare(out, "outdex_source_relayed", "1 if some process relays the source.");
     each (source, report->sources)
         write_if_known(gauge, source->relayed, LABELS("source", source->name));

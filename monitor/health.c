@@ -15,9 +15,13 @@ static enum tristate is_reachable(const struct reading *reading)
 
 static struct source_health assess_source(const struct reading *reading)
 {
-    return (struct source_health){reading->endpoint->name, is_reachable(reading),
+    return (struct source_health){reading->endpoint->name,
+                                  is_reachable(reading),
                                   reading_is_current(reading) ? reading->source.relayed : TRISTATE_UNKNOWN,
-                                  reading->source.pending, reading->source.pending_is_estimate};
+                                  reading->source.pending,
+                                  reading->source.pending_is_estimate,
+                                  reading_is_current(reading) && reading->source.slot.name ? &reading->source.slot
+                                                                                           : NULL};
 }
 
 /* What a source's clock showed at a moment on clock_ms. Our own clock is used only if the source has never answered. */

@@ -38,6 +38,14 @@ static json_t *encode_progress(struct build_progress progress)
                      health_json_seconds(progress.seconds_left));
 }
 
+static json_t *encode_slot(const struct slot_reading *slot)
+{
+    if (!slot)
+        return json_null();
+    return json_pack("{ss sI so sb}", "name", slot->name, "held_bytes", (json_int_t)slot->held_bytes, "limit_bytes",
+                     health_json_count(slot->most_bytes ? slot->most_bytes : -1), "lost", slot->is_lost);
+}
+
 static json_t *encode_cause(const struct dead_letter_count *letters)
 {
     AUTO_FREE char *cause = cause_text(letters->sqlstate, letters->record_limit);
@@ -84,9 +92,10 @@ json_t *health_json(const struct health_report *report, bool with_details)
         json_object_set_new(indexes, index->name, encode_index(index));
     each (source, report->sources)
         json_object_set_new(sources, source->name,
-                            json_pack("{so so so sb}", "reachable", encode_tristate(source->reachable), "relayed",
+                            json_pack("{so so so sb so}", "reachable", encode_tristate(source->reachable), "relayed",
                                       encode_tristate(source->relayed), "pending", health_json_count(source->pending),
-                                      "pending_is_estimate", source->pending_is_estimate));
+                                      "pending_is_estimate", source->pending_is_estimate, "slot",
+                                      encode_slot(source->slot)));
     each (store, report->stores)
         json_object_set_new(stores, store->name, json_pack("{so}", "reachable", encode_tristate(store->reachable)));
     return json_pack("{so so so so so sf sI so}", "healthy", encode_tristate(report->healthy), "problems", problems,

@@ -15,6 +15,7 @@ const char *const problem_kind_names[PROBLEM_KINDS] = {
     [PROBLEM_DEAD_LETTERS] = "dead_letters",
     [PROBLEM_COPY] = "copy",
     [PROBLEM_TENANT] = "tenant",
+    [PROBLEM_SLOT] = "slot",
 };
 
 void health_report_finish(struct health_report *report)
@@ -94,4 +95,11 @@ char *health_duration_text(double seconds)
     if (seconds < 2 * 3600)
         return text_format("%.0f min", seconds / 60);
     return text_format("%.1f h", seconds / 3600);
+}
+
+char *health_size_text(int64_t bytes)
+{
+    double mebibytes = (double)bytes / (1 << 20);
+
+    return mebibytes < 1024 ? text_format("%.0f MiB", mebibytes) : text_format("%.1f GiB", mebibytes / 1024);
 }

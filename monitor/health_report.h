@@ -10,6 +10,7 @@ enum problem_kind {
     PROBLEM_COPY,
     PROBLEM_NO_RELAY,
     PROBLEM_OUTBOX,
+    PROBLEM_SLOT,
     PROBLEM_TENANT,
     PROBLEM_INVALID,
     PROBLEM_TROUBLE,
@@ -40,6 +41,7 @@ struct source_health {
     enum tristate reachable, relayed;
     int64_t pending; /* negative if it is not known */
     bool pending_is_estimate;
+    const struct slot_reading *slot; /* NULL if it has none, or that is not known */
 };
 
 struct store_health {
@@ -95,3 +97,5 @@ enum {
 char *health_names_text(struct names names, size_t count);
 /* Such as "0.4 s", "12 min" or "3.5 h". The caller frees it. */
 char *health_duration_text(double seconds);
+/* Such as "16 MiB" or "2.5 GiB". The caller frees it. */
+char *health_size_text(int64_t bytes);

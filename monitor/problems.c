@@ -67,6 +67,28 @@ static void add_tenant_trouble(struct health_report *report, const char *source,
                               trouble->count == 1 ? "" : "s", names, cause);
 }
 
+static void check_slot(struct health_report *report, const char *source, const struct slot_reading *slot)
+{
+    struct problem problem = {PROBLEM_SLOT, "source", source, .remedy = "Run `outdex apply`, which drops it"};
+    AUTO_FREE char *held = health_size_text(slot->held_bytes), *most = health_size_text(slot->most_bytes);
+
+    if (!slot->is_used) {
+        health_report_add_problem(report, problem, NULL,
+                                  "has the replication slot %s, which nothing reads and which holds back %s of WAL",
+                                  slot->name, held);
+    } else if (slot->is_lost) {
+        problem.remedy = "A relay makes it anew once the server's open transactions have ended, and resyncs the "
+                         "tables. If none does, read the log of `outdex run`";
+        health_report_add_problem(report, problem, NULL, "has lost its replication slot %s", slot->name);
+    } else if (slot->held_bytes >= slot->alarm_bytes) {
+        problem.remedy = "Bring back the relay and the next stage, or end the server's oldest transaction. A slot that "
+                         "is dropped, or passes max_slot_wal_keep_size, costs a resync";
+        health_report_add_problem(report, problem, NULL,
+                                  "keeps %s of WAL for the replication slot %s, and max_slot_wal_keep_size is %s", held,
+                                  slot->name, slot->most_bytes ? most : "not set");
+    }
+}
+
 static void check_source(struct health_report *report, const struct reading *reading)
 {
     int64_t pending = reading->source.pending, most = report->config->max_outbox;
@@ -80,7 +102,10 @@ static void check_source(struct health_report *report, const struct reading *rea
     check_failure(report, reading);
     if (reading_is_current(reading) && reading->source.relayed != TRISTATE_YES && reading->source.has_tables &&
         !reading->source.is_between_relays)
-        health_report_add_problem(report, no_relay, NULL, "has no relay, so its changes wait in the outbox");
+        health_report_add_problem(report, no_relay, NULL, "has no relay, so its changes wait in the %s",
+                                  reading->source.slot.is_used ? "replication slot" : "outbox");
+    if (reading_is_current(reading) && reading->source.slot.name)
+        check_slot(report, reading->endpoint->name, &reading->source.slot);
     if (pending > 0 && (double)pending >= outbox_warning_share * (double)most)
         health_report_add_problem(report, outbox, NULL,
                                   "has %" PRId64 " changes in its outbox, and max_outbox is %" PRId64, pending, most);

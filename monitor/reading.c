@@ -33,11 +33,19 @@ const struct reading *readings_find(struct readings readings, enum role role, co
     return NULL;
 }
 
+static struct slot_reading decode_slot(const json_t *json)
+{
+    return (struct slot_reading){member_text(json, "name"),          member_flag(json, "is_used"),
+                                 member_flag(json, "is_lost"),       member_integer(json, "held_bytes"),
+                                 member_integer(json, "most_bytes"), member_integer(json, "alarm_bytes")};
+}
+
 static struct source_reading decode_source(const json_t *status, const json_t *counts)
 {
     const json_t *relayed = json_object_get(status, "relayed"), *pending = json_object_get(counts, "pending");
     struct source_reading source = {.now = member_integer(status, "now"),
                                     .has_tables = json_array_size(json_object_get(status, "tables")) > 0,
+                                    .slot = decode_slot(json_object_get(status, "slot")),
                                     .pending = json_is_integer(pending) ? json_integer_value(pending) : -1,
                                     .pending_is_estimate = member_flag(counts, "is_estimate")};
 

@@ -28,12 +28,22 @@ struct tenant_trouble {
     int64_t count;
 };
 
+/* The replication slot of `capture: wal`. */
+struct slot_reading {
+    const char *name; /* NULL if the source has none, and needs none */
+    bool is_used, is_lost;
+    int64_t held_bytes;
+    int64_t most_bytes;  /* max_slot_wal_keep_size, or 0 */
+    int64_t alarm_bytes; /* to hold more is a problem */
+};
+
 struct source_reading {
     int64_t now; /* its clock, in microseconds */
     enum tristate relayed;
     bool is_between_relays; /* it has lacked one for so short a time that a restart would explain it */
     bool has_tables;
     LIST_OF(struct tenant_trouble) tenant_troubles;
+    struct slot_reading slot;
     int64_t pending; /* the changes in its outbox; negative if they are not counted */
     bool pending_is_estimate;
 };

@@ -29,6 +29,7 @@ static void set_aside(struct cycles *cycles, struct table *table, bool has_more)
 {
     table->aside.table = table->workload.table;
     table->aside.has_more = has_more;
+    table->aside.shared_pages = cycles->publisher->shared_pages;
     moment_set(&table->aside.reached, cycles->publisher->previous);
     moment_set(&table->aside.heading_for, cycles->publisher->present);
     cycles->capture->set_aside(cycles->capture, table->aside.table);
@@ -66,8 +67,12 @@ static bool publish_page(struct cycles *cycles, const struct change_page *page, 
     struct publisher *publisher = cycles->publisher;
     struct tables *tables = publisher->tables;
 
-    text_replace(&publisher->present.snapshot, page->snapshot);
-    publisher->present.time = page->time;
+    publisher->shared_pages++;
+    if (page->snapshot) {
+        text_replace(&publisher->present.snapshot, page->snapshot);
+        publisher->present.time = page->time;
+        publisher->present.as_of = page->as_of;
+    }
     publisher->version_floor = greatest(publisher->version_floor, page->newest_token);
     cycles->owes_token |= page->newest_token != 0;
     if (page->generation != tables->generation && !tables_load(tables, error))
@@ -133,18 +138,21 @@ static void note_covered(struct cycles *cycles, int64_t newest_token)
             retry_succeeded(&table->retry, table->subject);
 }
 
-static bool deliver_page(struct cycles *cycles, bool has_more, int64_t newest_token, struct error *error)
+static bool deliver_page(struct cycles *cycles, const struct change_page *page, int64_t newest_token,
+                         struct error *error)
 {
-    enum marks marks = marks_due(cycles, has_more);
+    enum marks marks = marks_due(cycles, page->has_more);
     int64_t began = clock_ms();
 
+    if (marks == MARKS_COVERING && !page->snapshot)
+        marks = MARKS_LIVE;
     /* The fingerprints are compared after the snapshot was taken, so no mark covers a change that capture missed. */
     if ((marks == MARKS_COVERING && !fingerprints_check(cycles->fingerprints, cycles->publisher->tables, error)) ||
         !publisher_deliver(cycles->publisher, marks, error))
         return false;
     if (marks >= MARKS_FOR_ALL) {
         cycles->rest_ms = least(REST_FACTOR * (clock_ms() - began - NEGLIGIBLE_MS), LONGEST_REST_MS);
-        acknowledge(cycles, has_more);
+        acknowledge(cycles, page->has_more);
     }
     if (marks == MARKS_COVERING)
         note_covered(cycles, newest_token);
@@ -173,19 +181,20 @@ bool cycle_run(struct cycles *cycles, int64_t *changes, struct error *error)
             return false;
         publisher->tables->wants_covering_mark = true;
     }
-    publisher->present.as_of = publisher->last_version;
     cycles->began_us = clock_read_us(CLOCK_MONOTONIC);
     each (table, *publisher->tables)
         table->spent_us = 0;
     for (bool has_more = true; has_more;) {
         AUTO_PAGE struct change_page page = {0};
+        struct poll poll = {publisher->pg, publisher->epoch, SHARED_CYCLES, publisher->last_version,
+                            cycle_is_due(cycles)};
 
-        if (!cycles->capture->poll(cycles->capture, publisher->pg, SHARED_CYCLES, &page, error))
+        if (!cycles->capture->poll(cycles->capture, &poll, &page, error))
             return false;
         has_more = page.has_more;
         newest_token = greatest(newest_token, page.newest_token);
         *changes += page.change_count;
-        if (!publish_page(cycles, &page, error) || !deliver_page(cycles, has_more, newest_token, error))
+        if (!publish_page(cycles, &page, error) || !deliver_page(cycles, &page, newest_token, error))
             return false;
     }
     moment_set(&publisher->previous, publisher->present);

@@ -17,9 +17,10 @@ struct publisher {
     struct buffer key, value; /* of the message that is being rendered */
     int64_t last_version, reserved_at_us;
     int64_t version_floor;           /* the next versions must be above this too */
-    struct moment previous, present; /* of the last complete shared cycle, and of the latest one */
-    int64_t delivering_us;           /* the time that all deliveries have taken */
-    int64_t durable_at;              /* when a batch last was, on clock_ms */
+    struct moment previous, present; /* as the last complete shared cycle left it, and the latest that capture gave */
+    int64_t shared_pages;
+    int64_t delivering_us; /* the time that all deliveries have taken */
+    int64_t durable_at;    /* when a batch last was, on clock_ms */
 
     /* The tables that rest, as the JSON text of {name: version}. The number changes with it. */
     char *roster;

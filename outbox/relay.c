@@ -153,8 +153,10 @@ static bool relay_changes(struct relay *relay, struct leadership *leadership, st
         relay->failing_since = 0;
         if (changes)
             busy_at = clock_ms();
-        if (longest_pause && !cycle_is_due(&leadership->cycles) &&
-            !task_sleep(least(pause_after(changes, clock_ms() - busy_at), longest_pause)))
+        if (!longest_pause || cycle_is_due(&leadership->cycles))
+            continue;
+        int64_t pause = least(pause_after(changes, clock_ms() - busy_at), longest_pause);
+        if (!(changes ? task_sleep(pause) : relay->capture->await(relay->capture, pause)))
             break;
     }
     return true;
@@ -171,6 +173,7 @@ static bool lead(struct relay *relay, int64_t epoch, struct error *error)
                   .paid_until = clock_ms()}};
     bool ended_well = begin_leadership(relay, &leadership, error) && relay_changes(relay, &leadership, error);
 
+    relay->capture->rewind(relay->capture);
     relay->sink->detach(relay->sink);
     listings_abandon(relay->listings);
     fingerprints_finish(&leadership.fingerprints);

@@ -128,7 +128,7 @@ static void create_tables(struct tables *tables, const json_t *states)
 
 bool tables_load(struct tables *tables, struct error *error)
 {
-    AUTO_JSON json_t *source = pg_json(tables->pg, error, "select outdex.relay_state() from outdex.check_whole()");
+    AUTO_JSON json_t *source = pg_json(tables->pg, error, "select outdex.relay_state(true) from outdex.check_whole()");
     const json_t *states = json_object_get(source, "tables");
     int64_t acknowledged = member_integer(source, "acknowledged_version");
 

@@ -65,6 +65,7 @@ struct aside {
     int64_t table; /* the first capture id that capture knows it by, or 0 if it is not set aside */
     bool has_more; /* its cycle goes on */
     struct moment reached, heading_for;
+    int64_t shared_pages; /* how many there had been when its cycle began */
 };
 
 /* What a table has in the batch that is being filled. */

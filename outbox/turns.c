@@ -21,10 +21,14 @@ enum {
 static bool poll_own_page(struct turns *turns, struct table *table, struct error *error)
 {
     AUTO_PAGE struct change_page page = {0};
+    const struct publisher *publisher = turns->publisher;
+    struct poll poll = {publisher->pg, publisher->epoch, .table = table->aside.table};
 
-    if (!table->aside.has_more)
-        moment_set(&table->aside.heading_for, turns->publisher->present);
-    if (!turns->capture->poll(turns->capture, turns->publisher->pg, table->aside.table, &page, error))
+    if (!table->aside.has_more) {
+        moment_set(&table->aside.heading_for, publisher->present);
+        table->aside.shared_pages = publisher->shared_pages;
+    }
+    if (!turns->capture->poll(turns->capture, &poll, &page, error))
         return false;
     table->aside.has_more = page.has_more;
     each (changed, page.tables)
@@ -59,7 +63,7 @@ static bool catch_up(struct turns *turns, struct table *table, int64_t until, st
         if (!workload_is_empty(&table->workload) || aside->has_more)
             return publisher_deliver(publisher, MARKS_BACKLOG, error);
         moment_set(&aside->reached, aside->heading_for);
-    } while (!text_equal(aside->reached.snapshot, publisher->present.snapshot));
+    } while (aside->shared_pages != publisher->shared_pages);
     turns->capture->take_back(turns->capture, aside->table);
     aside->table = 0;
     publisher->tables->wants_covering_mark = true;

@@ -44,8 +44,10 @@ static bool try_step(struct pg *pg, void *context, struct error *error)
         return false;
     if (!step)
         return attempt->is_dry_run || pg_run(pg, error, "select outdex.guard_tables()");
-    attempt->outcome = step->parameters[1] ? pg_json(pg, error, step->sql, step->parameters[0], step->parameters[1])
-                                           : pg_json(pg, error, step->sql, step->parameters[0]);
+    struct pg_statement *statement = PG_STATEMENT(step->sql, step->parameters[0], step->parameters[1]);
+
+    statement->count = (step->parameters[0] != NULL) + (step->parameters[1] != NULL);
+    attempt->outcome = pg_execute_json(pg, statement, error);
     return attempt->outcome != NULL;
 }
 
@@ -53,14 +55,16 @@ static bool take_step(struct applying *applying, struct plan_database *database,
                       struct error *error)
 {
     struct attempt attempt = {applying->plan.is_dry_run, database, .step = step};
+    const char *role = role_name(database->role), *name = database->endpoint->name;
     bool succeeded = false;
 
+    if (step && step->action)
+        return applying->plan.is_dry_run || step->action(database, error) || error_wrap(error, "%s %s", role, name);
     do
         succeeded = transact_retrying_locks(database->pg, !applying->plan.is_dry_run, try_step, &attempt, error);
     while (succeeded && member_flag(attempt.outcome, "again"));
     AUTO_JSON json_t *outcome = attempt.outcome;
     AUTO_BUFFER struct buffer transcript = attempt.transcript;
-    const char *role = role_name(database->role), *name = database->endpoint->name;
     const char *change = member_text(outcome, "change");
 
     if (!succeeded)

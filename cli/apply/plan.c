@@ -16,6 +16,7 @@ static void database_finish(struct plan_database *database)
     pg_close(database->pg);
     free(database->damage);
     json_decref(database->answer);
+    json_decref(database->capture);
     json_decref(database->applied_json);
     plan_tables_finish(&database->wanted_tables);
     plan_tables_finish(&database->applied_tables);

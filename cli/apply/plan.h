@@ -31,12 +31,17 @@ struct plan_topic {
     bool is_new;
 };
 
+struct plan_database;
+
+typedef bool step_action(struct plan_database *database, struct error *error);
+
 /* One statement, run in a transaction of its own. It returns {change, statements}, or null if nothing changed. */
 struct step {
     const char *sql;
     const char *kind, *name; /* what it changes, such as "index" and "by_town" */
-    char *parameters[2];     /* the second is NULL if the statement takes only one */
+    char *parameters[2];     /* NULL for those that the statement does not take */
     bool is_repeated;        /* for as long as it returns `again`; it may then return `warnings` */
+    step_action *action;     /* in place of all that, for work that no transaction can hold */
 };
 
 /* One database in one role. A source has only tables, and a store has only indexes. */
@@ -44,10 +49,12 @@ struct plan_database {
     enum role role;
     const struct endpoint *endpoint;
     struct pg *pg;
-    bool is_installed;    /* its schema is at this binary's version */
-    char *damage;         /* why its schema had to be installed again, or NULL */
-    int64_t now;          /* a version that the source had not given out when it was asked */
-    json_t *answer;       /* from outdex.plan_source() */
+    bool is_installed; /* its schema is at this binary's version */
+    char *damage;      /* why its schema had to be installed again, or NULL */
+    int64_t now;       /* a version that the source had not given out when it was asked */
+    json_t *answer;    /* from outdex.plan_source() */
+    json_t *capture;   /* from outdex.plan_capture() */
+    bool reads_wal, has_wal_objects;
     json_t *applied_json; /* owns the names of the applied indexes' sources */
     struct plan_tables wanted_tables, applied_tables;
     struct plan_indexes wanted_indexes, applied_indexes;

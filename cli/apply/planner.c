@@ -14,7 +14,7 @@ struct planning {
     const char *lent; /* see outdex.plan_source() */
 };
 
-static bool connect_database(struct plan_database *database, struct error *error)
+static bool connect_database(const struct plan *plan, struct plan_database *database, struct error *error)
 {
     database->pg = schema_connect(database->role, database->endpoint, "apply", error);
 
@@ -22,7 +22,7 @@ static bool connect_database(struct plan_database *database, struct error *error
         database->pg ? schema_inspect(database->pg, database->role, database->endpoint, error) : NULL;
     database->is_installed = member_integer(installed, "version") == SCHEMA_VERSION &&
                              text_equal(member_text(installed, "routines"), embedded_routines_digest);
-    return installed != NULL;
+    return installed && pg_pin(database->pg, "outdex.capture", plan->config->captures_wal ? "wal" : "trigger", error);
 }
 
 /* Refuses two sources, or two stores, that are one database. Before the first `apply` a database has no stored name,
@@ -87,6 +87,12 @@ static bool ask_source(struct pg *pg, void *context, struct error *error)
     AUTO_FREE char *tables = json_text(planning->plan->config->tables_json);
 
     if (!read_applied(planning->database, "select json_object_agg(name, spec) from outdex.tables", error))
+        return false;
+    json_decref(planning->database->capture);
+    planning->database->capture =
+        pg_json(pg, error, "select outdex.plan_capture($1, $2)", PG_INTEGER(planning->plan->config->capture_line),
+                PG_BOOLEAN(pg_is_pooled(pg)));
+    if (!planning->database->capture)
         return false;
     json_decref(planning->database->answer);
     struct pg_statement *question =
@@ -184,7 +190,12 @@ static bool take_answer(struct plan *plan, struct plan_database *source, struct 
 {
     const json_t *answer = source->answer;
 
+    keep_mistakes(plan, source->capture, source, NULL);
     keep_mistakes(plan, answer, source, NULL);
+    source->reads_wal = member_flag(source->capture, "reads_wal");
+    source->has_wal_objects = member_flag(source->capture, "has_wal_objects");
+    each_item (warning, json_object_get(source->capture, "warnings"))
+        plan_warn(plan, json_incref(warning));
     source->now = member_integer(answer, "now");
     decode_tables(&source->applied_tables, source->applied_json);
     decode_tables(&source->wanted_tables, json_object_get(answer, "tables"));
@@ -292,7 +303,7 @@ static bool ask_store(struct pg *pg, void *context, struct error *error)
 bool planner_run(struct plan *plan, struct error *error)
 {
     each (database, plan->databases)
-        if (!connect_database(database, error))
+        if (!connect_database(plan, database, error))
             return false;
     if (!check_distinct(plan, error))
         return false;

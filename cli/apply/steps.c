@@ -1,5 +1,6 @@
 #include "cli/apply/steps.h"
 
+#include "cli/apply/capture.h"
 #include "common/pg/lineage.h"
 
 /* Adds a step whose first parameter is the name of what it changes. Takes over `second`, which may be NULL. */
@@ -101,8 +102,19 @@ static bool add_live_columns(const struct plan *plan, const char *source, const 
     return is_read;
 }
 
+/* A slot that serves no table would only hold WAL back. */
+static bool wants_wal(const struct plan *plan, const struct plan_database *source)
+{
+    bool has_tables = source->wanted_tables.count > 0;
+
+    each (table, source->applied_tables)
+        has_tables = has_tables || add_live_columns(plan, source->endpoint->name, table->name, NULL);
+    return plan->config->captures_wal && has_tables;
+}
+
 static void add_source_steps(struct plan *plan, struct plan_database *source)
 {
+    capture_add_first_steps(source, wants_wal(plan, source));
     each (table, source->wanted_tables) {
         add_live_columns(plan, source->endpoint->name, table->name, json_object_get(table->definition.json, "columns"));
         add_step(source, "select outdex.define_table($1, $2)", "table", table->name, json_text(table->definition.json));
@@ -118,10 +130,14 @@ static void add_source_steps(struct plan *plan, struct plan_database *source)
             add_step(source, "select outdex.drop_table($1)", "table", table->name, NULL);
             if (topic && plan->kafka && plan->prune && kafka_has_prefix(plan->config->kafka, topic))
                 names_include(&plan->unused_topics, topic);
-        } else if (topic && !plan_find_topic(plan, topic)) {
-            list_add(plan->topics, (struct plan_topic){.name = text_copy(topic)});
+            continue;
         }
+        add_step(source, "select outdex.switch_capture($1)", "table", table->name, NULL);
+        add_tenant_steps(plan, source, "select outdex.follow_tenants_of($1)", table);
+        if (topic && !plan_find_topic(plan, topic))
+            list_add(plan->topics, (struct plan_topic){.name = text_copy(topic)});
     }
+    capture_add_last_steps(source, wants_wal(plan, source));
 }
 
 /* This comes last, since it lets daemons with this file's prefix work on what the other steps have defined. */

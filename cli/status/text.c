@@ -72,15 +72,28 @@ static void print_indexes(const struct health_report *report)
                                     audit_cell(index)));
 }
 
+static json_t *slot_cell(const struct slot_reading *slot)
+{
+    AUTO_FREE char *held = health_size_text(slot ? slot->held_bytes : 0);
+
+    return json_string(!slot ? "-" : slot->is_lost ? "slot lost" : held);
+}
+
 static void print_sources(const struct health_report *report)
 {
-    AUTO_TABLE struct table table = table_of(json_pack("[ssss]", "SOURCE", "SERVER", "RELAY", "OUTBOX"));
+    bool has_slots = false;
+
+    each (source, report->sources)
+        has_slots |= source->slot != NULL;
+    AUTO_TABLE struct table table =
+        table_of(json_pack("[sssss*]", "SOURCE", "SERVER", "RELAY", "OUTBOX", has_slots ? "WAL HELD" : NULL));
 
     putchar('\n');
     each (source, report->sources)
-        table_add(&table, json_pack("[ssso]", source->name, either(source->reachable, "up", "unreachable"),
+        table_add(&table, json_pack("[sssoo*]", source->name, either(source->reachable, "up", "unreachable"),
                                     either(source->relayed, "running", "none"),
-                                    count_cell(source->pending, source->pending_is_estimate)));
+                                    count_cell(source->pending, source->pending_is_estimate),
+                                    has_slots ? slot_cell(source->slot) : NULL));
 }
 
 static void print_stores(const struct health_report *report)

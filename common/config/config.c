@@ -25,6 +25,7 @@ static const struct setting file_settings[] = {
      .most = MAX_STORES, .example = "{main: \"postgresql://localhost/lookups\"}"},
     {"kafka", read_section, .fields = kafka_settings, .example = "{properties: {bootstrap.servers: \"kafka:9092\"}}"},
     {"listen", read_listen_address, "127.0.0.1:9464", .example = "127.0.0.1:9464"},
+    {"capture", read_capture, "trigger", .example = "wal"},
     {"max_lag", read_duration, "60s", .example = "60s"},
     {"audit", read_duration_or_none, "24h", .example = "24h"},
     {"max_outbox", read_integer, "50000000", .least = 1, .most = MAX_ROWS, .example = "50000000"},
@@ -126,6 +127,8 @@ static struct config *config_create(const char *path, const json_t *file)
     if (json_object_get(file, "kafka"))
         config->kafka = kafka_config_create(json_object_get(file, "kafka"), section_line(file, "kafka"));
     config->listen = text_copy(member_text(file, "listen"));
+    config->captures_wal = text_equal(member_text(file, "capture"), "wal");
+    config->capture_line = section_line(file, "capture");
     config->max_lag_ms = member_integer(file, "max_lag");
     config->audit_ms = member_integer(file, "audit");
     config->max_outbox = member_integer(file, "max_outbox");

@@ -39,6 +39,8 @@ struct config {
     size_t source_count, store_count;
     struct kafka_config *kafka; /* NULL: no broker */
     char *listen;               /* "host:port", or "none" */
+    bool captures_wal;          /* only `apply` goes by this; daemons do as each source says */
+    int capture_line;
     int64_t max_lag_ms;
     int64_t audit_ms; /* 0: no audit */
     int64_t max_outbox;

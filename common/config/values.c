@@ -109,3 +109,13 @@ bool read_listen_address(const struct setting *setting, const struct node *node,
     *value = json_string(none ? "none" : node->text);
     return true;
 }
+
+bool read_capture(const struct setting *setting, const struct node *node, json_t **value, struct error *error)
+{
+    bool is_wal = node->kind == NODE_SCALAR && strcasecmp(node->text, "wal") == 0;
+
+    if (!is_wal && (node->kind != NODE_SCALAR || strcasecmp(node->text, "trigger") != 0))
+        return setting_expects(setting, node, "`trigger` or `wal`", error);
+    *value = json_string(is_wal ? "wal" : "trigger");
+    return true;
+}

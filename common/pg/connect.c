@@ -100,7 +100,7 @@ void pg_defer_no_constraints(struct pg *pg)
     buffer_printf(&pg->opening, "; set constraints all immediate");
 }
 
-static bool set_up(struct pg *pg, struct error *error)
+static bool set_up(struct pg *pg, bool is_replication, struct error *error)
 {
     struct error unsupported;
 
@@ -111,7 +111,7 @@ static bool set_up(struct pg *pg, struct error *error)
         return pg_connection_failed(pg, error);
     if (PQserverVersion(pg->connection) < OLDEST_SERVER)
         return error_set(error, ERROR_USAGE, "the server is older than PostgreSQL 14; upgrade it");
-    if (!detect_pooler(pg, error))
+    if (!is_replication && !detect_pooler(pg, error))
         return false;
     /* This one ends the session, so it goes first. */
     if (PQserverVersion(pg->connection) >= TRANSACTION_TIMEOUT_FROM && !pg_pin(pg, "transaction_timeout", "0", error))
@@ -123,16 +123,26 @@ static bool set_up(struct pg *pg, struct error *error)
            pg_connection_failed(pg, error);
 }
 
-struct pg *pg_open(const char *url, const char *purpose, struct error *error)
+static struct pg *open_connection(const char *url, const char *purpose, bool is_replication, struct error *error)
 {
     AUTO_FREE char *application = text_format("outdex %s", purpose);
     struct pg *pg = allocate(1, sizeof *pg);
 
     pg->deadline_seconds = PG_BRIEF_SECONDS;
     buffer_printf(&pg->opening, "begin isolation level read committed, read write");
-    pg->connection = pg_dial(url, application, error);
-    if (set_up(pg, error))
+    pg->connection = pg_dial(url, application, is_replication, error);
+    if (set_up(pg, is_replication, error))
         return pg;
     pg_close(pg);
     return NULL;
+}
+
+struct pg *pg_open(const char *url, const char *purpose, struct error *error)
+{
+    return open_connection(url, purpose, false, error);
+}
+
+struct pg *pg_open_replication(const char *url, const char *purpose, struct error *error)
+{
+    return open_connection(url, purpose, true, error);
 }

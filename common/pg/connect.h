@@ -6,6 +6,8 @@
 
 /* `purpose` shows in pg_stat_activity. Returns NULL on failure. */
 struct pg *pg_open(const char *url, const char *purpose, struct error *error) MUST_CHECK;
+/* The same for logical replication. Such a connection takes only pg_script(), and the calls of replication.h. */
+struct pg *pg_open_replication(const char *url, const char *purpose, struct error *error) MUST_CHECK;
 
 /* Changes a setting for the life of the connection. Do not call it inside a transaction. */
 bool pg_pin(struct pg *pg, const char *name, const char *value, struct error *error) MUST_CHECK;

@@ -24,6 +24,7 @@ enum {
 
 struct attempt {
     char *url, *application;
+    bool is_replication;
     _Atomic(PGconn *) connection;
     int done;           /* an eventfd */
     atomic_int holders; /* the caller and the thread; the last to let go frees it */
@@ -72,16 +73,13 @@ static void *connect_blocking(void *argument)
     struct attempt *attempt = argument;
     const char *timeout = asks_for_no_timeout(attempt->url) ? DEFAULT_TIMEOUT : NULL;
     /* What comes before dbname is a default that the connection string may override. */
-    const char *const keywords[] = {"keepalives_idle",
-                                    "keepalives_interval",
-                                    "keepalives_count",
-                                    "tcp_user_timeout",
-                                    "dbname",
-                                    "application_name",
-                                    "client_encoding",
-                                    "connect_timeout",
-                                    NULL};
-    const char *const values[] = {"10", "5", "3", "30000", attempt->url, attempt->application, "UTF8", timeout, NULL};
+    const char *const keywords[] = {
+        "keepalives_idle",  "keepalives_interval", "keepalives_count", "tcp_user_timeout", "dbname",
+        "application_name", "client_encoding",     "connect_timeout",  "replication",      NULL};
+    const char *const values[] = {"10",    "5",          "3",
+                                  "30000", attempt->url, attempt->application,
+                                  "UTF8",  timeout,      attempt->is_replication ? "database" : NULL,
+                                  NULL};
 
     attempt->connection = PQconnectdbParams(keywords, values, 1);
     eventfd_write(attempt->done, 1);
@@ -120,13 +118,14 @@ static void abandon(const struct attempt *attempt, pthread_t thread)
     on_exit(exit_at_once, NULL);
 }
 
-PGconn *pg_dial(const char *url, const char *application, struct error *error)
+PGconn *pg_dial(const char *url, const char *application, bool is_replication, struct error *error)
 {
     struct attempt *attempt = allocate(1, sizeof *attempt);
     PGconn *connection = NULL;
     pthread_t thread = {0};
 
-    *attempt = (struct attempt){text_copy(url), text_copy(application), .done = eventfd(0, EFD_CLOEXEC), .holders = 2};
+    *attempt = (struct attempt){text_copy(url), text_copy(application), is_replication, .done = eventfd(0, EFD_CLOEXEC),
+                                .holders = 2};
     int fault = attempt->done < 0 ? errno : pthread_create(&thread, NULL, connect_blocking, attempt);
 
     if (fault) {

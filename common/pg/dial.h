@@ -6,4 +6,4 @@
 #include <libpq-fe.h>
 
 /* Returns NULL on failure, and at once if asked to stop. */
-PGconn *pg_dial(const char *url, const char *application, struct error *error) MUST_CHECK;
+PGconn *pg_dial(const char *url, const char *application, bool is_replication, struct error *error) MUST_CHECK;

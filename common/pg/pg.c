@@ -52,7 +52,7 @@ static const char *field_or_empty(const PGresult *result, int field)
     return text ? text : "";
 }
 
-static bool statement_failed(struct pg *pg, const PGresult *result, struct error *error)
+bool pg_statement_failed(struct pg *pg, const PGresult *result, struct error *error)
 {
     const char *sqlstate = field_or_empty(result, PG_DIAG_SQLSTATE);
     bool refusal = text_equal(sqlstate, SQLSTATE_REFUSED);
@@ -116,9 +116,13 @@ static PGresult *collect(struct pg *pg, const struct pg_statement *statement, st
         if (PQresultStatus(result) == PGRES_SINGLE_TUPLE && statement->on_row)
             statement->on_row(statement->context, result);
         else if (PQresultStatus(result) == PGRES_FATAL_ERROR && succeeded)
-            succeeded = statement_failed(pg, result, error);
+            succeeded = pg_statement_failed(pg, result, error);
         PQclear(last);
         last = result;
+        if (PQresultStatus(result) == PGRES_COPY_BOTH && !deadline.has_cancelled) /* Replication has started. */
+            return last;
+        if (PQresultStatus(result) == PGRES_COPY_BOTH)
+            break;
         /* libpq queues all of it, and await_reply() sends that on. */
         if (PQresultStatus(result) == PGRES_COPY_IN &&
             (PQputCopyData(pg->connection, statement->copied_rows.data, (int)statement->copied_rows.length) != 1 ||

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/buffer.h"
+#include "common/error.h"
 
 #include <libpq-fe.h>
 
@@ -14,3 +15,6 @@ struct pg {
     json_t *prepared;      /* SQL -> statement name; NULL unless plans are reused */
     size_t statements_named;
 };
+
+/* Records the error that a result has. Returns false. */
+bool pg_statement_failed(struct pg *pg, const PGresult *result, struct error *error);

@@ -24,7 +24,7 @@ debian_install() {
 
 install_build_packages() {
     debian_install build-essential meson ninja-build pkg-config python3 \
-        libpq-dev librdkafka-dev libjansson-dev libyajl-dev libyaml-dev libmicrohttpd-dev
+        libpq-dev librdkafka-dev libjansson-dev libyajl-dev libyaml-dev libmicrohttpd-dev libcurl4-openssl-dev libssl-dev
 }
 
 # maven_jars NAME GROUP:ARTIFACT:VERSION...: prints a cached folder that holds these jars and all that they need.

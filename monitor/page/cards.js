@@ -10,6 +10,7 @@ const AILMENTS = new Map([
   ["invalid", "invalid"], ["unreachable", "cut off"], ["copy", "cut off"], ["not_applied", "not as applied"],
   ["no_relay", "no relay"], ["trouble", "held up"], ["stalled", "stalled"], ["lag", "behind"],
   ["tenant", "tenant left out"], ["dead_letters", "dead letters"], ["outbox", "outbox nearly full"],
+  ["slot", "slot at risk"],
 ]);
 
 export const anchorOf = (kind, name) => `${kind}-${encodeURIComponent(name)}`;
@@ -56,7 +57,8 @@ export function sourceCard(name, status) {
   const backlog = count => (source.pending_is_estimate ? "about " : "") + countText(count);
   return card("source", name, sourceBadge(name, status), element("div", "figures",
     figure("Outbox", source.pending, backlog, chart(seriesOf(status.history, "sources", name, "pending"), 10)),
-    rateFigure("Published", status.history, "sources", name)));
+    rateFigure("Published", status.history, "sources", name)),
+    source.slot && element("p", "slot note", `The slot ${source.slot.name} holds back ${countText(Math.round(source.slot.held_bytes / 2 ** 20))} MiB of WAL`));
 }
 
 export function storeCard(name, status) {

@@ -1,7 +1,8 @@
 /* Capture tells the relay which rows have changed. It gives only their identities: the relay reads the rows, gives them
  * versions and publishes them, and nothing after this interface knows how the changes were found.
  *
- * Changes come in cycles. A cycle has all changes that one snapshot sees and the last cycle's did not, in pages. All
+ * Changes come in cycles. A cycle comes in pages, and has only changes that can be read by then. One that gives a
+ * snapshot completes the changes that this sees. All
  * tables share these cycles, but for those that the relay has set aside, which go at a pace of their own. A table is
  * named by its first capture id. */
 #pragma once
@@ -25,10 +26,19 @@ struct changed_keys {
     bool has_lost_keys;    /* some rows changed that could not be named, so the table must be resynced */
 };
 
+struct poll {
+    struct pg *pg;
+    int64_t epoch;
+    int64_t table; /* or SHARED_CYCLES */
+    int64_t last_version;
+    bool wants_snapshot; /* A snapshot may cost something, and so come only when asked for, or some cycles later. */
+};
+
 struct change_page {
-    /* These two are the same on every page of a shared cycle. The snapshot is borrowed until the next poll. */
+    /* If a shared cycle gives a snapshot, its last page has it. It is borrowed until the next poll. */
     const char *snapshot;
-    int64_t time; /* all that had committed by then, on the source's clock, is in this cycle or an earlier one */
+    int64_t time;  /* all that had committed by then, on the source's clock, is in this cycle or an earlier one */
+    int64_t as_of; /* the poll's last_version when it was taken */
 
     int64_t generation;   /* of the tables' definitions; the capture ids belong to this one */
     int64_t newest_token; /* when the last token among these changes was taken, or 0 if there is none */
@@ -47,11 +57,14 @@ struct acknowledgement {
 };
 
 struct capture {
-    /* Makes the next cycle start from the oldest change that has not been acknowledged, with no table set aside. */
+    /* Makes the next cycle start from the oldest change that has not been acknowledged, with no table set aside. It
+     * also lets go of all that another process would need in order to take over. */
     void (*rewind)(struct capture *capture);
     /* Fills an empty page, which the caller finishes. A table's own cycle ends where the last shared one did, and none
      * may begin in the middle of a shared one. After a failure, rewind() must come next. */
-    bool (*poll)(struct capture *capture, struct pg *pg, int64_t table, struct change_page *page, struct error *error);
+    bool (*poll)(struct capture *capture, const struct poll *poll, struct change_page *page, struct error *error);
+    /* Waits that long, or less if it hears of a change. Returns false if asked to stop. */
+    bool (*await)(struct capture *capture, int64_t milliseconds);
     /* Makes the table's share of the last shared page its own last page. The rest of that cycle is its first. */
     void (*set_aside)(struct capture *capture, int64_t table);
     /* For a table that is done with all that the shared cycles have passed. */

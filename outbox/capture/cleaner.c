@@ -33,7 +33,7 @@ struct cleaner {
 
     struct lease *lease;
     struct pg *pg;
-    int64_t epoch, deleted_at, count_due;
+    int64_t epoch, deleted_at, count_due, recorded_version;
 };
 
 /* The changes that one snapshot sees and an earlier one does not, between two cursors. Zero for `upto` is the end. */
@@ -105,6 +105,7 @@ static bool delete_finished(struct cleaner *cleaner, const struct finished *fini
                 "select pg_catalog.setval('outdex.acknowledged_version', $2) from outdex.check_lease($1)",
                 PG_INTEGER(cleaner->epoch), PG_INTEGER(finished->version)))
         return false;
+    cleaner->recorded_version = finished->version;
     each (stretch, finished->stretches)
         if (!delete_stretch(cleaner, stretch, error))
             return false;
@@ -161,6 +162,11 @@ bool cleaner_run(struct cleaner *cleaner, struct lease *lease, struct pg *pg, st
     /* Counting is slow, so it is done only while the relay gets nowhere. */
     bool is_stalled = lease_epoch(lease) == cleaner->epoch && clock_ms() - cleaner->progressed_at > STALL_MS;
     return !is_stalled || clock_ms() < cleaner->count_due || enforce_max_outbox(cleaner, error);
+}
+
+int64_t cleaner_recorded_version(const struct cleaner *cleaner)
+{
+    return cleaner->recorded_version;
 }
 
 static void add_stretch(struct finished *waiting, const struct stretch *added)

@@ -22,3 +22,4 @@ void cleaner_hand_over(struct cleaner *cleaner, const struct acknowledgement *ac
                        const struct stretch *stretches, size_t count);
 /* For the lease's thread. */
 bool cleaner_run(struct cleaner *cleaner, struct lease *lease, struct pg *pg, struct error *error) MUST_CHECK;
+int64_t cleaner_recorded_version(const struct cleaner *cleaner);

@@ -1,6 +1,7 @@
 #include "outbox/capture/triggers.h"
 
 #include "common/pg/array.h"
+#include "common/task.h"
 #include "outbox/capture/cleaner.h"
 
 enum {
@@ -20,7 +21,7 @@ struct trigger_capture {
     struct cleaner *cleaner;
     struct reader shared;
     LIST_OF(struct reader) aside;
-    int64_t time; /* of the latest shared cycle */
+    int64_t time, as_of; /* of the latest shared cycle */
 };
 
 static void reader_finish(struct reader *reader)
@@ -140,27 +141,29 @@ static int64_t take_group(struct trigger_capture *self, struct reader *reader, c
     return count;
 }
 
-static bool poll_outbox(struct capture *capture, struct pg *pg, int64_t table, struct change_page *page,
-                        struct error *error)
+static bool poll_outbox(struct capture *capture, const struct poll *poll, struct change_page *page, struct error *error)
 {
     struct trigger_capture *self = (struct trigger_capture *)capture;
-    struct reader *reader = reader_of(self, table);
+    struct pg *pg = poll->pg;
+    struct reader *reader = reader_of(self, poll->table);
     struct outbox_place *place = &reader->polled;
     AUTO_FREE char *tables = tables_of(self, reader);
     int64_t most = PAGE_CHANGES, found = 0;
 
     place_set(&reader->finished, *place);
-    if (!place->partial && table != SHARED_CYCLES)
+    if (!place->partial && poll->table != SHARED_CYCLES)
         place->partial = text_copy(self->shared.polled.complete);
     AUTO_RESULT PGresult *result = read_page(pg, reader, tables, most, WIDEST_USUAL_KEY, error);
     if (result && !place->partial) {
         place->partial = text_copy(text_in(result, 0, "snapshot"));
         self->time = number_in(result, 0, "moment");
+        self->as_of = poll->last_version;
     }
     if (!result || !narrow_page(pg, reader, tables, &result, &most, error))
         return false;
 
-    *page = (struct change_page){.time = self->time, .generation = number_in(result, 0, "generation")};
+    *page = (struct change_page){
+        .time = self->time, .as_of = self->as_of, .generation = number_in(result, 0, "generation")};
     for (int row = 1; row < PQntuples(result); row++)
         found += take_group(self, reader, result, row, page);
     page->has_more = found == most;
@@ -168,6 +171,13 @@ static bool poll_outbox(struct capture *capture, struct pg *pg, int64_t table, s
         place_set(place, (struct outbox_place){.complete = place->partial});
     page->snapshot = page->has_more ? place->partial : place->complete;
     return true;
+}
+
+/* Nothing tells of a change but the next poll. */
+static bool await_changes(struct capture *capture, int64_t milliseconds)
+{
+    (void)capture;
+    return task_sleep(milliseconds);
 }
 
 /* From now on the shared reader leaves the table's changes in the outbox, even those that it has finished. */
@@ -239,7 +249,12 @@ struct capture *trigger_capture_create(const struct config *config, const char *
     struct trigger_capture *self = allocate(1, sizeof *self);
 
     *self = (struct trigger_capture){
-        .capture = {rewind_outbox, poll_outbox, set_aside, take_back, acknowledge, clean_up, destroy},
+        .capture = {rewind_outbox, poll_outbox, await_changes, set_aside, take_back, acknowledge, clean_up, destroy},
         .cleaner = cleaner_create(config, source)};
     return &self->capture;
+}
+
+int64_t trigger_capture_recorded_version(const struct capture *capture)
+{
+    return cleaner_recorded_version(((const struct trigger_capture *)capture)->cleaner);
 }

@@ -4,3 +4,5 @@
 #include "outbox/capture/capture.h"
 
 struct capture *trigger_capture_create(const struct config *config, const char *source);
+/* For the lease's thread: the version of the last acknowledgement that the source has on record. */
+int64_t trigger_capture_recorded_version(const struct capture *capture);

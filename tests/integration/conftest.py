@@ -9,7 +9,7 @@ pytest.register_assert_rewrite("support")
 
 from support.deployment import Deployment  # noqa: E402
 from support.kafka import Kafka  # noqa: E402
-from support.postgres import Postgres  # noqa: E402
+from support.postgres import CAPTURE, Postgres  # noqa: E402
 
 LOG_TAIL = 6000
 open_deployments = []
@@ -18,7 +18,8 @@ open_deployments = []
 @pytest.fixture(scope="session")
 def postgres():
     """Shared, so a test that stops or reconfigures a server must start its own."""
-    with contextlib.closing(Postgres(wal_level="minimal", max_wal_senders=0, full_page_writes="off")) as server:
+    settings = {} if CAPTURE == "wal" else {"wal_level": "minimal", "max_wal_senders": 0}
+    with contextlib.closing(Postgres(full_page_writes="off", **settings)) as server:
         yield server
 
 

@@ -13,7 +13,7 @@ import urllib.request
 import yaml
 
 from .ports import accepts, claim_port
-from .postgres import ADMIN
+from .postgres import ADMIN, CAPTURE
 from .waiting import until
 
 ROOT = pathlib.Path(__file__).resolve().parents[2]
@@ -82,7 +82,7 @@ class Deployment:
         self.file = directory / "outdex.yaml"
         self.prefix = "test-" + secrets.token_hex(4)
         self.sources, self.stores, self.daemons = {}, {}, []
-        self.binary = BINARY
+        self.binary, self.capture = BINARY, CAPTURE
 
     def add_source(self, schema, name="main", server=None, options=""):
         database = self.sources[name] = (server or self.postgres).new_database(options)
@@ -105,6 +105,8 @@ class Deployment:
         assert self.store
         document = {section: {name: database.url() for name, database in databases.items()}
                     for section, databases in (("sources", self.sources), ("stores", self.stores))}
+        if self.capture == "wal":
+            document["capture"] = "wal"
         if self.kafka:
             document["kafka"] = {"prefix": self.prefix, "properties": {"bootstrap.servers": self.kafka.address},
                                  **(kafka or {})}
@@ -194,6 +196,8 @@ class Deployment:
         """Removes its databases from the shared server, and its topics, which would slow a long run down."""
         for database in [*self.sources.values(), *self.stores.values()]:
             if database.server is self.postgres:
+                until(lambda: not self.postgres.admin(
+                    f"select pg_terminate_backend(active_pid) from pg_replication_slots where active and database = '{database.name}'"))
                 self.postgres.admin(f"drop database if exists {database.name} with (force)")
         if self.kafka and self.kafka.is_shared:
             self.kafka.delete_topics(self.topics())

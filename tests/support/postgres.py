@@ -16,6 +16,8 @@ from .ports import claim_port
 
 OWNER = "owner"  # owns every test database, and is no superuser
 ADMIN = "postgres"
+CAPTURE = os.environ.get("OUTDEX_TEST_CAPTURE", "trigger")  # for the deployments that choose none
+FOR_WAL = {"wal_level": "logical", "max_wal_senders": 40, "max_replication_slots": 40, "max_slot_wal_keep_size": "8GB"}
 
 
 def binaries():
@@ -55,10 +57,11 @@ class Postgres:
             self.program("initdb", "--pgdata", self.data, "--username", ADMIN, "--auth=trust", "--encoding=UTF8",
                          "--locale=C.UTF-8", "--no-sync")
         self.configure(**{"port": self.port, "listen_addresses": "127.0.0.1", "fsync": "off", "max_connections": 200,
-                          "unix_socket_directories": self.directory, "max_prepared_transactions": 5} | settings)
+                          "unix_socket_directories": self.directory, "max_prepared_transactions": 5}
+                       | (FOR_WAL if CAPTURE == "wal" else {}) | settings)
         self.start()
         if not standby_of:
-            self.admin(f"create role {OWNER} login")
+            self.admin(f"create role {OWNER} login replication")
 
     def program(self, name, *arguments, check=True):
         done = subprocess.run([binaries() / name, *arguments], cwd=self.directory, text=True, capture_output=True,

@@ -72,14 +72,21 @@ begin
 end $$;
 
 -- A new trigger on the outbox holds the application's writers until the commit, so this comes last in a transaction.
+-- Those who choose `capture: wal` may be allowed no trigger at all, so their source goes without.
 create or replace function outdex.guard_tables() returns void language plpgsql as $$
 declare
     bare regclass[] := array(
         select oid from pg_class c where oid = any (array(select outdex.members('pg_class'))) and relkind = 'r'
         and not exists (select from pg_trigger where tgrelid = c.oid and tgname = 'note_tampering')
         order by relname = 'outbox', relname);
+    guarded regclass[] := array(select tgrelid from pg_trigger where tgfoid = 'outdex.note_tampering'::regproc);
     relation regclass;
 begin
+    if current_setting('outdex.capture', true) = 'wal' and to_regclass('outdex.outbox') is not null then
+        perform outdex.take_locks(guarded, 'access exclusive');
+        perform outdex.run_statements(array(select 'drop trigger note_tampering on ' || unnest(guarded)));
+        return;
+    end if;
     perform outdex.take_locks(bare, 'share row exclusive');
     foreach relation in array bare loop
         -- Of updates, only those of a document count, since a daemon takes its members on trust.

@@ -142,6 +142,9 @@ begin
     if to_regclass('outdex.touched') is not null then
         execute format('grant insert, delete on outdex.touched to %I', runner);
     end if;
+    if to_regclass('outdex.spool') is not null then
+        execute format('grant insert, delete on outdex.spool to %1$I; grant update on outdex.slot, outdex.wal_nudge to %1$I', runner);
+    end if;
     if to_regclass('outdex.discards') is not null then
         execute format('grant insert, update on outdex.discards to %I', runner);
     end if;
@@ -176,6 +179,7 @@ declare
 begin
     if role = 'source' then
         perform outdex.drop_table(name) from outdex.tables;
+        perform outdex.drop_publication();
     end if;
     delete from outdex.installation where part = role;
     if not exists (select from outdex.installation where part <> 'shared') then
@@ -188,8 +192,9 @@ begin
     end loop;
     if role = 'source' then
         drop table outdex.parts, outdex.tenants, outdex.rereads, outdex.touched, outdex.rests;
+        drop table outdex.slot, outdex.routes, outdex.spool;
         drop table outdex.outbox, outdex.captures, outdex.tables, outdex.lease cascade;
-        drop sequence outdex.outbox_seq, outdex.hook_block, outdex.last_version, outdex.acknowledged_version;
+        drop sequence outdex.outbox_seq, outdex.hook_block, outdex.last_version, outdex.acknowledged_version, outdex.wal_nudge;
     else
         drop table outdex.audits, outdex.discards, outdex.vouchers, outdex.heartbeats;
         drop table outdex.troubles, outdex.parked, outdex.tombstones, outdex.progress, outdex.feeds, outdex.copies

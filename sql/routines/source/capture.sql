@@ -1,5 +1,9 @@
 -- Writes and attaches the capture triggers. Nothing here depends on a column, so no migration is ever blocked.
 
+create or replace function outdex.trigger_hooks(layout jsonb) returns jsonb language sql immutable as $$
+    select case when layout ? 'is_wal' then '[]' else layout->'hooks' end
+$$;
+
 -- Whoever adds a partition needs the right to run its trigger's function, and the table may pass to any role. So all
 -- have that right, and the function does nothing for a table outside the family.
 create or replace function outdex.stranger_check(relation regclass) returns text language sql stable as $outer$
@@ -107,9 +111,9 @@ declare
 begin
     perform outdex.give_way_to_restore();
     if exists (select from outdex.tables where id = table_id and spec ? 'has_tenants') then
-        return outdex.drop_stray_triggers(table_id);
+        return outdex.drop_strays(table_id);
     end if;
-    for chore in select s.* from outdex.captures, outdex.truncation_statements(id, layout->'hooks') s
+    for chore in select s.* from outdex.captures, outdex.truncation_statements(id, outdex.trigger_hooks(layout)) s
                  where id = table_id order by random() loop
         begin
             execute format('lock table only %s in %s mode', chore.relation, chore.mode);
@@ -119,7 +123,7 @@ begin
         end;
         exit when clock_timestamp() > statement_timestamp() + interval '100 ms';
     end loop;
-    return exists (select from outdex.captures, outdex.truncation_statements(id, layout->'hooks') where id = table_id);
+    return exists (select from outdex.captures, outdex.truncation_statements(id, outdex.trigger_hooks(layout)) where id = table_id);
 end $$;
 
 -- The statements that give a table the triggers that its layout lists under `hooks`. Replacing a trigger waits until

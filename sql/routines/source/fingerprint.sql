@@ -19,7 +19,7 @@ begin
                 select inhrelid, inhdetachpending from pg_inherits where inhparent = id offset 0) i
         ), trigger as materialized (
             select tgrelid, tgname, concat_ws(' ', tgrelid, oid, xmin, tgenabled) as fact from pg_trigger
-            where tgrelid = any (array(select id from family))
+            where tgrelid = any (array(select id from family)) and not layout ? 'is_wal'
         ), attribute as materialized (
             select attrelid, attnum, attname, atttypid, atttypmod, attcollation, attnotnull, attgenerated, xmin as writer,
                    layout->'depends'->attrelid::text ? attname or has_any_column as is_read
@@ -45,6 +45,8 @@ begin
           and starts_with(proname, format('capture_%s_', layout->>'id'))
           and (has_table_privilege(proowner, to_regclass('outdex.outbox'), 'insert')
                and has_sequence_privilege(proowner, to_regclass('outdex.outbox_seq'), 'usage')) is not true
+        union
+        select outdex.route_facts(layout, named) where layout ? 'is_wal'
         union
         select 'trigger ' || fact from trigger
         where tgname::text in (select format('outdex_capture_%s_%s%s', layout->>'id', hook->>'position', hook->>'suffix')
@@ -150,6 +152,9 @@ begin
         select xmin from pg_class where oid = any (parts)
         union all select xmin from pg_trigger where tgrelid = any (parts)
         union all select xmin from pg_inherits where inhparent = any (parts)
+        union all select xmin from pg_publication_rel where prrelid = any (parts)
+        union all select xmin from pg_publication where pubname = 'outdex'
+        union all select xmin from outdex.routes where relation = any (parts)
         union all select xmin from pg_attribute where attrelid = any (tables) and attnum > 0
         union all select xmin from pg_index where indrelid = any (tables)
         union all select xmin from pg_constraint

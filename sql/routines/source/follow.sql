@@ -17,6 +17,23 @@ create or replace function outdex.queue_resync(table_id int) returns void langua
     select outdex.bump_generation('source');
 $$;
 
+-- Gives a table the triggers or the routes of its layout, and takes the other kind away. Routes that triggers replace stay
+-- until the slot has been read to its end. For `functions_only`, see outdex.capture_statements().
+create or replace function outdex.equip_table(table_id int, block int, layout jsonb, functions_only boolean) returns text[]
+language plpgsql as $$
+begin
+    if not functions_only then
+        perform outdex.lock_for_capture(table_id, outdex.trigger_hooks(layout));
+        perform outdex.take_locks(array(select relation::regclass from outdex.wanted_routes(block, layout->'hooks')),
+                                  'share row exclusive') where layout ? 'is_wal';
+    end if;
+    -- A table that cannot be followed keeps its functions, since a restore of it will name them.
+    return outdex.run_statements(array(
+        select statement from unnest(outdex.capture_statements(table_id, block, outdex.trigger_hooks(layout), functions_only)) statement
+        where not (layout ? 'problem' and statement like 'drop function %'))
+        || case when layout ? 'is_wal' or layout->'hooks' = '[]' then outdex.routing_statements(table_id, block, layout->'hooks') end);
+end $$;
+
 -- Stores a table's new layout, rewrites its triggers, and returns the statements that it ran. With `new_block` the table
 -- gets new capture ids. The relay then ignores its changes that are still in the outbox, whose keys may be in an old
 -- form, and a resync makes up for them.
@@ -30,6 +47,7 @@ declare
     reads_alike boolean := (select (layout->'scan_next', layout->'columns', layout->'collations')
                                  = (new_layout->'scan_next', new_layout->'columns', new_layout->'collations')
                             from outdex.captures where id = table_id);
+    is_switch boolean := (select layout ? 'is_wal' from outdex.captures where id = table_id) <> new_layout ? 'is_wal';
 begin
     update outdex.captures set layout = new_layout || jsonb_build_object('id', table_id),
                                hook = case when new_block then nextval('outdex.hook_block') else hook end
@@ -40,11 +58,7 @@ begin
         statements := coalesce(outdex.follow_due_tenant(table_id), '{}');  -- The others follow, one by one.
     else
         delete from outdex.tenants where id = table_id;
-        perform outdex.lock_for_capture(table_id, new_layout->'hooks') where not functions_only;
-        -- A table that cannot be followed keeps its functions, since a restore of it will name them.
-        statements := outdex.run_statements(array(
-            select statement from unnest(outdex.capture_statements(table_id, block, new_layout->'hooks', functions_only)) statement
-            where not (new_layout ? 'problem' and statement like 'drop function %')));
+        statements := outdex.equip_table(table_id, block, new_layout, functions_only and not is_switch);
     end if;
     update outdex.captures set facts = outdex.history() || outdex.facts(spec, layout) where id = table_id
     returning facts into present;
@@ -150,18 +164,33 @@ begin
         perform outdex.want_resync(known.id, false);
     end if;
     return jsonb_build_object(
-        'change', case when redefined then 'redefine the capture of' when known.spec = new_spec and added = '{}'
+        'change', case when redefined then 'redefine the capture of'
+                       when known.layout ? 'is_wal' <> inspected ? 'is_wal' and added = '{}' then 'switch the capture of' when known.spec = new_spec and added = '{}'
                        then 'renew the capture of' when added = '{}' then 'narrow the capture of'
                        else format('also publish %s of', array_to_string(added, ', ')) end,
         'statements', outdex.adopt_layout(known.id, new_spec, inspected, redefined, not redefined and added = '{}'
                           and jsonb_array_length(inspected->'hooks') = jsonb_array_length(known.layout->'hooks')));
 end $$;
 
-create or replace function outdex.drop_table(table_name text) returns jsonb language sql as $$
-    select outdex.bump_generation('source');
-    select outdex.lock_for_capture(id, '[]') from outdex.tables where name = table_name;
-    with dropped as (delete from outdex.tables where name = table_name returning id)
-    select jsonb_build_object('change', 'stop capturing',
-                              'statements', outdex.run_statements(outdex.capture_statements(id, 0, '[]', false)))
-    from dropped
+-- Switches a table that is no longer in the file, but that an index still reads.
+create or replace function outdex.switch_capture(table_name text) returns jsonb language sql as $$
+    select outdex.follow(id, false, true) from outdex.tables join outdex.captures using (id)
+    where name = table_name and layout ? 'is_wal' <> outdex.uses_wal();
+    select jsonb_build_object('change', 'switch the capture of', 'statements', outdex.adopt_layout(id, spec, case
+        when spec ? 'has_tenants' then layout - 'is_wal' || outdex.way_of_capture() else outdex.inspect_table(spec) end, false, false))
+    from outdex.tables join outdex.captures using (id) where name = table_name and layout ? 'is_wal' <> outdex.uses_wal()
 $$;
+
+create or replace function outdex.drop_table(table_name text) returns jsonb language plpgsql as $$
+declare
+    table_id int := (select id from outdex.tables where name = table_name);
+    statements text[];
+begin
+    if table_id is null then
+        return null;
+    end if;
+    perform outdex.bump_generation('source');
+    statements := outdex.equip_table(table_id, 0, '{"hooks": []}', false);
+    delete from outdex.tables where id = table_id;
+    return jsonb_build_object('change', 'stop capturing', 'statements', statements);
+end $$;

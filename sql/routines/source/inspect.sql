@@ -4,7 +4,7 @@ create or replace function outdex.relation_of(spec jsonb) returns regclass langu
     select to_regclass(format('%I.%I', spec->>'schema', spec->>'table'))
 $$;
 
--- Why a trigger cannot follow this table, or null.
+-- Why capture cannot follow this table, or null.
 create or replace function outdex.obstacle_to_capture(spec jsonb) returns text language sql stable as $$
     select format('table %s.%s ', spec->>'schema', spec->>'table') || case
         when relation is null then 'does not exist. Bring it back, or change the file and run `outdex apply`'
@@ -44,7 +44,7 @@ create or replace function outdex.identity_columns(spec jsonb) returns text[] la
 $$;
 
 create or replace function outdex.obstacle_to_identity(spec jsonb) returns text language sql stable as $$
-    select format('the identity (%s) of table %s.%s ', array_to_string(identity, ', '), spec->>'schema', spec->>'table')
+    select coalesce(format('the identity (%s) of table %s.%s ', array_to_string(identity, ', '), spec->>'schema', spec->>'table')
         || case
         when outdex.unique_key(relation, identity) is null or cardinality(identity) <> (
                 select count(*) from pg_attribute where attrelid = relation and attname = any (identity) and attnotnull)
@@ -54,7 +54,8 @@ create or replace function outdex.obstacle_to_identity(spec jsonb) returns text 
                             'CONSTRAINT %1$I', conname, relation)
               from pg_constraint join pg_attribute on attrelid = conrelid and attnum = conkey[1]
               where conrelid = relation and contype = 'n' and not convalidated and attname = any (identity)
-              order by conname limit 1) end
+              order by conname limit 1) end,
+        case when outdex.uses_wal() then outdex.obstacle_to_decoding(relation, identity) end)
     from outdex.relation_of(spec) relation, outdex.identity_columns(spec) identity,
          outdex.virtual_column(relation, identity) virtual
 $$;
@@ -119,6 +120,8 @@ begin
     if outdex.virtual_column(watched, noted) is not null then
         return jsonb_build_object('fault', format('watch %s reads the virtual column %s, which a trigger cannot read. '
             'Write out its expression instead', watch->>'table', outdex.virtual_column(watched, noted)));
+    elsif outdex.uses_wal() and outdex.obstacle_to_decoding(watched, noted) is not null then
+        return jsonb_build_object('fault', format('watch %s: %s', watch->>'table', outdex.obstacle_to_decoding(watched, noted)));
     end if;
     -- The comparison fails unless the query gives as many columns as the identity has.
     perform outdex.probe('source', format(E'select 1 as one from %s changed, lateral (%s\n) w where row(w.*) = row(%s)',
@@ -135,6 +138,7 @@ end $$;
 
 -- Returns the layout: {problem} if nothing can be published, and otherwise
 --   columns  name -> type in a store, for those that can be published      faults   name -> why not, for the others
+--   is_wal   present if the hooks are routes, and not triggers
 --   hooks    one trigger each: [{position, relation, noted, compared}]     depends  relation id -> [column]
 --   types, functions, views: the ids of what else the values depend on     opaque   functions that it cannot see into
 -- and the relay's queries. Its locks keep the tables from being altered until the transaction ends.
@@ -156,7 +160,7 @@ begin
         problem := outdex.obstacle_to_identity(spec);
     end if;
     if problem is not null then
-        return jsonb_build_object('problem', problem, 'columns', '{}'::jsonb, 'hooks', '[]'::jsonb);
+        return jsonb_build_object('problem', problem, 'columns', '{}'::jsonb, 'hooks', '[]'::jsonb) || outdex.way_of_capture();
     end if;
 
     select coalesce(jsonb_agg(outdex.inspect_watch(spec, watch) order by place), '[]') into watches
@@ -214,7 +218,7 @@ returns jsonb language sql stable as $$
     )
     select case when spec ? 'is_tenant' then outdex.tenant_queries(spec, columns, (table guard))
                 else outdex.relay_queries(spec, columns, (table guard)) end
-        || jsonb_build_object(
+        || outdex.way_of_capture() || jsonb_build_object(
         'columns', (select jsonb_object_agg(key, outdex.portable_type((value->>'type')::oid, (value->>'modifier')::int))
                     from jsonb_each(columns)),
         'collations', (select jsonb_strip_nulls(jsonb_object_agg(key, outdex.collation_name((value->>'collation')::oid)))

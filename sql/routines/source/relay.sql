@@ -76,7 +76,9 @@ begin
     return is_lost;
 end $$;
 
-create or replace function outdex.relay_state() returns json language sql stable as $$
+-- A daemon of an earlier schema would take an empty outbox for a sign that nothing has changed.
+create or replace function outdex.relay_state(reads_wal boolean default false) returns json language sql stable as $$
+    select outdex.refuse(0, 'this daemon is too old for `capture: wal`', 'Upgrade it') from outdex.slot where not reads_wal;
     select json_build_object(
         'generation', (select generation from outdex.installation where part = 'source'),
         'acknowledged_version', (select last_value from outdex.acknowledged_version),
@@ -85,7 +87,7 @@ create or replace function outdex.relay_state() returns json language sql stable
                        array(select value from jsonb_each_text(layout->'columns')))) || to_jsonb(c) - 'facts' || jsonb_build_object(
                    'rests_since', (select since from outdex.rests r where r.name = tables.name),
                    'has_due_tenants', outdex.has_due_tenants(id),
-                   'lacks_triggers', spec ? 'has_tenants' or exists (select from outdex.truncation_statements(id, layout->'hooks')),
+                   'lacks_triggers', spec ? 'has_tenants' or exists (select from outdex.truncation_statements(id, outdex.trigger_hooks(layout))),
                    'rereads', array(select to_jsonb(r) from outdex.rereads r where r.id = c.id order by number))
             from outdex.tables join outdex.captures c using (id) order by id))
 $$;

@@ -16,6 +16,13 @@ language sql stable as $$
          format('capture_%s_%s', table_id, variant) routine
 $$;
 
+-- Under `capture: wal`, a hook needs only its `home` and its `capture_id`.
+create or replace function outdex.name_tenant_routes(block int, hooks jsonb) returns jsonb language sql stable as $$
+    select coalesce(jsonb_agg(hook || jsonb_build_object('home', nspname, 'capture_id', block + position) order by position), '[]')
+    from jsonb_array_elements(hooks) hook, jsonb_to_record(hook) h (position int, relation oid)
+    join pg_class c on c.oid = relation join pg_namespace n on n.oid = relnamespace
+$$;
+
 -- What the hooks still lack, with the table that each statement must lock. Functions stay, since a dump may name them.
 create or replace function outdex.tenant_capture_statements(table_id int, hooks jsonb)
 returns table (locked regclass, statement text) language sql stable as $$
@@ -91,19 +98,38 @@ begin
     return is_left;
 end $$;
 
+-- The same for stray routes too.
+create or replace function outdex.drop_strays(table_id int) returns boolean language plpgsql as $$
+declare
+    is_left boolean := outdex.drop_stray_triggers(table_id);
+    routes bigint[] := array(select outdex.stray_routes(table_id) limit 50);
+begin
+    perform outdex.drop_routes(routes) where routes <> '{}';
+    return is_left or cardinality(routes) = 50;
+exception when lock_not_available then
+    return true;
+end $$;
+
+-- Drops some, and tells whether it is worth going on.
+create or replace function outdex.shed_strays(table_id int) returns boolean language plpgsql as $$
+declare
+    before bigint := (select count(*) from outdex.stray_triggers(table_id)) + (select count(*) from outdex.stray_routes(table_id));
+begin
+    perform outdex.drop_strays(table_id) where before > 0;
+    return (select count(*) from outdex.stray_triggers(table_id)) + (select count(*) from outdex.stray_routes(table_id))
+           between 1 and before - 1;
+end $$;
+
 -- A step that comes before a table is dropped, and is repeated while it says `again`. One transaction could not lock
 -- all of its tenants.
 create or replace function outdex.shed_tenants(table_name text) returns jsonb language plpgsql as $$
 declare
     table_id int := (select id from outdex.tables where name = table_name and spec ? 'has_tenants');
-    before bigint;
 begin
     update outdex.captures set layout = layout || '{"problem": "the table is being removed. Run `outdex apply`"}'
     where id = table_id and not layout ? 'problem';
     perform outdex.bump_generation('source') where found;
     delete from outdex.tenants where id = table_id;
-    before := (select count(*) from outdex.stray_triggers(table_id));
-    perform outdex.drop_stray_triggers(table_id) where before > 0;
     -- What cannot be had at once is left to the last transaction, which waits.
-    return (select jsonb_build_object('again', count(*) between 1 and before - 1) from outdex.stray_triggers(table_id));
+    return jsonb_build_object('again', outdex.shed_strays(table_id));
 end $$;

@@ -102,7 +102,7 @@ end $$;
 
 -- The layout of all tenants together. It has no hooks, and its queries hand each key to its tenant's.
 create or replace function outdex.pattern_layout(spec jsonb, types jsonb) returns jsonb language sql stable as $$
-    select jsonb_build_object(
+    select outdex.way_of_capture() || jsonb_build_object(
         'has_tenants', true, 'hooks', '[]'::jsonb, 'faults', '{}'::jsonb,
         'columns', (select jsonb_object_agg(name, types->name->'type') from unnest(identity || names) name),
         'collations', (select jsonb_strip_nulls(jsonb_object_agg(name, types->name->'collation'))

@@ -106,8 +106,8 @@ end $$;
 
 create or replace function outdex.tenant_problem(relation oid, state text, message text) returns text language sql stable as $$
     select case when state = '42501' and not pg_has_role(relowner, 'usage')
-        then format('role %1$I cannot add the trigger to table %2$s, which belongs to role %3$s. Run GRANT %3$s TO %1$I, '
-                    'or give it the table', current_user, oid::regclass, relowner::regrole)
+        then format('role %1$I cannot %4$s table %2$s, which belongs to role %3$s. Run GRANT %3$s TO %1$I, or give it the table',
+                    current_user, oid::regclass, relowner::regrole, case when outdex.uses_wal() then 'publish' else 'add the trigger to' end)
         else format('table %s cannot be followed: %s. Mend that, and run `outdex apply`', oid::regclass, message) end
     from pg_class where oid = relation
 $$;
@@ -139,10 +139,13 @@ begin
         perform outdex.enter_tenant(known.schema);
         fresh.layout := outdex.reconcile_types(known.id, fresh.spec, outdex.inspect_table(fresh.spec));
         perform outdex.enter_tenant(null);
-        fresh.layout := fresh.layout || jsonb_build_object(
-            'id', known.id, 'hooks', outdex.name_tenant_hooks(known.id, captured.hook, known.schema, fresh.layout->'hooks'));
+        fresh.layout := fresh.layout || jsonb_build_object('id', known.id, 'hooks', case
+            when fresh.layout ? 'is_wal' then outdex.name_tenant_routes(captured.hook, fresh.layout->'hooks')
+            else outdex.name_tenant_hooks(known.id, captured.hook, known.schema, fresh.layout->'hooks') end);
         select coalesce(array_agg(s.statement), '{}'), array_agg(distinct s.locked) filter (where s.locked is not null)
-        into statements, locked from outdex.tenant_capture_statements(known.id, fresh.layout->'hooks') s;
+        into statements, locked
+        from (select * from outdex.tenant_capture_statements(known.id, outdex.trigger_hooks(fresh.layout))
+              union all select * from outdex.route_statements(known.id, null, fresh.layout->'hooks') where fresh.layout ? 'is_wal') s;
         fresh.layout := jsonb_set(fresh.layout, '{hooks}', (select coalesce(jsonb_agg(hook - 'definition'), '[]')
                                                             from jsonb_array_elements(fresh.layout->'hooks') hook));
         perform outdex.take_locks(locked, 'share row exclusive') where locked is not null;
@@ -201,7 +204,7 @@ begin
         fault = jsonb_path_query_first(fresh.layout, '$.faults.*') #>> '{}',
         homes = outdex.texts(jsonb_path_query_array(fresh.layout, '$.hooks[*].home')),
         triggers = array(select format('outdex_%s_%s_%s%s', kind, id, position, suffix)
-                         from jsonb_to_recordset(fresh.layout->'hooks') h (position int, suffix text),
+                         from jsonb_to_recordset(outdex.trigger_hooks(fresh.layout)) h (position int, suffix text),
                               unnest('{capture, truncate}'::text[]) kind)
     where (id, schema) = (fresh.id, fresh.schema);
 end $$;
@@ -255,6 +258,8 @@ begin
         return '{"again": true}';
     elsif outdex.has_due_tenants(table_id) then
         raise exception 'a tenant''s table is locked' using errcode = 'lock_not_available';
+    elsif outdex.uses_wal() and outdex.shed_strays(table_id) then
+        return '{"again": true}';
     end if;
     return jsonb_build_object('warnings', array(
         select format('tenant %s: %s', schema, coalesce(problem, fault)) from outdex.tenants

@@ -1,0 +1,172 @@
+-- The replication slot of `capture: wal`, from the checks before it is made to its removal. Touches outdex.slot and
+-- outdex.spool.
+
+-- Whether tables are to be captured from the WAL. `apply` gives the file's setting before it has stored it.
+create or replace function outdex.uses_wal() returns boolean language sql stable as $$
+    select coalesce(nullif(current_setting('outdex.capture', true), '') = 'wal', exists (select from outdex.slot where is_wanted))
+$$;
+
+-- What a layout says of that.
+create or replace function outdex.way_of_capture() returns jsonb language sql stable as $$
+    select case when outdex.uses_wal() then '{"is_wal": true}' else '{}' end::jsonb
+$$;
+
+-- Slots are named for the whole cluster.
+create or replace function outdex.slot_name() returns name language sql stable as $$
+    select ('outdex_' || oid)::name from pg_database where datname = current_database()
+$$;
+
+create or replace function outdex.position_number(lsn pg_lsn) returns bigint language sql immutable as $$
+    select (lsn - '0/0')::bigint
+$$;
+
+-- {reads_wal, has_wal_objects, mistakes, warnings}: how things stand, and what in the server or the role is in the way.
+create or replace function outdex.plan_capture(line int, is_pooled boolean) returns jsonb language sql stable as $$
+    select jsonb_build_object(
+        'reads_wal', exists (select from outdex.slot where is_wanted),
+        'has_wal_objects', has_slot or exists (table outdex.slot) or outdex.has_publication(),
+        'mistakes', array(
+            select jsonb_build_object('line', line, 'cause', '`capture: wal` ' || cause, 'remedy', remedy) from (values
+                (current_setting('wal_level') <> 'logical', format('needs wal_level = logical, and it is %s', current_setting('wal_level')),
+                 'Run ALTER SYSTEM SET wal_level = logical, and restart the server'),
+                (not (rolreplication or rolsuper) and not exists (  -- Amazon RDS grants it through a role.
+                     select from pg_roles where rolname = 'rds_replication' and pg_has_role(oid, 'usage')),
+                 format('needs a role with REPLICATION, which %I lacks', rolname), format('Run ALTER ROLE %I REPLICATION', rolname)),
+                (is_pooled, 'cannot work through a pooler', 'Give this source the address of the server itself'),
+                (not has_slot and (select count(*) from pg_replication_slots) >= current_setting('max_replication_slots')::int,
+                 format('needs a free replication slot, and max_replication_slots is %s', current_setting('max_replication_slots')),
+                 'Drop a slot that is not used, or raise that setting and restart the server'),
+                (not has_slot and (select count(*) from pg_stat_replication) >= current_setting('max_wal_senders')::int,
+                 format('needs a free WAL sender, and max_wal_senders is %s', current_setting('max_wal_senders')),
+                 'Raise that setting, and restart the server'),
+                (exists (select from pg_publication where pubname = 'outdex') and not outdex.has_publication(),
+                 'needs the name outdex for its publication, and another has it', 'Rename that one, or drop it')
+            ) o (is_so, cause, remedy) where is_so and outdex.uses_wal()),
+        'warnings', array(
+            select format('source %s has no max_slot_wal_keep_size, so its slot can fill the disk while no daemon reads it. '
+                          'Set that: a slot that passes it costs only a resync', name)
+            from outdex.installation where part = 'source' and outdex.uses_wal() and current_setting('max_slot_wal_keep_size') = '-1'))
+    from pg_roles, lateral (select exists (select from pg_replication_slots where slot_name = outdex.slot_name())) s (has_slot)
+    where rolname = current_user
+$$;
+
+-- Ends the WAL sender of an earlier relay, which may be frozen. A server may refuse, and then wal_sender_timeout does it.
+create or replace function outdex.free_slot() returns void language plpgsql as $$
+begin
+    perform pg_terminate_backend(pid, 2000) from pg_replication_slots join pg_stat_activity on pid = active_pid
+    where slot_name = outdex.slot_name() and application_name = 'outdex decoder';
+exception when insufficient_privilege then
+    null;
+end $$;
+
+-- Tells whether the slot must be made. One that the server has given up is dropped.
+create or replace function outdex.needs_slot() returns boolean language plpgsql as $$
+begin
+    perform pg_drop_replication_slot(slot_name) from pg_replication_slots
+    where slot_name = outdex.slot_name() and wal_status = 'lost' and not active;
+    if exists (select from pg_replication_slots where slot_name = outdex.slot_name()) then
+        return false;
+    end if;
+    update outdex.slot set confirmed = '0/0';  -- A restore may have brought a position from another cluster.
+    return true;
+end $$;
+
+-- Waits until the cluster's open transactions have ended, and holds up none. It must be a transaction's first write.
+create or replace function outdex.create_slot() returns void language sql set lock_timeout = 0 as $$
+    select pg_create_logical_replication_slot(outdex.slot_name(), 'pgoutput')
+$$;
+
+-- Makes up for all that the slot has skipped, whether it was made anew, advanced by hand or read by another program.
+-- Returns whether it has skipped any, or null if no slot is in use any more.
+create or replace function outdex.adopt_slot() returns boolean language plpgsql security definer
+set search_path = pg_catalog, pg_temp as $$
+declare
+    known pg_lsn := (select confirmed from outdex.slot for update);
+    reached pg_lsn := (select confirmed_flush_lsn from pg_replication_slots where slot_name = outdex.slot_name());
+begin
+    if known is null then
+        return null;
+    elsif reached is null then
+        raise exception 'the replication slot is being made or dropped' using errcode = 'lock_not_available';
+    elsif reached <= known then
+        return false;
+    end if;
+    update outdex.slot set confirmed = reached;
+    update outdex.routes set since = reached where since > reached;
+    perform outdex.queue_resync(id) from outdex.tables where id in (select id from outdex.routes);
+    return found;
+end $$;
+
+-- A step of `apply`, once the slot is there. From now on daemons read it.
+create or replace function outdex.want_wal() returns jsonb language plpgsql as $$
+begin
+    insert into outdex.slot default values on conflict (single) do update set is_wanted = true;
+    perform outdex.adopt_slot(), outdex.bump_generation('source') where current_setting('outdex.dry_run', true) is distinct from 'on';
+    return jsonb_build_object('change', 'start reading the', 'statements', array[
+        format('select pg_create_logical_replication_slot(%L, ''pgoutput'')', outdex.slot_name())]);
+end $$;
+
+-- A snapshot, and a position in the WAL that is past the commit of all that it sees.
+create or replace function outdex.wal_barrier(out snapshot text, out moment bigint, out reach bigint) language plpgsql as $$
+begin
+    snapshot := pg_current_snapshot();
+    moment := outdex.microseconds(statement_timestamp());
+    reach := outdex.position_number(pg_current_wal_insert_lsn());
+    if outdex.position_number(pg_current_wal_flush_lsn()) < reach then
+        perform setval('outdex.wal_nudge', 1), set_config('synchronous_commit', 'local', true);
+    end if;
+end $$;
+
+-- What an earlier relay has left. The slot will bring again whatever it noted of transactions that are still open.
+create or replace function outdex.take_over_spool() returns table (number bigint, hook int, noted_at bigint, changes int)
+language sql as $$
+    delete from outdex.spool where not pg_visible_in_snapshot(xid, pg_current_snapshot());
+    select number, hook, noted_at, changes from outdex.spool order by number
+$$;
+
+-- Comes before the server is told that it may forget its WAL up to that position.
+create or replace function outdex.confirm_slot(held bigint, reach bigint, spooled bigint[]) returns void language sql as $$
+    select outdex.check_lease(held);
+    update outdex.slot set confirmed = '0/0'::pg_lsn + reach where confirmed < '0/0'::pg_lsn + reach;
+    delete from outdex.spool where number = any (spooled);
+$$;
+
+-- Past max_outbox, trades the largest backlog in the spool for a resync. Tells whether it has.
+create or replace function outdex.trim_spool(most bigint) returns boolean language plpgsql as $$
+declare
+    largest int := (select abs(hook) / @CAPTURE_IDS_PER_TABLE@ from outdex.spool
+                    where (select sum(changes) from outdex.spool) > most and pg_visible_in_snapshot(xid, pg_current_snapshot()) is not false
+                    group by 1 order by sum(changes) desc limit 1);
+begin
+    delete from outdex.spool
+    where abs(hook) / @CAPTURE_IDS_PER_TABLE@ = largest and pg_visible_in_snapshot(xid, pg_current_snapshot()) is not false;
+    perform outdex.resync_from_scratch(id, false) from outdex.captures where hook / @CAPTURE_IDS_PER_TABLE@ = largest;
+    return largest is not null;
+end $$;
+
+-- The first step back to triggers. Daemons go on reading the slot, and give triggers to what they follow from now on.
+create or replace function outdex.give_up_wal() returns jsonb language sql as $$
+    update outdex.slot set is_wanted = false where is_wanted returning null::jsonb
+$$;
+
+-- Null if no slot is in use.
+create or replace function outdex.drain_state(reach bigint) returns json language sql as $$
+    select json_build_object('is_drained', outdex.position_number(confirmed) >= reach,
+                             'is_read', (select active from pg_replication_slots where slot_name = outdex.slot_name()))
+    from outdex.slot
+$$;
+
+-- The last step, once all that the slot held is published or in the spool. The caller then drops the slot.
+create or replace function outdex.stop_reading_wal() returns jsonb language plpgsql as $$
+begin
+    if exists (select from outdex.slot where is_wanted for update) then
+        raise exception 'another `apply` has gone back to `capture: wal`';
+    end if;
+    with moved as (delete from outdex.spool returning *)
+    insert into outdex.outbox (hook, key) select hook, unnest(coalesce(keys, '{null}')) from moved;
+    delete from outdex.routes;
+    delete from outdex.slot;
+    perform outdex.bump_generation('source');
+    return jsonb_build_object('change', 'stop reading the', 'statements', outdex.drop_publication()
+                              || format('select pg_drop_replication_slot(%L)', outdex.slot_name()));
+end $$;
