@@ -13,7 +13,7 @@ root = include_directories('.')
 libraries = [
     dependency('jansson', version: '>=2.14'), dependency('libpq'), dependency('rdkafka', version: '>=2.0'),
     dependency('yajl'), dependency('yaml-0.1'), dependency('libmicrohttpd'), dependency('threads'),
-    compiler.find_library('m'),
+    dependency('libcurl', version: '>=7.85'), dependency('libcrypto'), compiler.find_library('m'),
 ]
 
 # Fails the build if an include goes against the direction between folders, or closes a circle.
@@ -31,7 +31,7 @@ subdir('daemon')
 subdir('cli')
 
 outdex = executable('outdex', cli_sources, includes_checked,
-                    dependencies: [daemon, monitor, audit, outbox, common], install: true)
+                    dependencies: [daemon, monitor, audit, outbox, indexer, common], install: true)
 
 subdir('deploy')
 subdir('tests/unit')

@@ -5,6 +5,7 @@ cli_sources = files(
     'advise/report.c',
     'apply/apply.c',
     'apply/capture.c',
+    'apply/exports.c',
     'apply/plan.c',
     'apply/planner.c',
     'apply/steps.c',

@@ -2,8 +2,62 @@
 #include "audit/scan.h"
 #include "cli/command.h"
 #include "cli/table.h"
+#include "common/pg/await_exports.h"
 
-static void report_json(const char *name, const struct findings *findings)
+/* What an export's scan found. Its dead letters are missing too, but are counted apart. */
+struct export_findings {
+    const char *target, *table; /* NULL if the index has no export */
+    int64_t entities, missing, extra, different, dead_letters, repaired;
+    json_t *samples;
+};
+
+static int64_t export_drift(const struct export_findings *export)
+{
+    return export->missing + export->extra + export->different;
+}
+
+static struct export_findings export_findings_decode(const json_t *state, bool repair)
+{
+    const json_t *json = json_object_get(state, "findings");
+    struct export_findings export = {member_text(state, "to"),
+                                     member_text(state, "table"),
+                                     member_integer(json, "entities"),
+                                     member_integer(json, "missing"),
+                                     member_integer(json, "extra"),
+                                     member_integer(json, "different"),
+                                     member_integer(json, "dead_letters"),
+                                     .samples = json_object_get(json, "samples")};
+
+    export.repaired = repair ? export_drift(&export) : 0;
+    return export;
+}
+
+static json_t *export_json(const struct export_findings *export)
+{
+    return json_pack("{ss ss sI sI sI sI sI sI sO?}", "to", export->target, "table", export->table, "entities",
+                     (json_int_t) export->entities, "missing", (json_int_t) export->missing, "extra",
+                     (json_int_t) export->extra, "different", (json_int_t) export->different, "dead_letters",
+                     (json_int_t) export->dead_letters, "repaired", (json_int_t) export->repaired, "samples",
+                     export->samples);
+}
+
+static void report_export(const char *name, const struct export_findings *export)
+{
+    if (export_drift(export) + export->dead_letters == 0)
+        print_readable("%s in %s: exact, over %" PRId64 " entities", name, export->target, export->entities);
+    else
+        print_readable("%s in %s: %" PRId64 " missing, %" PRId64 " extra, %" PRId64 " different, %" PRId64
+                       " parked, over %" PRId64 " entities",
+                       name, export->target, export->missing, export->extra, export->different, export->dead_letters,
+                       export->entities);
+    each_item (sample, export->samples)
+        print_readable("  %-9s  PartitionKey %s, RowKey %s", member_text(sample, "kind"),
+                       member_text(sample, "partition_key"), member_text(sample, "row_key"));
+    if (export->repaired)
+        printf("  repaired %" PRId64 "\n", export->repaired);
+}
+
+static void report_json(const char *name, const struct findings *findings, const struct export_findings *export)
 {
     AUTO_JSON json_t *report = json_pack("{ss sI}", "index", name, "rows", (json_int_t)findings->rows);
 
@@ -19,6 +73,8 @@ static void report_json(const char *name, const struct findings *findings)
                               json_pack("{ss ss sO sb}", "kind", drift_name(sample->drift), "source", sample->source,
                                         "identity", sample->identity, "dead_letter", sample->is_dead_letter));
     json_object_set_new(report, "samples", samples);
+    if (export->target)
+        json_object_set_new(report, "export", export_json(export));
     print_json_line(report);
 }
 
@@ -52,17 +108,29 @@ struct tally {
     bool has_left_out;
 };
 
-static bool verify_index(struct comparison comparison, bool as_json, struct tally *tally, struct error *error)
+static bool verify_index(struct comparison comparison, struct applied_index *index, bool as_json, struct tally *tally,
+                         struct error *error)
 {
     const struct findings *findings = &comparison.findings;
 
     bool succeeded = comparison_open(&comparison, error) && scan_index(&comparison, error);
     progress_finish(&comparison.progress);
-    if (succeeded && as_json)
-        report_json(comparison.name, findings);
-    else if (succeeded)
+    if (succeeded && !as_json)
         report_text(comparison.name, findings, comparison.repair);
     fflush(stdout);
+
+    AUTO_JSON json_t *scanned =
+        succeeded ? await_export_scan(comparison.databases, index, comparison.repair, comparison.timeout_ms, error)
+                  : NULL;
+    struct export_findings export = export_findings_decode(scanned, comparison.repair);
+    succeeded = scanned != NULL;
+    if (succeeded && as_json)
+        report_json(comparison.name, findings, &export);
+    else if (export.target)
+        report_export(comparison.name, &export);
+    fflush(stdout);
+    tally->wrong += export_drift(&export) - export.repaired + export.dead_letters;
+    tally->parked += export.dead_letters;
     tally->has_left_out |= findings->left_out != NULL;
     tally->wrong += findings_drift(findings) - findings->repaired;
     tally->parked += findings->dead_letters;
@@ -82,7 +150,7 @@ static bool verify(const struct invocation *invocation, struct error *error)
         return false;
     each (index, indexes) {
         settings.name = index->name;
-        if (!verify_index(settings, flag_is_set(invocation, "json"), &tally, error))
+        if (!verify_index(settings, index, flag_is_set(invocation, "json"), &tally, error))
             return false;
     }
     int64_t wrong = tally.wrong;

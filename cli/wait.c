@@ -1,6 +1,8 @@
 #include "cli/command.h"
 #include "cli/table.h"
+#include "common/clock.h"
 #include "common/pg/await.h"
+#include "common/pg/await_exports.h"
 
 static bool run_wait(const struct invocation *invocation, struct error *error)
 {
@@ -12,7 +14,10 @@ static bool run_wait(const struct invocation *invocation, struct error *error)
         !databases_indexes(&databases, invocation->arguments, &indexes, error))
         return false;
 
-    bool is_caught_up = await_indexes(&databases, indexes, timeout_ms, error);
+    int64_t deadline = clock_ms() + timeout_ms;
+    bool is_caught_up =
+        await_indexes(&databases, indexes, timeout_ms, error) &&
+        await_exports(&databases, indexes, timeout_ms < 0 ? timeout_ms : greatest(deadline - clock_ms(), 0), error);
     warn_of_dead_letters(indexes);
     if (flag_is_set(invocation, "json")) {
         json_t *dead_letters = json_object();

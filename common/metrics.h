@@ -9,6 +9,7 @@ enum metric {
     METRIC_APPLIED,         /* index, store */
     METRIC_SKIPPED,         /* index, reason */
     METRIC_PARKED,          /* index, store */
+    METRIC_EXPORTED,        /* index, export */
     METRIC_RESYNCS,         /* source, table */
     METRIC_AUDIT_DRIFT,     /* index */
     METRIC_ERRORS,          /* subject */

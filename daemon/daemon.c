@@ -9,6 +9,7 @@
 #include "daemon/direct_sink.h"
 #include "daemon/newcomers.h"
 #include "daemon/watchdog.h"
+#include "indexer/export/exports.h"
 #include "monitor/monitor.h"
 #include "outbox/capture/wal.h"
 #include "outbox/kafka_sink.h"
@@ -32,6 +33,7 @@ struct daemon {
     struct consumer **consumers;
     struct relay **relays;
     struct auditor *auditor;
+    struct exports *exports;
     size_t maintenance_count, consumer_count, relay_count;
 };
 
@@ -58,6 +60,7 @@ static void start_workers(struct daemon *daemon, const struct config *config)
         }
     }
     daemon->auditor = auditor_start(config);
+    daemon->exports = exports_start(config, daemon->maintenance, daemon->maintenance_count);
 }
 
 static void start_relays(struct daemon *daemon, const struct config *config)
@@ -75,6 +78,7 @@ static void start_relays(struct daemon *daemon, const struct config *config)
 static void stop_all(struct daemon *daemon)
 {
     auditor_stop(daemon->auditor);
+    exports_stop(daemon->exports);
     for (size_t i = 0; i < daemon->relay_count; i++)
         relay_stop(daemon->relays[i]);
     for (size_t i = 0; i < daemon->consumer_count; i++)
@@ -129,7 +133,7 @@ static void await_newcomers(const struct config *config, char *const *command_li
 
     while (task_sleep(NEWCOMERS_MS))
         if (newcomers_are_ready(&newcomers) && !stop_requested()) {
-            log_info("outdex", "a source or a store has been added and applied; starting afresh with the file");
+            log_info("outdex", "the file has a new source, store or export; starting afresh with the file");
             next_command_line = command_line;
             stop_request();
         }

@@ -4,9 +4,21 @@
 #include "common/pg/lineage.h"
 #include "daemon/checks.h"
 
+/* An export's address has its key, which may be replaced. It needs no `apply`. */
+static bool has_new_exports(const struct config *known, const struct config *fresh)
+{
+    each (export, fresh->exports) {
+        const struct export_config *before = config_export(known, export->name);
+
+        if (!before || !text_equal(before->address, export->address))
+            return true;
+    }
+    return false;
+}
+
 static bool has_newcomers(const struct config *known, const struct config *fresh)
 {
-    bool has_any = false;
+    bool has_any = has_new_exports(known, fresh);
 
     for (size_t i = 0; i < fresh->source_count; i++)
         has_any |= !config_source(known, fresh->sources[i].name);
@@ -52,7 +64,7 @@ bool newcomers_are_ready(struct newcomers *newcomers)
 
     read_if_changed(newcomers);
     const struct config *known = newcomers->config, *fresh = newcomers->fresh;
-    bool is_any_applied = false;
+    bool is_any_applied = fresh && has_new_exports(known, fresh);
 
     for (size_t i = 0; fresh && i < fresh->source_count; i++)
         is_any_applied |=

@@ -1,6 +1,7 @@
 #include "monitor/causes.h"
 
 #include "common/memory.h"
+#include "common/pg/constants.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -16,6 +17,8 @@ static const struct cause {
 } causes[] = {
     {"54", "the key is too large for a B-tree, whose limit is 2,704 bytes after compression",
      "Shorten the value in the rows that `outdex dlq list` names, or index a prefix or a hash of it under `compute`"},
+    {SQLSTATE_NOT_EXPORTED, "its export cannot hold it",
+     "Shorten the values in the rows that `outdex dlq list` names, or include a prefix of them under `compute`"},
     {"23502", "a not-null constraint refuses it", constraint_remedy},
     {"23505", "a unique constraint refuses it", constraint_remedy},
     {"23514", "a check constraint refuses it", constraint_remedy},

@@ -73,6 +73,10 @@ static void compare_index(struct health_report *report, const struct index_confi
         const struct index_reading *applied = reading_find_index(store, written->name);
         const char *setting = applied ? differing_setting(written, &applied->definition) : NULL;
 
+        if (applied && !setting &&
+            !(text_equal(written->export.to, applied->export.target) &&
+              text_equal(written->export.table, applied->export.table)))
+            setting = "export";
         if (setting) {
             health_report_add_problem(report, problem, NULL, "has another `%s` in the file than was applied", setting);
             return;

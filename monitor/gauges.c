@@ -88,6 +88,22 @@ static void write_audits(struct buffer *out, const struct health_report *report)
             write_number(gauge, index->is_audit_overdue, LABELS("index", index->name));
 }
 
+static void write_exports(struct buffer *out, const struct health_report *report)
+{
+    struct gauge gauge =
+        declare(out, "outdex_export_lag_seconds", "The age of the oldest change to an index that its export lacks.");
+    each (index, report->indexes)
+        if (index->export.target && !isnan(index->export.lag_seconds))
+            write_number(gauge, index->export.lag_seconds,
+                         LABELS("index", index->name, "export", index->export.target));
+
+    gauge = declare(out, "outdex_export_pending", "The entities that an export has yet to send.");
+    each (index, report->indexes)
+        if (index->export.target && !isnan(index->export.lag_seconds))
+            write_number(gauge, (double)index->export.unsent,
+                         LABELS("index", index->name, "export", index->export.target));
+}
+
 static void write_databases(struct buffer *out, const struct health_report *report)
 {
     struct gauge gauge = declare(out, "outdex_outbox_pending", "The changes in a source's outbox.");
@@ -128,6 +144,7 @@ void gauges_write(struct buffer *out, const struct health_report *report)
     write_problems(out, report);
     write_indexes(out, report);
     write_audits(out, report);
+    write_exports(out, report);
     write_databases(out, report);
     write_number(declare(out, "outdex_max_lag_seconds", "The setting max_lag."),
                  (double)report->config->max_lag_ms / 1000, NO_LABELS);

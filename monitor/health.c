@@ -145,6 +145,21 @@ static void add_audit(struct index_health *index, int64_t period_ms, struct read
     index->is_audit_overdue = period_ms && index->audit.age_seconds * 1000 > 2 * (double)period_ms;
 }
 
+static void add_export(struct index_health *index, struct readings readings)
+{
+    double lag = 0;
+
+    each_name (name, index->stores) {
+        const struct reading *store = readings_find(readings, ROLE_STORE, name);
+        const struct index_reading *part = reading_find_index(store, index->name);
+
+        if (part && name == index->stores.items[0])
+            index->export = part->export;
+        lag = greater_lag(lag, part && reading_is_current(store) ? round(part->export.lag_seconds * 1000) / 1000 : NAN);
+    }
+    index->export.lag_seconds = lag;
+}
+
 /* `first` is the index in the first store that has it, which tells its other stores and its sources. */
 static void add_index(struct health_report *report, const struct index_reading *first, struct readings readings)
 {
@@ -155,6 +170,7 @@ static void add_index(struct health_report *report, const struct index_reading *
     add_state(index, readings);
     add_lags(index, first, readings, probe_interval_ms(report->config));
     add_dead_letters(index, readings);
+    add_export(index, readings);
     add_audit(index, report->config->audit_ms, readings);
 }
 

@@ -46,6 +46,18 @@ static json_t *encode_slot(const struct slot_reading *slot)
                      health_json_count(slot->most_bytes ? slot->most_bytes : -1), "lost", slot->is_lost);
 }
 
+static json_t *encode_export(const struct export_standing *export)
+{
+    if (!export->target)
+        return json_null();
+    return json_pack(
+        "{ss ss ss so sI so ss?}", "to", export->target, "table", export->table, "state",
+        export->is_built ? "ready" : "building", "lag_seconds", health_json_seconds(export->lag_seconds), "pending",
+        (json_int_t) export->unsent, "progress",
+        encode_progress((struct build_progress){export->total - export->unsent, export->total, "entities", NAN, NAN}),
+        "error", export->error);
+}
+
 static json_t *encode_cause(const struct dead_letter_count *letters)
 {
     AUTO_FREE char *cause = cause_text(letters->sqlstate, letters->record_limit);
@@ -74,12 +86,12 @@ static json_t *encode_index(const struct index_health *index)
                             json_integer(member_integer(counts, letters->sqlstate) + letters->count));
         json_array_append_new(causes, encode_cause(letters));
     }
-    return json_pack("{ss? so ss? ss? so so sb so so so so so}", "state", index_state_names[index->state],
+    return json_pack("{ss? so ss? ss? so so sb so so so so so so}", "state", index_state_names[index->state],
                      "lag_seconds", health_json_seconds(index->lag_seconds), "topic", index->topic, "table",
                      index->table, "sources", sources, "stores", names_encode(index->stores), "rebuilding",
                      index->is_rebuilding, "progress", encode_progress(index->progress), "dead_letters",
                      health_json_count(index->dead_letters), "dead_letters_by_sqlstate", counts, "dead_letter_causes",
-                     causes, "audit", encode_audit(index));
+                     causes, "audit", encode_audit(index), "export", encode_export(&index->export));
 }
 
 json_t *health_json(const struct health_report *report, bool with_details)

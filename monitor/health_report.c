@@ -16,6 +16,7 @@ const char *const problem_kind_names[PROBLEM_KINDS] = {
     [PROBLEM_COPY] = "copy",
     [PROBLEM_TENANT] = "tenant",
     [PROBLEM_SLOT] = "slot",
+    [PROBLEM_EXPORT] = "export",
 };
 
 void health_report_finish(struct health_report *report)

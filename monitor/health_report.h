@@ -16,6 +16,7 @@ enum problem_kind {
     PROBLEM_TROUBLE,
     PROBLEM_STALLED,
     PROBLEM_LAG,
+    PROBLEM_EXPORT,
     PROBLEM_DEAD_LETTERS,
     PROBLEM_KINDS,
 };
@@ -67,6 +68,7 @@ struct index_health {
     LIST_OF(struct dead_letter_count) dead_letters_by_cause;
     struct audit_reading audit;
     bool is_audit_overdue;
+    struct export_standing export; /* as its home has it, with the greatest lag of all stores, or NAN */
 };
 
 struct health_report {

@@ -1,5 +1,6 @@
 #include "monitor/problems.h"
 
+#include "common/pg/constants.h"
 #include "monitor/causes.h"
 
 #include <math.h>
@@ -184,6 +185,31 @@ static void check_lag(struct health_report *report, const struct index_health *i
         "is %s behind source %s", duration, worst.source);
 }
 
+/* A first backfill is behind by its nature, and is a problem only if nothing is at work on it. */
+static void check_export(struct health_report *report, const struct index_health *index)
+{
+    const struct export_standing *export = &index->export;
+    struct problem problem = {
+        PROBLEM_EXPORT, "index", index->name, .likeness = export->target,
+        .remedy = "It catches up by itself. If it does not, see whether the service is throttling the account"};
+    AUTO_FREE char *lag = health_duration_text(export->lag_seconds);
+    bool is_late = export->lag_seconds * 1000 > (double)report->config->max_lag_ms;
+
+    if (!export->target || isnan(export->lag_seconds))
+        return;
+    if (export->error) {
+        AUTO_FREE char *cause = split_off_remedy(export->error, &problem);
+
+        health_report_add_problem(report, problem, NULL, "is %s behind in export %s: %s", lag, export->target, cause);
+    } else if (is_late && export->idle_seconds > LEASE_SECONDS) {
+        problem.remedy = "Start `outdex run` with a file that has it under `exports`. If one is running, read its log";
+        health_report_add_problem(report, problem, NULL, "is %s behind in export %s, which no daemon is running", lag,
+                                  export->target);
+    } else if (is_late && export->is_built) {
+        health_report_add_problem(report, problem, NULL, "is %s behind in export %s", lag, export->target);
+    }
+}
+
 static void check_dead_letters(struct health_report *report, const struct index_health *index)
 {
     struct problem problem = {PROBLEM_DEAD_LETTERS, "index", index->name,
@@ -241,6 +267,7 @@ void problems_find(struct health_report *report, struct readings readings)
     each (index, report->indexes) {
         check_unknown_databases(report, index);
         check_lag(report, index, readings);
+        check_export(report, index);
         check_dead_letters(report, index);
     }
 }

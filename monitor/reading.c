@@ -91,6 +91,7 @@ static struct index_reading decode_index(const char *name, const json_t *json)
                                   .is_rebuilding = member_flag(json, "rebuilding"),
                                   .definition = index_definition_decode(json_object_get(json, "definition")),
                                   .audit = decode_audit(json_object_get(json, "audit")),
+                                  .export = export_standing_decode(json_object_get(json, "export")),
                                   .progress = decode_progress(json_object_get(json, "build")),
                                   .stalled_seconds = json_number_value(json_object_get(stall, "seconds")),
                                   .stalled_source = member_text(stall, "source")};

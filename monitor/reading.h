@@ -1,6 +1,7 @@
 /* What a source or a store said when it was last probed, decoded from the JSON of sql/queries/health_*.sql. */
 #pragma once
 
+#include "common/pg/await_exports.h"
 #include "common/pg/lineage.h"
 
 enum tristate {
@@ -81,6 +82,7 @@ struct index_reading {
     double stalled_seconds; /* since an unfinished build last moved with stalled_source */
     const char *stalled_source;
     struct audit_reading audit;
+    struct export_standing export;
 };
 
 struct dead_letter_count {

@@ -2,17 +2,21 @@
 
 #include "outbox/capture/slot.h"
 
+enum {
+    QUIET_SECONDS = 2,
+    GIVE_UP_SECONDS = 300,
+};
+
 static bool make_slot(struct plan_database *source, struct error *error)
 {
-    int64_t is_held_up = 0;
-
-    if (!pg_number(source->pg, &is_held_up, error,
-                   "select count(*) from pg_stat_activity where backend_xid is not null and pid <> pg_backend_pid() "
-                   "and (xact_start < now() - interval '2 s' or xact_start is null)"))
+    if (slot_ensure(source->pg, QUIET_SECONDS, error))
+        return true;
+    if (!error->timed_out)
         return false;
-    if (is_held_up)
-        fputs("waiting for open transactions to end, in any database of the server\n", stderr);
-    return slot_ensure(source->pg, error);
+    fputs("waiting for open transactions to end, in any database of the server\n", stderr);
+    return slot_ensure(source->pg, GIVE_UP_SECONDS, error) ||
+           (error->timed_out &&
+            error_remedy(error, "A transaction has been open for minutes: end it, and run this again"));
 }
 
 static bool drain_slot(struct plan_database *source, struct error *error)

@@ -40,6 +40,7 @@ void plan_finish(struct plan *plan)
         free(topic->name);
     free(plan->topics.items);
     names_finish(&plan->unused_topics);
+    names_finish(&plan->new_exports);
     json_decref(plan->warnings);
     mistakes_finish(&plan->mistakes);
 }
@@ -58,6 +59,26 @@ bool plan_install(struct plan_database *database, struct buffer *transcript, str
 bool plan_keep_mistake(struct plan *plan, struct error *error)
 {
     return error->kind == ERROR_USAGE && !mistakes_add(&plan->mistakes, error);
+}
+
+void plan_keep_mistakes(struct plan *plan, const json_t *answer, const struct plan_database *database,
+                        const char *index)
+{
+    each_item (found, json_object_get(answer, "mistakes")) {
+        struct error mistake;
+        bool is_known = false;
+
+        error_record(&mistake, ERROR_USAGE, "%s", member_text(found, "cause"));
+        error_record_remedy(&mistake, "%s", member_text(found, "remedy"));
+        mistake.line = (int)member_integer(found, "line");
+        each (known, plan->mistakes)
+            is_known |= known->line == mistake.line && strstr(known->message, mistake.message);
+        if (index)
+            error_record_attempt(&mistake, "index %s", index);
+        error_record_attempt(&mistake, "%s %s", role_name(database->role), database->endpoint->name);
+        if (!is_known)
+            mistakes_add(&plan->mistakes, &mistake);
+    }
 }
 
 void plan_warn(struct plan *plan, json_t *warning)

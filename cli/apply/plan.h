@@ -69,7 +69,8 @@ struct plan {
     struct kafka_client *kafka;
     LIST_OF(struct plan_topic) topics; /* those in use once the plan is carried out */
     struct names unused_topics;
-    json_t *warnings; /* texts to print */
+    struct names new_exports; /* the indexes whose exports have yet to take their tables */
+    json_t *warnings;         /* texts to print */
     struct mistakes mistakes;
 };
 
@@ -82,6 +83,10 @@ bool plan_install(struct plan_database *database, struct buffer *transcript, str
 
 /* Keeps the error if it is a mistake in the file, so that planning can go on. Returns false if it is any other. */
 bool plan_keep_mistake(struct plan *plan, struct error *error) MUST_CHECK;
+/* Takes the `mistakes` of a database's answer, about an index or NULL. One that several databases find is named once.
+ */
+void plan_keep_mistakes(struct plan *plan, const json_t *answer, const struct plan_database *database,
+                        const char *index);
 /* Takes over the text, and drops it if it was given before. */
 void plan_warn(struct plan *plan, json_t *warning);
 

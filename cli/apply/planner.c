@@ -1,5 +1,6 @@
 #include "cli/apply/planner.h"
 
+#include "cli/apply/exports.h"
 #include "cli/apply/steps.h"
 #include "cli/apply/topics.h"
 #include "common/embedded.h"
@@ -124,27 +125,6 @@ static void widen_inputs(json_t *definition, const json_t *other)
     }
 }
 
-/* Takes the `mistakes` of a database's answer. One that several databases find is named once. */
-static void keep_mistakes(struct plan *plan, const json_t *answer, const struct plan_database *database,
-                          const char *index)
-{
-    each_item (found, json_object_get(answer, "mistakes")) {
-        struct error mistake;
-        bool is_known = false;
-
-        error_record(&mistake, ERROR_USAGE, "%s", member_text(found, "cause"));
-        error_record_remedy(&mistake, "%s", member_text(found, "remedy"));
-        mistake.line = (int)member_integer(found, "line");
-        each (known, plan->mistakes)
-            is_known |= known->line == mistake.line && strstr(known->message, mistake.message);
-        if (index)
-            error_record_attempt(&mistake, "index %s", index);
-        error_record_attempt(&mistake, "%s %s", role_name(database->role), database->endpoint->name);
-        if (!is_known)
-            mistakes_add(&plan->mistakes, &mistake);
-    }
-}
-
 /* Records that the source supplies the index. All of an index's sources must define it alike. */
 static bool merge_index(struct plan *plan, const char *source, const struct index_config *written, json_t *definition,
                         struct error *error)
@@ -190,8 +170,8 @@ static bool take_answer(struct plan *plan, struct plan_database *source, struct 
 {
     const json_t *answer = source->answer;
 
-    keep_mistakes(plan, source->capture, source, NULL);
-    keep_mistakes(plan, answer, source, NULL);
+    plan_keep_mistakes(plan, source->capture, source, NULL);
+    plan_keep_mistakes(plan, answer, source, NULL);
     source->reads_wal = member_flag(source->capture, "reads_wal");
     source->has_wal_objects = member_flag(source->capture, "has_wal_objects");
     each_item (warning, json_object_get(source->capture, "warnings"))
@@ -264,7 +244,7 @@ static bool plan_index_in_store(struct plan *plan, struct plan_database *store, 
     AUTO_FREE char *written_text = json_text(written->json);
     AUTO_JSON json_t *answer = pg_json(store->pg, error, "select outdex.try_store($1, $2)", draft_text, written_text);
     json_t *definition = json_object_get(answer, "definition");
-    keep_mistakes(plan, answer, store, written->name);
+    plan_keep_mistakes(plan, answer, store, written->name);
     if (!definition)
         return answer || error_wrap(error, "index %s", written->name);
 
@@ -273,7 +253,8 @@ static bool plan_index_in_store(struct plan *plan, struct plan_database *store, 
                  (struct plan_index){text_copy(written->name), .definition = index_definition_decode(definition)});
     each_name (source, begun->sources)
         list_add(index->sources, source);
-    return check_own_table(store, index, written->line, error) || plan_keep_mistake(plan, error);
+    return exports_plan(plan, store, written, index, error) &&
+           (check_own_table(store, index, written->line, error) || plan_keep_mistake(plan, error));
 }
 
 static bool ask_store(struct pg *pg, void *context, struct error *error)
@@ -318,6 +299,7 @@ bool planner_run(struct plan *plan, struct error *error)
         if (database->role == ROLE_STORE &&
             !transact_retrying_locks(database->pg, false, ask_store, &(struct planning){plan, database, NULL}, error))
             return error_wrap(error, "store %s", database->endpoint->name);
+    exports_check_tables(plan);
     /* A plan that lacks an index for a mistake in it would seem to take things away. */
     if (!plan->mistakes.count && !steps_plan(plan, error))
         return false;

@@ -1,6 +1,7 @@
 #include "cli/apply/steps.h"
 
 #include "cli/apply/capture.h"
+#include "cli/apply/exports.h"
 #include "common/pg/lineage.h"
 
 /* Adds a step whose first parameter is the name of what it changes. Takes over `second`, which may be NULL. */
@@ -78,6 +79,9 @@ static bool add_store_steps(struct plan *plan, struct plan_database *store, stru
         if (!retire_sources(plan, store, index, error))
             return false;
         define_index(plan, store, index);
+        const struct index_config *written = config_index(plan->config, index->name);
+        if (written->export.to || member_flag(json_object_get(store->applied_json, index->name), "has_export"))
+            add_step(store, "select outdex.define_export($1, $2)", "index", index->name, export_definition(written));
     }
     return true;
 }

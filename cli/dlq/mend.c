@@ -3,6 +3,7 @@
 #include "cli/table.h"
 #include "common/embedded.h"
 #include "common/pg/await.h"
+#include "common/pg/await_exports.h"
 #include "common/pg/rows.h"
 
 enum {
@@ -63,6 +64,37 @@ static void report_retry(struct mending *mending, const struct applied_index *in
                        has_row ? "failed again" : "names no row, and can only be discarded", again);
 }
 
+static bool has_entities(struct letters letters)
+{
+    each (letter, letters)
+        if (member_text(letter->fields, "export"))
+            return true;
+    return false;
+}
+
+static char *places_of(struct letters letters)
+{
+    AUTO_JSON json_t *places = json_array();
+
+    each (letter, letters)
+        json_array_append(places, letter->place);
+    return json_text(places);
+}
+
+/* An export keeps its own dead letters, in the index's first store. */
+static bool mend_entities(struct databases *databases, const struct applied_index *index, struct letters letters,
+                          bool is_retry, struct error *error)
+{
+    if (!has_entities(letters))
+        return true;
+    struct pg *pg = databases_store(databases, index->stores.items[0], error);
+    AUTO_FREE char *places = places_of(letters);
+    AUTO_JSON json_t *done =
+        pg ? rows_query(pg, error, "select outdex.mend_entities($1, $2, $3)", index->name, places, PG_BOOLEAN(is_retry))
+           : NULL;
+    return done != NULL;
+}
+
 static bool retry_page(void *context, struct applied_index *index, struct letters letters, struct error *error)
 {
     struct mending *mending = context;
@@ -72,6 +104,8 @@ static bool retry_page(void *context, struct applied_index *index, struct letter
 
     if (!await_daemons(databases, awaited, error) || !republish(mending->selection, index, letters, error) ||
         !await_indexes(databases, awaited, mending->timeout_ms, error) ||
+        !mend_entities(databases, index, letters, true, error) ||
+        (has_entities(letters) && !await_exports(databases, awaited, mending->timeout_ms, error)) ||
         !letters_remaining(mending->selection, index, letters, &remaining, error))
         return false;
     each (letter, letters)
@@ -97,12 +131,10 @@ bool dlq_retry(const struct selection *selection, int64_t timeout_ms, struct err
 static bool discard_page(void *context, struct applied_index *index, struct letters letters, struct error *error)
 {
     struct mending *mending = context;
-    AUTO_JSON json_t *places = json_array();
+    AUTO_FREE char *list = places_of(letters);
 
-    each (letter, letters)
-        json_array_append(places, letter->place);
-
-    AUTO_FREE char *list = json_text(places);
+    if (!mend_entities(mending->selection->databases, index, letters, false, error))
+        return false;
     each_name (store, index->stores) {
         struct pg *pg = databases_store(mending->selection->databases, store, error);
         AUTO_JSON json_t *done =

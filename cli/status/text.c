@@ -72,6 +72,31 @@ static void print_indexes(const struct health_report *report)
                                     audit_cell(index)));
 }
 
+static json_t *export_state_cell(const struct export_standing *export)
+{
+    if (export->is_built || !export->total)
+        return json_string(export->error ? "held up" : export->is_built ? "ready" : "building");
+    return json_sprintf("building %" PRId64 "%%", 100 * (export->total - export->unsent) / export->total);
+}
+
+static void print_exports(const struct health_report *report)
+{
+    bool has_any = false;
+
+    each (index, report->indexes)
+        has_any |= index->export.target != NULL;
+    if (!has_any)
+        return;
+    AUTO_TABLE struct table table =
+        table_of(json_pack("[ssssss]", "EXPORT OF", "STATE", "LAG", "PENDING", "TO", "TABLE"));
+    putchar('\n');
+    each (index, report->indexes)
+        if (index->export.target)
+            table_add(&table, json_pack("[soooss]", index->name, export_state_cell(&index->export),
+                                        lag_cell(index->export.lag_seconds), count_cell(index->export.unsent, false),
+                                        index->export.target, index->export.table));
+}
+
 static json_t *slot_cell(const struct slot_reading *slot)
 {
     AUTO_FREE char *held = health_size_text(slot ? slot->held_bytes : 0);
@@ -136,6 +161,7 @@ void status_print(const struct health_report *report)
 {
     print_problems(report);
     print_indexes(report);
+    print_exports(report);
     print_sources(report);
     print_stores(report);
 }

@@ -2,6 +2,7 @@
 #include "common/config/config.h"
 
 #include "common/config/endpoints.h"
+#include "common/config/exports.h"
 #include "common/config/indexes.h"
 #include "common/config/kafka.h"
 #include "common/config/values.h"
@@ -10,6 +11,7 @@ enum {
     MAX_INDEXES = 1000,
     MAX_TABLES = 1000,
     MAX_WORKERS = 64,
+    MAX_EXPORTS = 100,
 };
 
 #define MAX_ROWS 1000000000000
@@ -31,6 +33,8 @@ static const struct setting file_settings[] = {
     {"max_outbox", read_integer, "50000000", .least = 1, .most = MAX_ROWS, .example = "50000000"},
     {"backfill_rate", read_integer, "0", .most = MAX_ROWS, .example = "20000"},
     {"workers", read_integer, "1", .least = 1, .most = MAX_WORKERS, .example = "2"},
+    {"exports", read_map, "", .secret = true, .each = &export_section, .check_name = check_kafka_safe_name,
+     .most = MAX_EXPORTS, .example = "{cloud: {azure_tables: \"${AZURE_STORAGE_CONNECTION_STRING}\"}}"},
     {"indexes", read_map, .required = true, .each = &index_section, .check_name = check_new_identifier,
      .most = MAX_INDEXES, .example = "{by_town: {table: customers, key: [town]}}"},
     {"tables", read_map, "", .each = &table_section, .most = MAX_TABLES, .example = "{film: {identity: [film_id]}}"},
@@ -101,7 +105,11 @@ static struct index_config index_config_decode(const json_t *json)
                                  .include = names_decode(json_object_get(json, "include")),
                                  .where = member_text(json, "where"),
                                  .hash_partitions = (int)member_integer(json, "hash_partitions")};
+    const json_t *export = json_object_get(json, "export");
 
+    index.export.to = member_text(export, "to");
+    index.export.table = member_text(export, "table");
+    index.export.line = section_line(json, "export");
     each_item (column, json_object_get(json, "key"))
         list_add(index.key, (struct key_column){member_text(column, "name"), member_flag(column, "descending")});
     each_item (column, json_object_get(json, "compute"))
@@ -136,6 +144,11 @@ static struct config *config_create(const char *path, const json_t *file)
     config->workers = (int)member_integer(file, "workers");
     config->indexes_json = json_incref(json_object_get(file, "indexes"));
     config->tables_json = json_incref(json_object_get(file, "tables"));
+    each_item (export, json_object_get(file, "exports"))
+        list_add(config->exports,
+                 (struct export_config){text_copy(member_text(export, "name")), text_copy(member_text(export, "kind")),
+                                        text_copy(member_text(export, member_text(export, "kind"))),
+                                        section_line(export, member_text(export, "kind"))});
     each_item (index, config->indexes_json)
         list_add(config->indexes, index_config_decode(index));
     return config;
@@ -174,6 +187,12 @@ void config_destroy(struct config *config)
     endpoints_destroy(config->stores, config->store_count);
     kafka_config_destroy(config->kafka);
     free(config->listen);
+    each (export, config->exports) {
+        free(export->name);
+        free(export->kind);
+        free(export->address);
+    }
+    free(config->exports.items);
     each (index, config->indexes)
         index_config_finish(index);
     free(config->indexes.items);
@@ -190,6 +209,14 @@ const struct endpoint *config_source(const struct config *config, const char *na
 const struct endpoint *config_store(const struct config *config, const char *name)
 {
     return endpoints_find(config->stores, config->store_count, name);
+}
+
+const struct export_config *config_export(const struct config *config, const char *name)
+{
+    each (export, config->exports)
+        if (text_equal(export->name, name))
+            return export;
+    return NULL;
 }
 
 const struct index_config *config_index(const struct config *config, const char *name)

@@ -20,6 +20,14 @@ struct kafka_config {
     int line;
 };
 
+/* One under `exports`. */
+struct export_config {
+    char *name;
+    char *kind;    /* the setting that has its address */
+    char *address; /* holds a secret: never print it */
+    int line;
+};
+
 /* An index as the file writes it. Everything is borrowed from the config's `indexes_json`. */
 struct index_config {
     const json_t *json;
@@ -31,6 +39,10 @@ struct index_config {
     struct names include; /* empty for `all` */
     const char *where;    /* NULL if it has none */
     int hash_partitions;  /* 0 if it has none */
+    struct {
+        const char *to, *table; /* NULL if it has none */
+        int line;
+    } export;
 };
 
 struct config {
@@ -46,6 +58,7 @@ struct config {
     int64_t max_outbox;
     int64_t backfill_rate; /* 0: no limit */
     int workers;           /* consumers for each store in one process */
+    LIST_OF(struct export_config) exports;
     LIST_OF(struct index_config) indexes;
 
     /* The indexes and tables in the form that outdex.plan_source() takes. Table and column names are as written, double
@@ -53,7 +66,7 @@ struct config {
      * maps each setting that was given, and "name", to its line.
      *
      * [{name, table, key: [{name, descending}], include: [name] | "all", compute: [{name, sql, line}],
-     *   where?: sql, hash_partitions?: n, stores: [store], lines}] */
+     *   where?: sql, hash_partitions?: n, stores: [store], export?: {to, table}, lines}] */
     json_t *indexes_json;
     /* [{name, sources: [source], identity?: [name], carry: [name] | "all", derive: [{name, sql, line}],
      *   watch: [{name, sql, line}], lines}] */
@@ -69,6 +82,7 @@ void config_destroy(struct config *config);
 /* NULL if the file has none of that name. */
 const struct endpoint *config_source(const struct config *config, const char *name);
 const struct endpoint *config_store(const struct config *config, const char *name);
+const struct export_config *config_export(const struct config *config, const char *name);
 const struct index_config *config_index(const struct config *config, const char *name);
 
 /* Whether a topic's name starts as this file's do. */

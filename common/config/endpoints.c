@@ -106,6 +106,32 @@ static bool resolve_stores(json_t *index, json_t *stores, struct error *error)
     return resolve(index, "stores", "store", stores, error);
 }
 
+/* Table Storage ignores the case of a table's name. */
+static bool resolve_export(const json_t *indexes, size_t place, const json_t *names, struct error *error)
+{
+    json_t *export = json_object_get(json_array_get(indexes, place), "export");
+    json_t *name = export ? find_name(names, member_text(export, "to")) : NULL;
+    int line = section_line(json_array_get(indexes, place), "export");
+
+    if (!export)
+        return true;
+    if (!json_array_size(names))
+        return mistake(error, line, "Add `exports: {NAME: {azure_tables: CONNECTION_STRING}}`.",
+                       "the file has no `exports`");
+    if (!name)
+        return mistake_unknown(error, line, "export", member_text(export, "to"), names);
+    json_object_set(export, "to", name);
+    for (size_t earlier = 0; earlier < place; earlier++) {
+        const json_t *other = json_object_get(json_array_get(indexes, earlier), "export");
+
+        if (json_equal(json_object_get(other, "to"), name) &&
+            strcasecmp(member_text(other, "table"), member_text(export, "table")) == 0)
+            return mistake(error, line, "Give each index a table of its own.", "index %s is exported to the same table",
+                           member_text(json_array_get(indexes, earlier), "name"));
+    }
+    return true;
+}
+
 bool resolve_endpoint_names(json_t *file, struct mistakes *mistakes, struct error *error)
 {
     AUTO_JSON json_t *sources = names_of(json_object_get(file, "sources"));
@@ -118,8 +144,10 @@ bool resolve_endpoint_names(json_t *file, struct mistakes *mistakes, struct erro
         json_object_set(file, "stores", json_object_get(file, "sources"));
     }
     AUTO_JSON json_t *stores = names_of(json_object_get(file, "stores"));
+    AUTO_JSON json_t *exports = names_of(json_object_get(file, "exports"));
     each_item (index, json_object_get(file, "indexes"))
-        if (!resolve_stores(index, stores, error)) {
+        if (!resolve_stores(index, stores, error) ||
+            !resolve_export(json_object_get(file, "indexes"), index_at, exports, error)) {
             error_record_attempt(error, "indexes: %s", member_text(index, "name"));
             mistakes_add(mistakes, error);
         }

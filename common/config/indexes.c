@@ -1,6 +1,7 @@
 #include "common/config/indexes.h"
 
 #include "common/config/endpoints.h"
+#include "common/config/exports.h"
 #include "common/config/sql.h"
 #include "common/config/values.h"
 
@@ -85,6 +86,7 @@ static const struct setting index_settings[] = {
      .example = "{login: lower(email)}"},
     {"hash_partitions", read_integer, .least = 1, .most = MAX_HASH_PARTITIONS, .example = "8"},
     {"stores", read_list, .each = &list_item, .least = 1, .most = MAX_STORES, .example = "[main]"},
+    {"export", read_section, .fields = index_export_settings, .example = "{to: cloud, table: FilmsByActor}"},
     {0},
 };
 

@@ -25,6 +25,11 @@
 /* How the error of a row that no message can hold begins. The limit follows. */
 #define RECORD_TOO_LARGE "the record is too large: the limit is"
 
+/* The SQLSTATE of a dead letter that an export's store cannot hold. It is that of a foreign table's bad value. */
+#define SQLSTATE_NOT_EXPORTED "HV024"
+/* About the most that an exporter has in memory of entries or entities. */
+#define EXPORT_PAGE_BYTES 4194304
+
 /* The flags of one change in a batch that is applied to an index table. */
 
 /* The row exists, so the record is no delete. */

@@ -16,6 +16,7 @@ struct applied_index {
     json_t *json;                       /* owns the names of the sources */
     struct index_definition definition; /* of the live build in its first store */
     struct names sources, stores;
+    bool has_export;
     int64_t dead_letters; /* negative until await_indexes() has counted them */
 };
 

@@ -55,3 +55,32 @@ maven_jars() {
     fi
     [[ -d $folder ]] && echo "$folder"
 }
+
+# fetched NAME COMMAND...: prints a cached folder, which COMMAND fills the first time. It gets the folder as a last argument.
+fetched() {
+    local cache=${XDG_CACHE_HOME:-$HOME/.cache}/outdex scratch
+    local folder=$cache/$1
+    if [[ ! -d $folder ]]; then
+        mkdir -p "$cache"
+        scratch=$(mktemp -d "$cache/fetch.XXXXXX")
+        echo "Fetching $1 into $folder" >&2
+        "${@:2}" "$scratch" >&2 && mv -T "$scratch" "$folder" 2>/dev/null
+        rm -rf "$scratch"
+    fi
+    [[ -d $folder ]] && echo "$folder"
+}
+
+# npm_package NAME@VERSION: prints a cached node_modules that has it.
+npm_package() {
+    local folder
+    command -v npm >/dev/null || debian_install nodejs npm || return 1
+    folder=$(fetched "$1" npm install --no-audit --no-fund --ignore-scripts --loglevel=error "$1" --prefix) || return 1
+    echo "$folder/node_modules"
+}
+
+# Prints a cached folder for PYTHONPATH that has Microsoft's client of Table Storage.
+azure_client() {
+    debian_install python3-pip || return 1
+    fetched azure-data-tables-12.7.0 env PIP_ROOT_USER_ACTION=ignore \
+        /usr/bin/python3 -m pip install --quiet azure-data-tables==12.7.0 --target
+}

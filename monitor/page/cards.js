@@ -9,8 +9,8 @@ const STATE_TONES = {ready: "good", building: "busy", invalid: "bad"};
 const AILMENTS = new Map([
   ["invalid", "invalid"], ["unreachable", "cut off"], ["copy", "cut off"], ["not_applied", "not as applied"],
   ["no_relay", "no relay"], ["trouble", "held up"], ["stalled", "stalled"], ["lag", "behind"],
-  ["tenant", "tenant left out"], ["dead_letters", "dead letters"], ["outbox", "outbox nearly full"],
-  ["slot", "slot at risk"],
+  ["export", "export behind"], ["tenant", "tenant left out"], ["dead_letters", "dead letters"],
+  ["outbox", "outbox nearly full"], ["slot", "slot at risk"],
 ]);
 
 export const anchorOf = (kind, name) => `${kind}-${encodeURIComponent(name)}`;
@@ -102,6 +102,14 @@ function auditNote({audit}, status) {
   return element("p", "audit note", words.join("; "));
 }
 
+function exportNote({export: {to, table, lag_seconds: lag, pending, progress}}) {
+  const words = [`Exported to table ${table} in ${to}`];
+  if (progress) words.push(`${countText(progress.done)} of ${countText(progress.total)} entities sent`);
+  else if (pending) words.push(`${countText(pending)} entities to send`);
+  if (isKnown(lag)) words.push(`lag ${durationText(lag)}`);
+  return element("p", "export note", words.join("; "));
+}
+
 function route({table, sources, topic, stores}) {
   return element("p", "route note", `${table} on ${Object.keys(sources).join(", ")} → `,
                  topic ? `topic ${topic}` : "no broker", ` → ${stores.join(", ")}`);
@@ -114,7 +122,7 @@ function indexCard(name, ailment, status) {
   lag.classList.toggle("late", index.lag_seconds > status.max_lag_seconds);
   return card("index", name, ailment ? badge(ailment, "bad") : badge(index.state ?? "unknown", STATE_TONES[index.state]),
               route(index), element("div", "figures", lag, rateFigure("Applied", status.history, "indexes", name)),
-              auditNote(index, status), buildProgress(name, index), deadLetters(index));
+              auditNote(index, status), index.export && exportNote(index), buildProgress(name, index), deadLetters(index));
 }
 
 // The worst come first, then those that are being built, and the rest by name.

@@ -14,9 +14,9 @@ enum {
 
 #define SQLSTATE_IN_USE "55006"
 
-bool slot_ensure(struct pg *pg, struct error *error)
+bool slot_ensure(struct pg *pg, int deadline_seconds, struct error *error)
 {
-    struct pg_statement create = {"select outdex.create_slot()", .deadline_seconds = PG_BULK_SECONDS};
+    struct pg_statement create = {"select outdex.create_slot()", .deadline_seconds = deadline_seconds};
     int64_t is_needed = 0;
 
     return pg_number(pg, &is_needed, error, "select outdex.needs_slot()::int") &&
@@ -59,7 +59,7 @@ struct decoder *slot_open(const struct endpoint *source, const char *purpose, st
 {
     AUTO_FREE char *subject = text_format("source %s", source->name);
 
-    if (!slot_ensure(pg, error))
+    if (!slot_ensure(pg, PG_BULK_SECONDS, error))
         return NULL;
     struct decoder *decoder = decoder_open(source, purpose, pg, error);
     if (!decoder) {

@@ -4,7 +4,7 @@
 #include "outbox/capture/decoder.h"
 
 /* Makes it, unless a sound one is there. That waits for the cluster's open transactions. */
-bool slot_ensure(struct pg *pg, struct error *error) MUST_CHECK;
+bool slot_ensure(struct pg *pg, int deadline_seconds, struct error *error) MUST_CHECK;
 /* Starts reading it, with the parcels that are in the spool. If it is new or has skipped changes, resyncs make up for
  * those. Returns NULL on failure. */
 struct decoder *slot_open(const struct endpoint *source, const char *purpose, struct pg *pg, struct parcels *parcels,

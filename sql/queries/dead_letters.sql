@@ -5,7 +5,7 @@ select coalesce(json_agg(json_build_object('fields', json_build_object(
     'id', id, 'index', $1::text, 'source', nullif(source, ''), 'identity', identity,
     'error', left(error, 2000), 'sqlstate', sqlstate,
     'parked_at', to_char(parked_at, 'YYYY-MM-DD"T"HH24:MI:SS"Z"'), 'version', nullif(version, 0)::text,
-    'kafka_partition', kafka_partition, 'kafka_offset', kafka_offset),
+    'kafka_partition', kafka_partition, 'kafka_offset', kafka_offset, 'export', export),
     'place', json_build_object('source', source, 'digest', digest),
     -- The message, less the values and sizes that differ from row to row.
     'cause', regexp_replace(regexp_replace(left(error, 300), ': ".*', ': "..."'),
@@ -13,8 +13,8 @@ select coalesce(json_agg(json_build_object('fields', json_build_object(
     'key', case when $3::jsonb ? 'with_record' then encode(key, 'hex') end,
     'value', case when $3::jsonb ? 'with_record' then encode(value, 'hex') end)
     order by source, digest), '[]')
-from (select * from outdex.parked
-      where copy = (select id from outdex.copies where index = $1::text and live)
+from (select * from outdex.letters
+      where index = $1::text
         and (not $3::jsonb ? 'after'
              or (source, digest) > ($3::jsonb#>>'{after,source}', ($3::jsonb#>>'{after,digest}')::uuid))
         and (not $3::jsonb ? 'from'

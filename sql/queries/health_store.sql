@@ -6,6 +6,7 @@ select coalesce(json_object_agg(i.name, json_build_object(
     'trouble', (select min(message) from outdex.troubles
                 where copy in (live.id, newest.id) and met_at > now() - interval '15 s'),
     'complete_to', f.complete_to,
+    'export', case when i.name in (select index from outdex.exports) then outdex.export_state(i.name) end,
     'audit', (select json_build_object(
                   'completed_at', extract(epoch from completed_at)::float8, 'mended', mended + mending,
                   'age_seconds', greatest(extract(epoch from now() - coalesce(completed_at, a.created_at)), 0)::float8)

@@ -101,7 +101,7 @@ begin
             execute format('alter function %s set search_path = pg_catalog, pg_temp', routine.signature);
         end if;
         perform outdex.revoke_others('function', routine.signature, routine.proacl, routine.proowner);
-        if routine.proname in ('token', 'wait', 'store_for') then
+        if routine.proname in ('token', 'wait', 'store_for', 'partition_key', 'row_key') then
             execute format('grant execute on function %s to public', routine.signature);
         end if;
     end loop;
@@ -148,6 +148,9 @@ begin
     if to_regclass('outdex.discards') is not null then
         execute format('grant insert, update on outdex.discards to %I', runner);
     end if;
+    if to_regclass('outdex.export_notes') is not null then
+        execute format('grant insert on outdex.export_notes to %I', runner);
+    end if;
     if to_regclass('outdex.audits') is not null then
         execute format('grant insert, update on outdex.audits to %I', runner);
     end if;
@@ -168,7 +171,7 @@ begin
         perform outdex.check_unused('pg_proc', to_regproc('outdex.token'));
         return;
     end if;
-    perform outdex.check_unused('pg_proc', name::regproc) from unnest('{outdex.wait, outdex.store_for}'::text[]) name;
+    perform outdex.check_unused('pg_proc', to_regproc('outdex.' || name)) from unnest('{wait, store_for, partition_key, row_key}'::text[]) name;
     perform outdex.check_unused('pg_class', to_regclass(name)) from unnest('{outdex.indexes, outdex.dead_letters}'::text[]
         || array(select outdex.table_of(c) from outdex.copies c)) name;
 end $$;
@@ -199,7 +202,7 @@ begin
         drop table outdex.audits, outdex.discards, outdex.vouchers, outdex.heartbeats;
         drop table outdex.troubles, outdex.parked, outdex.tombstones, outdex.progress, outdex.feeds, outdex.copies
             cascade;
-        drop table outdex.movements;
+        drop table outdex.movements, outdex.exports, outdex.export_notes, outdex.entities;
     end if;
     perform outdex.take_inventory();
 end $$;

@@ -81,7 +81,22 @@ select live.index as name,
 from outdex.copy_states live left join outdex.copy_states next on next.index = live.index and not next.live
 where live.live;
 
+-- The dead letters of the live builds, and those of their exports.
+create or replace view outdex.letters as
+select c.index, p.source, p.digest, p.id, p.identity, p.version, p.sqlstate, p.error, p.key, p.value, p.kafka_partition,
+       p.kafka_offset, p.parked_at, null::text as export
+from outdex.parked p join outdex.copies c on c.id = p.copy where c.live
+union all
+select e.index, (n.body->>'_source') collate "C", digest, ('x' || left(md5(concat_ws(':', e.index, digest)), 12))::bit(48)::bigint,
+       i.identity, 0, '@SQLSTATE_NOT_EXPORTED@', format('export %s: %s', e.target, n.error),
+       convert_to((i.identity || jsonb_build_object('_source', n.body->'_source'))::text, 'UTF8'), convert_to(n.body::text, 'UTF8'),
+       null, null, n.parked_at, e.target
+from outdex.exports e join outdex.entities n on n.export = e.id join outdex.copies c on c.index = e.index and c.live,
+     cast(md5(partition_key || ' ' || row_key) as uuid) digest,
+     lateral (select jsonb_object_agg(part, n.body->part) from jsonb_array_elements_text(c.definition->'identity') part) i (identity)
+where n.parked_at is not null;
+
 create or replace view outdex.dead_letters as
-select p.id, c.index, nullif(p.source, '') collate "default" as source, p.identity, p.error, p.sqlstate, p.parked_at,
-       nullif(p.version, 0) as version, p.key, p.value, p.kafka_partition, p.kafka_offset
-from outdex.parked p join outdex.copies c on c.id = p.copy where c.live;
+select id, index, nullif(source, '') collate "default" as source, identity, error collate "default" as error, sqlstate, parked_at,
+       nullif(version, 0) as version, key, value, kafka_partition, kafka_offset, export
+from outdex.letters;

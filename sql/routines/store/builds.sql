@@ -107,7 +107,7 @@ $$;
 
 create or replace function outdex.drop_index(index_name text) returns jsonb language sql as $$
     select outdex.check_droppable(index_name);
-    select jsonb_build_object('change', 'drop', 'statements', array(
+    select jsonb_build_object('change', 'drop', 'warnings', outdex.forget_export(index_name), 'statements', array(
         select unnest(outdex.drop_build(c)) from outdex.copies c where index = index_name));
 $$;
 

@@ -102,10 +102,10 @@ begin
             copy_id, outdex.identity_digest(definition), keys, footprint, outdex.table_of(copy),
             outdex.identity_match(definition)),
         'erase', format(
-            'delete from %1$s t using %2$s where %3$s and (t._version > $3::int8 '
+            'with erased as (delete from %1$s t using %2$s where %3$s and (t._version > $3::int8 '
             'or b.source not in (select source from outdex.feeds where copy = %4$s) or t.ctid = any (array('
             'select pg_catalog.unnest((pg_catalog.array_agg(t.ctid))[2:]) from %1$s t where %3$s '
-            'group by row(%5$s)::text collate "C")))',
+            'group by row(%5$s)::text collate "C"))) returning 1) select outdex.note_all_entries(%4$s) from erased limit 1',
             outdex.table_of(copy), keys, outdex.identity_match(definition), copy_id, entry),
         'identify', format('select pg_catalog.json_agg(pg_catalog.json_object(%L::text[], %s) order by n) from %s',
                            outdex.texts(definition->'identity'), parts, keys),

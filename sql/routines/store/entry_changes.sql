@@ -193,4 +193,6 @@ returns table (name text, statement text) language sql stable as $$
         'insert into %1$s (%2$s, _source, _version) select %2$s, _source, _version from "outdex came" %3$s',
         outdex.table_of(copy), string_agg(quote_ident(c->>'name'), ', '), outdex.batch_order(copy))
     from jsonb_array_elements(copy.definition->'columns') c
+    union all
+    select 'outdex noted', outdex.noting_statement(copy)
 $$;

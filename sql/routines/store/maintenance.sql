@@ -61,6 +61,7 @@ declare
     files text;
     leaf int := 1;
     page bigint := 0;
+    deleted bigint;
 begin
     if target is null then
         return null;
@@ -74,6 +75,8 @@ begin
     end if;
     execute format('delete from %s where ctid >= $1 and ctid < $2 and _version < $3 and _source = $4', leaves[leaf]::regclass)
     using format('(%s,0)', page)::tid, format('(%s,0)', page + pages)::tid, threshold, source_name;
+    get diagnostics deleted = row_count;
+    perform outdex.note_all_entries(copy_id) where deleted > 0;
     if (page + pages) * current_setting('block_size')::int < pg_relation_size(leaves[leaf]) then
         return jsonb_build_object('files', files, 'leaf', leaf, 'page', page + pages);
     elsif leaf < cardinality(leaves) then
@@ -103,6 +106,7 @@ begin
                                        else array['truncate ' || outdex.table_of(fresh), outdex.key_statement(fresh)] end);
     perform outdex.grant_to_runners(outdex.table_of(fresh));
     perform outdex.add_build_source(fresh, source, since, has_history) from unnest(feeds);
+    perform outdex.note_all_entries(fresh.id);
 end $$;
 
 -- Takes a build one step towards service. Returns what it did, or null if there is nothing to do yet.

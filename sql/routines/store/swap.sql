@@ -206,6 +206,6 @@ begin
     end if;
     perform outdex.forget_build(serving.id);
     update outdex.copies set live = true, built = true, relation = serving.relation, readers = null where id = fresh.id;
-    perform outdex.count_build_as_audit(fresh.id);
+    perform outdex.count_build_as_audit(fresh.id), outdex.note_all_entries(fresh.id);
     return 'swapped the new build in';
 end $$;

@@ -1,0 +1,273 @@
+#include "indexer/export/exporter.h"
+
+#include "common/clock.h"
+#include "common/log.h"
+#include "common/metrics.h"
+#include "common/pg/lineage.h"
+#include "common/retry.h"
+#include "common/task.h"
+#include "indexer/export/intake.h"
+#include "indexer/export/kinds.h"
+#include "indexer/export/scanner.h"
+#include "indexer/export/sender.h"
+
+#include <stdatomic.h>
+
+enum {
+    LONGEST_IDLE_PAUSE_MS = 200,
+    STANDBY_MS = 500,
+    FIRST_BACKOFF_MS = 200,
+    LONGEST_BACKOFF_MS = 15000,
+    FAILURES_THAT_PERSIST = 3,
+    COUNT_MS = 500,
+    PASS_TURN_MS = 200,
+    REST_FACTOR = 9, /* an audit, and counting, take a tenth of the time */
+    LONG_PERIOD_MS = 3600000,
+};
+
+struct exporter {
+    const struct config *config;
+    char *home, *index, *table, *subject;
+    struct target_settings settings;
+    struct target *target;
+    struct task *task;
+    atomic_bool has_ended;
+
+    struct databases databases;
+    struct ledger ledger;
+    struct sender sender;
+    struct retry store_retry, service_retry;
+    int64_t service_due, audit_due, count_due; /* on clock_ms */
+};
+
+static bool renew_lease(void *context)
+{
+    const struct ledger *ledger = &((struct exporter *)context)->ledger;
+    struct error met_again_soon;
+
+    return pg_run(ledger->pg, &met_again_soon, "select outdex.renew_export($1, $2)", PG_INTEGER(ledger->id),
+                  PG_INTEGER(ledger->epoch)) ||
+           pg_is_lock_conflict(&met_again_soon);
+}
+
+/* A copy of a store must not write to the original's export. */
+static bool connect_home(struct exporter *exporter, struct error *error)
+{
+    struct pg *pg = databases_store(&exporter->databases, exporter->home, error);
+    struct lineage lineage;
+
+    if (!pg || !lineage_check_prefix(pg, ROLE_STORE, exporter->config, error) ||
+        !lineage_read(pg, ROLE_STORE, &lineage, error) || !pg_run(pg, error, "select outdex.check_whole()"))
+        return false;
+    if (lineage.has_rival)
+        return error_set(error, ERROR_USAGE, "store %s is taken for a copy", exporter->home);
+    pg_set_deadline(pg, PG_BULK_SECONDS);
+    exporter->ledger.pg = pg;
+    return true;
+}
+
+/* A NULL cause clears it. If this fails, so will the next statement. */
+static void store_error(const struct exporter *exporter, const struct error *cause)
+{
+    const struct ledger *ledger = &exporter->ledger;
+    AUTO_FREE char *text =
+        cause ? text_format("%s%s%s", cause->message, *cause->remedy ? ". " : "", cause->remedy) : NULL;
+
+    if (ledger->pg && !stop_requested())
+        (void)!pg_run(ledger->pg, &(struct error){0}, "select outdex.note_export_error($1, $2, $3)",
+                      PG_INTEGER(ledger->id), PG_INTEGER(ledger->epoch), text);
+}
+
+/* The pause doubles while nothing gets through. A random part keeps exporters from coming back all at once. */
+static void back_off(struct exporter *exporter, bool has_progressed, const struct error *error)
+{
+    struct retry *retry = &exporter->service_retry;
+
+    if (has_progressed)
+        retry->failures = 0;
+    int64_t pause = least((int64_t)FIRST_BACKOFF_MS << least(retry->failures, 10), LONGEST_BACKOFF_MS);
+    exporter->service_due =
+        clock_ms() + greatest(pause - clock_wall_us() % (pause / 2), exporter->target->retry_after_ms);
+    retry_failed(retry, exporter->subject, error);
+    if (retry->failures >= FAILURES_THAT_PERSIST || error->kind == ERROR_USAGE)
+        store_error(exporter, error);
+}
+
+static bool scan_page(struct exporter *exporter, struct error *error)
+{
+    bool is_audit = text_equal(exporter->ledger.state.scan_kind, "audit");
+    int64_t began = clock_ms(), drifted = 0;
+
+    if (!scanner_step(&exporter->ledger, exporter->target, exporter->settings, &drifted, error))
+        return false;
+    exporter->audit_due =
+        clock_ms() + (exporter->config->audit_ms >= LONG_PERIOD_MS ? REST_FACTOR : 1) * (clock_ms() - began);
+    if (is_audit && drifted) {
+        log_warning(exporter->subject, "the audit found drift in %" PRId64 " entities, and mends them", drifted);
+        metrics_add(METRIC_AUDIT_DRIFT, drifted, exporter->index, NULL);
+    }
+    return true;
+}
+
+/* Failures of the store are the caller's. A scan waits for a pass, or it would take entities for strays. */
+static bool use_service(struct exporter *exporter, bool *has_worked, struct error *error)
+{
+    const struct ledger *ledger = &exporter->ledger;
+    const struct export_state *state = &ledger->state;
+    bool sends = state->is_open && state->has_due;
+    bool scans = state->scan_kind && !state->pass_store &&
+                 (!text_equal(state->scan_kind, "audit") || clock_ms() >= exporter->audit_due);
+    size_t settled = 0;
+
+    if (clock_ms() < exporter->service_due || !(sends || scans))
+        return true;
+    exporter->target->lacks_table = false;
+    exporter->target->retry_after_ms = 0;
+    bool succeeded = (!sends || sender_send(&exporter->sender, ledger, exporter->target,
+                                            exporter->service_retry.failures > 0, &settled, error)) &&
+                     (!scans || scan_page(exporter, error));
+    metrics_add(METRIC_EXPORTED, (int64_t)settled, exporter->index, exporter->settings.export->name);
+    *has_worked |= succeeded;
+    if (succeeded) {
+        retry_succeeded(&exporter->service_retry, exporter->subject);
+        return true;
+    }
+    if (*error->sqlstate || error->transient || pg_is_lost(ledger->pg))
+        return false;
+    back_off(exporter, settled > 0, error);
+    return !exporter->target->lacks_table || pg_run(ledger->pg, error, "select outdex.begin_scan($1, $2, 'open')",
+                                                    PG_INTEGER(ledger->id), PG_INTEGER(ledger->epoch));
+}
+
+static bool count_entities(struct exporter *exporter, struct error *error)
+{
+    const struct ledger *ledger = &exporter->ledger;
+    int64_t began = clock_ms();
+
+    if (!(ledger->state.needs_count || ledger->state.has_due) || (began < exporter->count_due && ledger->state.has_due))
+        return true;
+    bool succeeded = pg_run(ledger->pg, error, "select outdex.count_entities($1, $2)", PG_INTEGER(ledger->id),
+                            PG_INTEGER(ledger->epoch));
+    exporter->count_due = clock_ms() + greatest(COUNT_MS, REST_FACTOR * (clock_ms() - began));
+    return succeeded;
+}
+
+static bool tend(struct exporter *exporter, struct error *error)
+{
+    return ledger_tend(&exporter->ledger, exporter->target->address, exporter->config->audit_ms, error);
+}
+
+/* One store's failure does not keep the others' changes waiting. It is left in `failure`. */
+static bool take_changes(struct exporter *exporter, bool *has_worked, struct error *failure, struct error *error)
+{
+    const struct export_state *state = &exporter->ledger.state;
+
+    each_name (store, state->stores)
+        if (!intake_notes(&exporter->ledger, &exporter->databases, store, exporter->index, has_worked, error))
+            *failure = *error;
+    if (*has_worked && !tend(exporter, error))
+        return false;
+    for (int64_t until = clock_ms() + PASS_TURN_MS; state->pass_store && !failure->kind && clock_ms() < until;) {
+        *has_worked = true;
+        if (intake_pass(&exporter->ledger, &exporter->databases, exporter->index, failure) && !tend(exporter, error))
+            return false;
+    }
+    return true;
+}
+
+static bool work(struct exporter *exporter, bool *has_worked, struct error *error)
+{
+    const struct ledger *ledger = &exporter->ledger;
+    struct error failure = {0};
+
+    if ((!ledger->pg && !connect_home(exporter, error)) || !tend(exporter, error) ||
+        !take_changes(exporter, has_worked, &failure, error))
+        return false;
+    if (ledger->epoch && (!count_entities(exporter, error) || !use_service(exporter, has_worked, error)))
+        return false;
+    if (ledger->state.has_error && !failure.kind && !exporter->service_retry.failures)
+        store_error(exporter, NULL);
+    *error = failure;
+    return !failure.kind;
+}
+
+static void run(void *argument)
+{
+    struct exporter *exporter = argument;
+    int64_t busy_at = clock_ms();
+
+    for (int64_t pause = 0; !exporter->ledger.is_dropped && task_sleep(pause);) {
+        struct error error;
+        bool has_worked = false;
+
+        if (work(exporter, &has_worked, &error)) {
+            retry_succeeded(&exporter->store_retry, exporter->subject);
+            busy_at = has_worked ? clock_ms() : busy_at;
+            pause = !exporter->ledger.epoch ? STANDBY_MS
+                    : has_worked            ? 0
+                                            : least(5 + (clock_ms() - busy_at) / 16, LONGEST_IDLE_PAUSE_MS);
+            continue;
+        }
+        pause = retry_failed(&exporter->store_retry, exporter->subject, &error);
+        if (error.transient)
+            continue;
+        /* The store's words may quote a row, and what is stored here is served over HTTP. */
+        error_record(&error, ERROR_SERVER, "a store of the index fails");
+        error_record_remedy(&error, "The log of `outdex run` gives the cause");
+        if (exporter->store_retry.failures >= FAILURES_THAT_PERSIST)
+            store_error(exporter, &error);
+        databases_finish(&exporter->databases);
+        exporter->databases = databases_of(exporter->config, "exporter");
+        exporter->ledger.pg = NULL;
+    }
+    databases_finish(&exporter->databases);
+    exporter->has_ended = true;
+}
+
+struct exporter *exporter_start(const struct config *config, struct export_job job)
+{
+    struct exporter *exporter = allocate(1, sizeof *exporter);
+    struct error error;
+
+    *exporter = (struct exporter){config,
+                                  text_copy(job.home),
+                                  text_copy(job.index),
+                                  text_copy(job.table),
+                                  text_format("export of %s to %s", job.index, job.export->name),
+                                  .ledger.id = job.id};
+    exporter->settings = (struct target_settings){job.export, exporter->table, exporter->index, renew_lease, exporter};
+    exporter->target = target_open(exporter->settings, &error);
+    if (!exporter->target) {
+        log_event(LOG_LEVEL_ERROR, exporter->subject, "%s. %s", error.message, error.remedy);
+        return exporter;
+    }
+    metrics_add(METRIC_EXPORTED, 0, job.index, job.export->name);
+    exporter->databases = databases_of(config, "exporter");
+    exporter->task = task_start(exporter->subject, run, exporter);
+    return exporter;
+}
+
+bool exporter_has_ended(const struct exporter *exporter)
+{
+    return exporter->has_ended;
+}
+
+bool exporter_is_for(const struct exporter *exporter, struct export_job job)
+{
+    return exporter->ledger.id == job.id && text_equal(exporter->home, job.home) &&
+           text_equal(exporter->index, job.index);
+}
+
+void exporter_stop(struct exporter *exporter)
+{
+    task_join(exporter->task);
+    if (exporter->target)
+        exporter->target->destroy(exporter->target);
+    ledger_finish(&exporter->ledger);
+    sender_finish(&exporter->sender);
+    free(exporter->home);
+    free(exporter->index);
+    free(exporter->table);
+    free(exporter->subject);
+    free(exporter);
+}

@@ -1,0 +1,16 @@
+/* Sends a ledger's due entities. It goes round in the order of their keys, so that a partition's travel together, and
+ * none waits for longer than a round. */
+#pragma once
+
+#include "indexer/export/ledger.h"
+
+/* Zero begins a round. */
+struct sender {
+    char *after_partition, *after_row;
+};
+
+/* Sends the next page, or a small one if it `is_probe`. It counts the entities that are settled, after a failure too.
+ */
+bool sender_send(struct sender *sender, const struct ledger *ledger, struct target *target, bool is_probe,
+                 size_t *settled, struct error *error) MUST_CHECK;
+void sender_finish(struct sender *sender);

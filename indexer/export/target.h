@@ -1,0 +1,74 @@
+/* A store that an index is exported to: a table of entities, each under a partition key and a row key. Another kind of
+ * store implements this, and gets a line in kinds.c and one among the settings of an export. */
+#pragma once
+
+#include "common/config/config.h"
+
+/* Types and values are as PostgreSQL writes them. A column that is NULL has no property. */
+struct property {
+    const char *name, *type, *text;
+};
+
+/* The keys have only letters, digits and the signs !-:_~, and their bytes sort as the index does. */
+struct entity {
+    const char *partition_key, *row_key;
+    bool is_gone;
+    LIST_OF(struct property) properties;
+};
+
+enum write_outcome {
+    WRITE_UNSENT, /* it is certain to have had no effect */
+    WRITE_DONE,
+    WRITE_REFUSED, /* the store cannot hold this entity */
+    WRITE_UNKNOWN, /* it may have had its effect, or may yet */
+};
+
+struct entity_write {
+    struct entity entity;
+    enum write_outcome outcome;
+    char *cause; /* of a refusal; the caller frees it */
+};
+
+struct found_entity {
+    char *partition_key, *row_key;
+    char *content; /* as content_of() would give it */
+    bool is_ours;
+};
+
+/* Zero is the empty last page. */
+struct found_page {
+    LIST_OF(struct found_entity) entities;
+    char *cursor; /* NULL if it is the last; a page may be empty and not be */
+};
+
+/* A failure never quotes a secret. */
+struct target {
+    /* Writes or deletes each entity. They come in the order of their keys. It fails unless all are done or refused. */
+    bool (*write)(struct target *target, struct entity_write *writes, size_t count, struct error *error);
+    /* Fills an empty page, which the caller finishes. The first has no cursor. */
+    bool (*scan)(struct target *target, const char *cursor, struct found_page *page, struct error *error);
+    bool (*create_table)(struct target *target, struct error *error);
+    /* A text that is equal for entities that the store holds alike. The caller frees it. */
+    char *(*content_of)(const struct target *target, const struct entity *entity);
+    void (*destroy)(struct target *target);
+
+    char *address; /* tells this table from any other, and has no secret */
+    /* These say more of the last failure. */
+    bool lacks_table;
+    int64_t retry_after_ms;
+};
+
+struct target_settings {
+    const struct export_config *export;
+    const char *table;
+    const char *owner; /* the index, which is noted on each entity */
+    /* A long call runs this now and then, unless it is NULL, and gives up if it returns false. */
+    bool (*goes_on)(void *context);
+    void *context;
+};
+
+/* Fails, as a mistake in the file, if the page has an entity that is not ours. */
+bool found_page_is_ours(const struct found_page *page, struct target_settings settings, struct error *error) MUST_CHECK;
+void found_page_finish(struct found_page *page);
+
+#define AUTO_FOUND_PAGE __attribute__((cleanup(found_page_finish)))
