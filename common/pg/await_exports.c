@@ -28,6 +28,7 @@ struct export_standing export_standing_decode(const json_t *json)
                                     .is_open = member_flag(json, "is_open"),
                                     .is_built = member_flag(json, "is_built"),
                                     .is_passing = member_flag(json, "is_passing"),
+                                    .is_restarted = member_flag(json, "is_restarted"),
                                     .serial = member_integer(json, "serial"),
                                     .first_due = member_integer(json, "first_due"),
                                     .first_note = member_integer(json, "first_note"),
@@ -105,6 +106,9 @@ static bool await_export(struct waiting *waiting, struct error *error)
     each_name (store, waiting->index->stores) {
         if (!look(waiting, store, error))
             return false;
+        while (now->is_restarted)
+            if (!look_again(waiting, store, error))
+                return false;
         for (int64_t last = now->last_note; now->first_note && now->first_note <= last;)
             if (!look_again(waiting, store, error))
                 return false;

@@ -5,11 +5,13 @@ create table outdex.exports (
     target text not null,                -- its name under `exports`
     name text not null,                  -- of the table there
     stores text[] not null,
+    incarnation text,                    -- of this store, when its notes were last read
     epoch bigint not null default 1,     -- these three are the exporter's lease
     pid int,
     renewed_at timestamptz not null default '-infinity',
     serial bigint not null default 0,    -- counts the changes to its entities, and orders them
     address text,                        -- of the table, as the exporter last had it
+    origin text,                         -- the cluster and the database that wrote to it
     is_open boolean not null default false,  -- a scan has shown that nothing in the table is another's
     is_built boolean not null default false, -- it has once had nothing left to send
     types jsonb not null default '{}',
@@ -17,7 +19,7 @@ create table outdex.exports (
     pass_place jsonb,                    -- null once that has ended
     pass_since timestamptz,
     scan bigint not null default 0,      -- the same for scans of the table
-    scan_kind text,                      -- open, audit, check or repair; null once it has ended
+    scan_kind text,                      -- see export_scans.sql; null once it has ended
     scan_cursor text,
     findings jsonb not null default '{}',
     last_findings jsonb not null default '{}',

@@ -13,13 +13,6 @@ select json_build_object(
             then 'its table stays locked, so its trigger cannot be added. End the transaction that holds the lock' end) explanation
         where (due_since is not null or problem is not null or fault is not null) and explanation is not null
         group by name, replace(explanation, schema, '') order by name, min(schema) limit 100),
-    -- With no limit of the server's, a slot should hold no more than a few times the WAL that there would be anyway.
-    'slot', (select json_build_object(
-                 'name', name, 'is_used', exists (table outdex.slot), 'is_lost', coalesce(wal_status = 'lost', s.slot_name is null),
-                 'held_bytes', coalesce(pg_current_wal_lsn() - restart_lsn, 0)::bigint,
-                 'most_bytes', most, 'alarm_bytes', coalesce(most / 5 * 4, 4 * pg_size_bytes(current_setting('max_wal_size'))))
-             from nullif(pg_size_bytes(current_setting('max_slot_wal_keep_size')), -1) most,
-                  outdex.slot_name() name left join pg_replication_slots s on s.slot_name = name
-             where (s.slot_name is not null or exists (table outdex.slot)) and not pg_is_in_recovery()),
+    'slot', outdex.slot_state(),
     'now', (extract(epoch from clock_timestamp()) * 1000000)::bigint)
 from outdex.lease

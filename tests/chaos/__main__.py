@@ -22,6 +22,8 @@ def main():
     parser.add_argument("--kafka", action="store_true", help="go through a broker")
     parser.add_argument("--brokers", type=int, choices=[1, 3],
                         help="go through this many brokers; three add leader changes and unclean elections")
+    parser.add_argument("--wal", action="store_true", help="capture from the WAL, lose slots, and switch to and fro")
+    parser.add_argument("--export", action="store_true", help="export two indexes to Azurite, and harm that too")
     parser.add_argument("--only", nargs="+", default=KINDS, choices=KINDS, metavar="KIND",
                         help="inflict only these kinds")
     parser.add_argument("--without", nargs="+", default=[], choices=KINDS, metavar="KIND",
@@ -34,7 +36,8 @@ def main():
     directory, began = pathlib.Path(tempfile.mkdtemp(prefix="outdex-chaos-")), time.monotonic()
     say(f"Logs are in {directory}, and stay there if the run fails.")
     figures = run_storm(directory, options.seed, options.faults, brokers,
-                        [name for name in options.only if name not in options.without], say)
+                        [name for name in options.only if name not in options.without], say,
+                        has_wal=options.wal, has_export=options.export)
     shutil.rmtree(directory)
     print(json.dumps({"seed": options.seed, "brokers": brokers, "seconds": round(time.monotonic() - began),
                       **figures}, indent=2))

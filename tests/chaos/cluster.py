@@ -9,9 +9,11 @@ import pathlib
 import signal
 import threading
 
+from support.azurite import Azurite
 from support.deployment import Daemon, Deployment
-from support.postgres import OWNER, PostgresWithClock
+from support.postgres import FOR_WAL, OWNER, PostgresWithClock
 from support.proxy import Proxy, reroute
+from support.table_proxy import TableProxy
 
 from . import schema
 from .brokers import Brokers
@@ -23,7 +25,7 @@ DAEMONS = {False: {"first": (), "second": (), "third": ()},
 
 class Server(PostgresWithClock):
     def __init__(self):
-        super().__init__(shared_buffers="32MB", wal_keep_size="32MB", log_lock_waits="on")
+        super().__init__(shared_buffers="32MB", wal_keep_size="32MB", log_lock_waits="on", **FOR_WAL)
         self.outages = 0  # odd during one
         self.restores = 0
         self.is_just_restored = False  # since the last quiet point
@@ -54,7 +56,7 @@ class Server(PostgresWithClock):
 
 
 class Cluster:
-    def __init__(self, directory, broker_count, cleanup):
+    def __init__(self, directory, broker_count, cleanup, has_wal=False, has_export=False):
         """`cleanup` is an ExitStack, which takes over all that is started."""
         def owned(thing):
             return cleanup.enter_context(contextlib.closing(thing))
@@ -65,6 +67,9 @@ class Cluster:
         if self.brokers:
             self.proxies |= {f"broker {node.id}": node.proxy for node in self.brokers.nodes}
         self.site = owned(Deployment(directory, None, self.brokers))
+        self.has_wal, self.site.capture = has_wal, "wal" if has_wal else "trigger"
+        self.azurite = owned(Azurite()) if has_export else None
+        self.table_proxy = owned(TableProxy(self.azurite.port)) if has_export else None
         for name in SOURCES:
             self.site.add_source(schema.TABLES, name, self.servers[name])
         for name in STORES:
@@ -80,9 +85,14 @@ class Cluster:
 
     def write_file(self, is_widened):
         self.is_widened = is_widened
+        indexes, settings = schema.indexes(is_widened), {}
+        if self.azurite:
+            settings["exports"] = self.azurite.section(self.table_proxy.port)
+            for index, table in schema.EXPORTS.items():
+                indexes[index]["export"] = {"to": "cloud", "table": table}
         # An audit would mend, and so hide, whatever the other mechanisms miss.
-        self.site.write_file(schema.indexes(is_widened), tables=schema.TABLE_SETTINGS, audit="none",
-                             kafka=self.brokers and self.brokers.file_section())
+        self.site.write_file(indexes, tables=schema.TABLE_SETTINGS, audit="none",
+                             kafka=self.brokers and self.brokers.file_section(), **settings)
         reroute(self.site.file, self.proxies.values())
 
     def launch(self):

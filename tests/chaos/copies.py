@@ -54,6 +54,7 @@ class Staging:
 
         self.site = Deployment(production.directory / f"staging-{next(cluster.staging_numbers)}", None, cluster.brokers)
         self.site.directory.mkdir()
+        self.site.capture = production.capture
         for role in ("sources", "stores"):
             for name, database in getattr(production, role).items():
                 getattr(self.site, role)[name] = make_copy(cluster, database, cleanup) if role in copied else database

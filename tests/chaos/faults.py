@@ -336,6 +336,35 @@ def redefine_index(cluster, fault):
     run_briefly(cluster.site, fault.seconds, "apply")
 
 
+@kind("captures", 6, "file", "tables of eu", "tables of us")
+def switch_capture(cluster, fault):
+    """Most of the time is spent on the WAL."""
+    cluster.site.capture = "trigger" if cluster.site.capture == "wal" and fault.dice.random() < 0.5 else "wal"
+    cluster.write_file(cluster.is_widened)
+    run_briefly(cluster.site, 3 * fault.seconds, "apply")
+
+
+SLOT_HARM = ["pg_drop_replication_slot(slot_name)", "pg_replication_slot_advance(slot_name, pg_current_wal_lsn())"]
+
+
+@kind("slots", 6, "slot of {}")
+def lose_slot(cluster, fault):
+    with contextlib.closing(Client(cluster.site.sources[fault.target], ADMIN)) as client:
+        client.insist(unless_done(
+            f"perform pg_terminate_backend(active_pid, 2000), {fault.dice.choice(SLOT_HARM)} from pg_replication_slots",
+            "object_in_use or undefined_object or object_not_in_prerequisite_state or invalid_parameter_value"))
+
+
+@kind("exports", 10, "network of {}")
+def harm_export(cluster, fault):
+    """Each request meets its own fate. A write that was held lands when the fault ends."""
+    proxy = cluster.table_proxy
+    fates = fault.dice.choice([["throttle"], ["lose_reply", "forward"], ["hold", "forward"], ["fail", "empty_page"]])
+    proxy.choose = lambda request: fault.dice.choice(fates)
+    fault.last()
+    proxy.mend()
+
+
 @kind("files", 1, "file", prepare=Staging)
 def run_copy(cluster, fault):
     """Other faults may silence the original. The copy is gone before it could take that for a death."""
@@ -480,4 +509,5 @@ def targets(cluster):
     return {"daemons": list(cluster.roles), "sources": sources, "stores": stores, "databases": sources + stores,
             "brokers": ["Kafka"] * (nodes > 0), "lone brokers": ["Kafka"] * (nodes == 1),
             "replicated brokers": ["Kafka"] * (nodes > 1), "proxies": list(cluster.proxies),
-            "indexes": list(schema.indexes(False)), "files": ["by_town"]}
+            "indexes": list(schema.indexes(False)), "files": ["by_town"], "captures": ["capture"] * cluster.has_wal,
+            "slots": sources * cluster.has_wal, "exports": ["Azurite"] * bool(cluster.azurite)}

@@ -31,6 +31,7 @@ TABLES = tenants(3) + """
     create table sleeper (like notes including all);
 """
 QUIET_INDEXES = {"ledger": "south", "notes": "north", "sleeper": "south"}  # table -> store
+EXPORTS = {"by_tag": "ByTag", "by_email": "ByEmail"}  # index -> its table in Azurite
 CAST = "from roles join actors on actors.id = actor where film = films.id"
 DERIVED = {"names": f"array(select name {CAST} order by name)", "stamp": f"(select max(stamp) {CAST})"}
 TABLE_SETTINGS = {"films": {

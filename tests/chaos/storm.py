@@ -8,6 +8,7 @@ import random
 import shutil
 import time
 
+from support.azurite import export_differences
 from support.indexes import differences
 from support.waiting import meanwhile
 
@@ -70,12 +71,15 @@ class Storm:
     def judge(self, faults):
         """No daemon is restarted here. The only help is to repeat an `apply` that may have been cut short."""
         began = time.monotonic()
-        if any(fault.kind == "redefine_index" for fault in faults):
+        if any(fault.kind in ("redefine_index", "switch_capture") for fault in faults):
             self.site.command("apply")
         self.site.wait(seconds=RECOVERY_SECONDS)
         self.recoveries.append(time.monotonic() - began)
         found = differences(self.site, schema.queries(self.cluster.is_widened))
         assert not found, f"after `outdex wait`, indexes differ from their sources: {found}"
+        if self.cluster.azurite:
+            found = export_differences(self.site, self.cluster.azurite, schema.EXPORTS)
+            assert not found, f"after `outdex wait`, exports differ from their indexes: {found}"
         assert not self.site.dead_letters(), "an outage was taken for a bad record"
         for name in self.cluster.roles:
             self.cluster.running_daemon(name)
@@ -114,10 +118,10 @@ class Storm:
                                  for name in sorted(self.inflicted)}}
 
 
-def run_storm(directory, seed, count, broker_count, kinds=tuple(KINDS), say=print):
+def run_storm(directory, seed, count, broker_count, kinds=tuple(KINDS), say=print, **features):
     """Returns its figures, or raises at the first broken promise. Logs are left in `directory`."""
     with contextlib.ExitStack() as cleanup:
-        cluster = Cluster(directory, broker_count, cleanup)
+        cluster = Cluster(directory, broker_count, cleanup, **features)
         cluster.launch()
         cluster.site.wait(seconds=RECOVERY_SECONDS)
         storm = Storm(cluster, seed, say)

@@ -34,3 +34,4 @@ fuzz() {
 options=("$@")
 fuzz config 20000 common/mistakes.c common/config/*.c tests/unit/config_text.c
 fuzz wire 200000 common/buffer.c common/record/{fields,mark,wire}.c
+fuzz pgoutput 200000 outbox/capture/pgoutput.c

@@ -1,15 +1,18 @@
 """One outdex installation under test: its databases, its file and its processes. Set OUTDEX to choose the binary."""
 
 import collections
+import contextlib
 import json
 import os
 import pathlib
+import re
 import secrets
 import signal
 import subprocess
 import urllib.error
 import urllib.request
 
+import psycopg2.errors
 import yaml
 
 from .ports import accepts, claim_port
@@ -143,7 +146,18 @@ class Deployment:
 
     def apply(self, indexes, *flags, **settings):
         self.write_file(indexes, **settings)
+        if CAPTURE == "wal":
+            self.follow_remedies_for_wal()
         return self.command("apply", *flags)
+
+    def follow_remedies_for_wal(self):
+        """Lets tests that were written for triggers run from the WAL, by doing as `apply` advises."""
+        while advice := re.findall(r"Run (ALTER TABLE .* REPLICA IDENTITY FULL)",
+                                   self.command("apply", "--dry-run", expect=None).stderr):
+            for statement in advice:
+                for source in self.sources.values():
+                    with contextlib.suppress(psycopg2.errors.UndefinedTable, psycopg2.errors.InvalidSchemaName):
+                        source.run(statement, role=ADMIN)
 
     def start(self, *arguments):
         log = self.directory / f"daemon-{len(self.daemons)}.log"

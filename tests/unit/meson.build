@@ -10,6 +10,8 @@ unit_tests = [
     'high_water',
     'key_range',
     'offsets',
+    'parcels',
+    'pgoutput',
     'widening',
     'wire',
 ]

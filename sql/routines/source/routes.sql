@@ -141,7 +141,8 @@ $$;
 -- captured for as long as it stays attached, and its truncations always are.
 create or replace function outdex.route_facts(layout jsonb, named oid[]) returns setof text language sql stable as $$
     with hook as (
-        select * from outdex.wanted_routes((select hook from outdex.captures where id = (layout->>'id')::int), layout->'hooks')
+        select * from outdex.wanted_routes((select hook from outdex.captures where id = (route_facts.layout->>'id')::int),
+                                           layout->'hooks')
     ), part as (
         select distinct relation, member from hook, outdex.family_of(relation) member
     )

@@ -50,6 +50,23 @@ create or replace function outdex.plan_capture(line int, is_pooled boolean) retu
     where rolname = current_user
 $$;
 
+-- For `status`. Null if there is no slot and none is needed. Where the server sets no limit, a slot should hold no more
+-- than a few times the WAL that there would be anyway.
+create or replace function outdex.slot_state() returns json language plpgsql as $$
+declare
+    slot pg_replication_slots := (select s from pg_replication_slots s where slot_name = outdex.slot_name());
+    is_used boolean := exists (table outdex.slot);
+    most bigint := nullif(pg_size_bytes(current_setting('max_slot_wal_keep_size')), -1);
+begin
+    if slot.slot_name is null and not is_used or pg_is_in_recovery() then
+        return null;
+    end if;
+    return json_build_object(
+        'name', outdex.slot_name(), 'is_used', is_used, 'is_lost', coalesce(slot.wal_status = 'lost', slot.slot_name is null),
+        'held_bytes', coalesce(pg_current_wal_insert_lsn() - slot.restart_lsn, 0)::bigint, 'most_bytes', most,
+        'alarm_bytes', coalesce(most / 5 * 4, 4 * pg_size_bytes(current_setting('max_wal_size'))));
+end $$;
+
 -- Ends the WAL sender of an earlier relay, which may be frozen. A server may refuse, and then wal_sender_timeout does it.
 create or replace function outdex.free_slot() returns void language plpgsql as $$
 begin

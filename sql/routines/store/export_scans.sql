@@ -2,7 +2,7 @@
 -- It leans on no order of the service's: each entity that it meets is stamped, and those with no stamp are missing.
 --
 -- The kinds are `open`, which comes before the first write and refuses a table that has another's entities; `audit`;
--- and `check` and `repair`, for `verify`. All but `check` mend what they find.
+-- `recover`, after a store has restarted; and `check` and `repair`, for `verify`. All but `check` mend what they find.
 
 create or replace function outdex.begin_scan(export_id int, held bigint, kind text) returns bigint language sql
 security definer set search_path = pg_catalog, pg_temp as $$

@@ -26,6 +26,12 @@ set search_path = pg_catalog, pg_temp as $$
     select e.id from outdex.copies c join outdex.exports e using (index) where c.id = copy_id and live
 $$;
 
+-- Changes whenever this store may have gone back in time, as in a restore or a failover. The service has not.
+create or replace function outdex.incarnation() returns text language sql stable as $$
+    select concat_ws(' ', outdex.microseconds(pg_postmaster_start_time()), oid, 'outdex.exports'::regclass::oid)
+    from pg_database where datname = current_database()
+$$;
+
 -- The follower of a batch that notes its rows. Only a live build has one, since a swap notes all entries.
 create or replace function outdex.noting_statement(copy outdex.copies) returns setof text language sql stable as $$
     select format('insert into outdex.export_notes (export, copy, source, identity) select %1$s, %2$s, * from '
@@ -65,7 +71,8 @@ begin
         warnings := outdex.forget_export(index_name);
     end if;
     if wanted ? 'to' then
-        insert into outdex.exports (index, target, name, stores) values (index_name, wanted->>'to', wanted->>'table', new_stores)
+        insert into outdex.exports (index, target, name, stores, incarnation)
+        values (index_name, wanted->>'to', wanted->>'table', new_stores, outdex.incarnation())
         on conflict (index) do update set stores = excluded.stores;
         perform outdex.note_all_entries(id) from outdex.copies where index = index_name;
     end if;
@@ -92,7 +99,8 @@ create or replace function outdex.entity_of(definition jsonb) returns text langu
     group by cut
 $$;
 
--- The oldest notes, and for the ledger {rows, entities, since, has_everything}: the present entries of their rows.
+-- The oldest notes, and for the ledger {rows, entities, since, has_everything, may_be_restored}: the present entries of
+-- their rows.
 create or replace function outdex.read_notes(index_name text, out numbers bigint[], out news jsonb) language plpgsql
 security definer set search_path = pg_catalog, pg_temp set enable_seqscan = off set enable_bitmapscan = off as $$
 declare
@@ -104,14 +112,18 @@ declare
     bytes bigint := 0;
     since timestamptz;
     has_everything boolean := false;
+    may_be_restored boolean := false;
 begin
+    with restarted as (update outdex.exports set incarnation = outdex.incarnation()
+                       where id = export_id and incarnation <> outdex.incarnation() returning id)
+    insert into outdex.export_notes (export, source) select id, 'restart' from restarted;
     if not exists (select from outdex.export_notes where export = export_id) then
         return;
     end if;
     execute format('lock table %s in access share mode', outdex.table_of(outdex.live_copy(index_name)));  -- against a swap
     serving := outdex.live_copy(index_name);
     for note in execute format(
-        'select number, noted_at, identity is null as is_everything, case when copy = %1$s then md5((source || identity)::text) end as digest, '
+        'select number, noted_at, source, identity is null as is_everything, case when copy = %1$s then md5((source || identity)::text) end as digest, '
         'case when copy = %1$s then array(select %2$s from (select source, %3$s offset 0) b, lateral (select * from %4$s t where %5$s offset 0) t) end as entities '
         'from (select * from outdex.export_notes where export = $1 order by number limit 2000) n', serving.id,
         outdex.entity_of(serving.definition),
@@ -121,6 +133,7 @@ begin
         numbers := numbers || note.number;
         since := least(since, note.noted_at);
         has_everything := has_everything or note.is_everything;
+        may_be_restored := may_be_restored or note.is_everything and note.source is not null;
         rows := rows || note.digest;
         for place in 1..coalesce(cardinality(note.entities), 0) loop
             entities := entities || note.entities[place];
@@ -128,7 +141,8 @@ begin
         bytes := bytes + coalesce(pg_column_size(note.entities), 0);
         exit when bytes > @EXPORT_PAGE_BYTES@;
     end loop;
-    news := jsonb_build_object('rows', rows, 'entities', entities, 'since', since, 'has_everything', has_everything);
+    news := jsonb_build_object('rows', rows, 'entities', entities, 'since', since, 'has_everything', has_everything,
+                               'may_be_restored', may_be_restored);
 end $$;
 
 create or replace function outdex.forget_notes(index_name text, numbers bigint[]) returns void language sql security definer
@@ -186,7 +200,8 @@ create or replace function outdex.export_state(index_name text) returns json lan
 set enable_seqscan = off as $$
     select json_build_object(
         'to', target, 'table', name, 'stores', stores, 'error', e.error, 'serial', serial, 'unsent', unsent, 'total', total,
-        'is_built', is_built, 'is_open', is_open, 'is_passing', pass_place is not null,
+        'is_built', is_built, 'is_open', is_open, 'is_passing', pass_place is not null or scan_kind = 'recover',
+        'is_restarted', incarnation <> outdex.incarnation(),
         'scan', scan, 'findings', last_findings,
         'idle_seconds', extract(epoch from now() - greatest(renewed_at, now() - interval '1 day'))::float8,
         'first_note', note.number, 'last_note', (select max(number) from outdex.export_notes where export = e.id),

@@ -20,9 +20,13 @@ create or replace function outdex.tend_export(export_id int, held bigint, own_pi
 returns json language plpgsql security definer set search_path = pg_catalog, pg_temp set enable_seqscan = off as $$
 declare
     export outdex.exports;
+    here text;
+    copy_error constant text := 'its store is a copy of the one that wrote that table, or has been moved. Give a copy another '
+        'table; after a move, take `export` out of the file, apply, and put it back';
 begin
     update outdex.exports
-    set epoch = case when epoch = held then held else epoch + 1 end, pid = own_pid, renewed_at = clock_timestamp()
+    set epoch = case when epoch = held then held else greatest(epoch + 1, outdex.microseconds(now())) end,
+        pid = own_pid, renewed_at = clock_timestamp()
     where id = (select id from outdex.exports where id = export_id and case
         when epoch = held then renewed_at not between clock_timestamp() - interval '1 s' and clock_timestamp()
         else renewed_at not between clock_timestamp() - interval '@LEASE_SECONDS@ s' and clock_timestamp() + interval '@LEASE_SECONDS@ s'
@@ -34,9 +38,15 @@ begin
         return case when found then '{}'::json end;
     end if;
 
+    if export.address is distinct from place or export.incarnation <> outdex.incarnation() or export.error is not null then
+        here := concat_ws(' ', outdex.cluster_id(), (select oid from pg_database where datname = current_database()));
+    end if;
     if export.address is distinct from place then
-        update outdex.exports set address = place where id = export_id;
+        update outdex.exports set address = place, origin = here where id = export_id;
         perform outdex.begin_scan(export_id, held, 'open');
+    elsif export.origin <> here then
+        update outdex.exports set error = copy_error where id = export_id and error is distinct from copy_error;
+        return '{}';
     elsif export.scan_kind is null and now() not between export.audited_at and export.audited_at + audit * 0.8 then
         perform outdex.begin_scan(export_id, held, 'audit');
     end if;
@@ -108,6 +118,7 @@ begin
                 where n.body is distinct from excluded.body)
         where (n.store, n.pass, n.body) is distinct from (excluded.store, excluded.pass, excluded.body);
     perform outdex.begin_pass(ours, since) where news->'has_everything' = 'true';
+    perform outdex.begin_scan(export_id, held, case when ours.is_open then 'recover' else 'open' end) where news->'may_be_restored' = 'true';
 end $$;
 
 -- Takes a page of a pass. When that has been through all stores, what it has not met has no entry.

@@ -1,0 +1,312 @@
+"""Indexes exported to Azurite, and read back with Microsoft's client."""
+
+import contextlib
+import datetime
+import itertools
+import math
+import secrets
+import uuid
+
+import pytest
+from azure.core.credentials import AzureNamedKeyCredential
+from azure.data.tables import AccountSasPermissions, EdmType, ResourceTypes, generate_account_sas
+
+from support.azurite import ACCOUNT, Azurite, export_differences
+from support.certificates import make_certificate
+from support.indexes import assert_indexes
+from support.observed import CUSTOMERS, problems
+from support.table_proxy import TableProxy
+from support.waiting import meanwhile, until
+
+pytestmark = pytest.mark.xdist_group("exports")
+
+BY_TOWN = {"table": "customers", "key": ["town"], "include": ["age", "email"]}
+QUERY = {"ix": "select town, age, email, id from customers"}
+
+
+@pytest.fixture(scope="module")
+def azurite():
+    with contextlib.closing(Azurite()) as server:
+        yield server
+
+
+class Export:
+    """The index `ix`, exported through a proxy to a table of its own."""
+
+    def __init__(self, azurite, proxy):
+        self.azurite, self.proxy, self.name = azurite, proxy, "T" + secrets.token_hex(6)
+        self.table, self.section = azurite.table(self.name), azurite.section(proxy.port)
+
+    def write_file(self, site, index=BY_TOWN, **settings):
+        site.write_file({"ix": index | {"export": {"to": "cloud", "table": self.name}}}, exports=self.section, **settings)
+
+    def launch(self, site, index=BY_TOWN, **settings):
+        self.write_file(site, index, **settings)
+        site.command("apply")
+        daemon = site.start()
+        site.wait()
+        return daemon
+
+    def differences(self, site, condition="true"):
+        return export_differences(site, self.azurite, {"ix": self.name}, condition)
+
+    def assert_exact(self, site, condition="true"):
+        site.wait()
+        assert not self.differences(site, condition)
+
+    def writes(self):
+        return [request for request in self.proxy.requests if request.method != "GET" and "/Tables" not in request.path]
+
+
+@pytest.fixture
+def export(azurite):
+    with contextlib.closing(TableProxy(azurite.port)) as proxy:
+        yield Export(azurite, proxy)
+
+
+@pytest.mark.sanitize
+def test_each_entry_has_one_entity_through_all_changes(site, export):
+    eu, us = site.add_source(CUSTOMERS, "eu"), site.add_source(CUSTOMERS, "us")
+    site.add_store("north")
+    site.add_store("south")
+    index = BY_TOWN | {"stores": ["north"]}
+    site.launch({"ix": index})
+    built = site.store.value("select id from outdex.copies")
+    export.write_file(site, index)
+    site.command("apply")  # The running daemon takes it up.
+    export.assert_exact(site)
+    assert site.store.value("select id from outdex.copies") == built
+
+    eu.run("update customers set town = 'York', email = 'x' where id < 30; delete from customers where id > 90")
+    us.run("truncate customers; insert into customers values (1, null), (2, '')")
+    export.assert_exact(site)
+    before = len(export.writes())
+    site.command("rebuild", "ix", "--from", "source")
+    export.assert_exact(site)
+    assert len(export.writes()) == before
+
+    for change in [{"key": ["email", "age desc"], "include": ["town"]}, {"stores": ["north", "south"]},
+                   {"stores": ["south"]}]:
+        index |= change
+        export.write_file(site, index)
+        with meanwhile(lambda: eu.run("update customers set age = age + 1 where id < 4"), pause=0.1):
+            site.command("apply", "--prune")
+            site.wait()
+        export.assert_exact(site)
+    assert_indexes(site, QUERY)
+    assert site.status()["indexes"]["ix"]["export"]["state"] == "ready"
+
+    assert "no longer kept" in site.apply({"ix": index}).stderr
+    assert site.stores["south"].value("select count(*) from outdex.entities") == 0
+
+
+def test_batches_keep_within_the_limits_and_reuse_connections(direct, export):
+    direct.add_source(CUSTOMERS + """update customers set town = 'wide', email = repeat('é', 30000) where id <= 40;
+                                     insert into customers select g, 'many' from generate_series(101, 350) g""")
+    export.launch(direct)
+    assert not export.differences(direct)
+    batches = [request.body for request in export.writes() if request.path.endswith("$batch")]
+    assert max(batch.count(b"\r\nPUT ") for batch in batches) == 100
+    assert 1 << 20 < max(map(len, batches)) < 4 << 20
+    assert len({request.client_port for request in export.writes()}) < len(export.writes()) / 3
+
+
+@pytest.mark.sanitize
+def test_values_get_the_nearest_type_that_loses_nothing(direct, export):
+    direct.add_source(r"""
+        create table t (id int primary key, small int2, big int8, exact numeric, ratio float8, flag bool, guid uuid,
+                        moment timestamptz, day date, bytes bytea, tags text[], "größe" text);
+        insert into t values (1, -3, 9007199254740993, 1.10, 2, true, '00000000-0000-4000-8000-00000000000a',
+                              '2024-02-29 12:00:00.25+02', '2024-02-29', '\x00ff', '{a,"b c"}', E'"\\\n😀');
+        insert into t (id, ratio, moment) values (2, 'NaN', 'infinity'), (3, '-Infinity', '1500-01-01'),
+                                                 (4, 0.1, '2000-01-01 00:00:10')""")
+    export.launch(direct, {"table": "t", "key": ["id"], "include": "all"})
+    first, second, third, _ = export.azurite.entities(export.name)
+
+    assert first | {"RowKey": None} == {
+        "PartitionKey": "1", "RowKey": None, "_index": "ix", "_source": "main", "id": 1, "small": -3,
+        "big": (9007199254740993, EdmType.INT64), "exact": "1.10", "ratio": 2.0, "flag": True,
+        "guid": uuid.UUID("00000000-0000-4000-8000-00000000000a"), "day": "2024-02-29", "bytes": b"\0\xff",
+        "moment": datetime.datetime(2024, 2, 29, 10, 0, 0, 250000, datetime.timezone.utc), "tags": '{a,"b c"}',
+        "größe": '"\\\n😀'}
+    assert math.isnan(second["ratio"]) and second["moment"] == "infinity" and "small" not in second
+    assert third["ratio"] == -math.inf and third["moment"] == "1500-01-01 00:00:00+00"
+    assert "exact, over 4 entities" in direct.command("verify").stdout
+
+
+@pytest.mark.sanitize
+def test_an_entry_that_does_not_fit_is_one_dead_letter(direct, export):
+    source = direct.add_source(CUSTOMERS + "update customers set town = 'York'")
+    export.launch(direct)
+    source.run("""update customers set age = 0, email = case id when 1 then repeat('x', 32769) when 2 then repeat('x', 32768) end,
+                                       town = case id when 3 then repeat('/', 200) else town end""")
+    export.assert_exact(direct, "id not in (1, 3)")
+    assert_indexes(direct, QUERY)
+    letters = {letter["identity"]["id"]: letter for letter in direct.json_lines("dlq", "list")}
+    assert "email" in letters["1"]["error"] and "PartitionKey" in letters["3"]["error"] and len(letters) == 2
+    assert "export cannot hold" in problems(direct)["dead_letters"]["message"]
+    assert "Shorten" in direct.command("dlq", "show", letters["1"]["id"]).stdout
+    assert "2 still parked" in direct.command("dlq", "retry", "--all", expect=1).stdout
+    assert direct.json_lines("verify", expect=1)[0]["export"]["dead_letters"] == 2
+
+    direct.command("dlq", "discard", letters["3"]["id"])
+    assert direct.dead_letters() == 1
+    source.run("update customers set email = null, town = 'Bergen' where id in (1, 3)")
+    export.assert_exact(direct)
+    assert direct.dead_letters() == 0
+
+
+def spoil(export):
+    gone, changed, copied, *_ = export.azurite.entities(export.name)
+    export.table.delete_entity(gone)
+    export.table.upsert_entity(changed | {"age": -1})
+    export.table.create_entity(copied | {"RowKey": "it's a stray"})
+
+
+def test_verify_finds_drift_across_empty_pages_and_repairs_it(direct, export):
+    source = direct.add_source(CUSTOMERS + "insert into customers select g, 'York' from generate_series(101, 1100) g")
+    export.launch(direct)
+    spoil(export)
+    fates = itertools.cycle(["empty_page", "empty_page", "forward"])
+    export.proxy.choose = lambda request: next(fates) if "Next" in request.path else "forward"
+
+    with meanwhile(lambda: source.run("update customers set age = coalesce(age, 0) + 1 where id > 1095"), pause=0.1):
+        found = direct.json_lines("verify", expect=1)[0]["export"]
+    assert (found["missing"], found["different"], found["extra"], len(found["samples"])) == (1, 1, 1, 3)
+    assert direct.json_lines("verify", "--repair")[0]["export"]["repaired"] == 3
+    assert not export.differences(direct)
+
+
+def test_the_audit_mends_drift_and_a_deleted_table_is_made_again(direct, export):
+    source = direct.add_source(CUSTOMERS + "delete from customers where id > 20")
+    daemon = export.launch(direct, audit="2s")
+    spoil(export)
+    until(lambda: daemon.metric("outdex_audit_drift_total", index="ix") == 3 and not export.differences(direct))
+
+    export.table.delete_table()
+    source.run("update customers set age = 0 where id = 1")
+    export.assert_exact(direct)
+
+
+@pytest.mark.sanitize
+def test_an_outage_is_named_takes_bounded_space_and_parks_nothing(direct, export):
+    source = direct.add_source(CUSTOMERS)
+    daemon = export.launch(direct)
+    export.proxy.choose = lambda request: "throttle"
+    for number in range(8):
+        source.run(f"update customers set town = 'stop {number}'")
+        token = source.value("select outdex.token()")
+        assert direct.store.value("select outdex.wait('ix', %s, '60 s')", token)
+
+    problem = until(lambda: problems(direct).get("export"))
+    assert "behind in export cloud" in problem["message"] and "ServerBusy" in problem["message"]
+    assert "timed out waiting for the export" in direct.command("wait", "--timeout", "2s", expect=1).stderr
+    until(lambda: daemon.metric("outdex_export_pending", index="ix", export="cloud") == 200)
+    assert direct.store.value("select count(*) from outdex.entities") == 200
+    assert daemon.metric("outdex_export_lag_seconds") > 0
+
+    fates = itertools.cycle(["lose_reply", "fail"] + ["forward"] * 60)
+    export.proxy.choose = lambda request: next(fates)
+    export.assert_exact(direct)
+    assert direct.dead_letters() == 0
+    until(lambda: not problems(direct))
+
+
+@pytest.mark.parametrize("fate", ["kill", "freeze", "time_out"])
+def test_a_late_write_does_not_stand(direct, export, fate):
+    source = direct.add_source(CUSTOMERS + "delete from customers where id > 2")
+    first = export.launch(direct)
+    export.proxy.choose = lambda request: "time_out" if fate == "time_out" else "hold"
+    source.run("update customers set age = 1000")
+    until(lambda: export.proxy.held >= 2)
+    if fate != "time_out":
+        getattr(first, fate)()
+        direct.start()
+    export.proxy.choose = lambda request: "forward"
+    source.run("update customers set age = 2000 where id = 1; delete from customers where id = 2")
+    until(lambda: [entity["age"] for entity in export.azurite.entities(export.name)] == [2000])
+
+    export.proxy.mend()
+    if fate == "freeze":
+        first.thaw()
+    until(lambda: not export.differences(direct))
+
+
+def test_a_table_with_anothers_entities_is_refused(direct, export):
+    direct.add_source(CUSTOMERS)
+    export.table.create_table()
+    export.table.create_entity({"PartitionKey": "theirs", "RowKey": "1"})
+    export.write_file(direct)
+    assert "did not write" in direct.command("apply", expect=2).stderr
+
+    export.proxy.choose = lambda request: "throttle"
+    assert "will wait" in direct.command("apply").stderr
+    export.proxy.mend()
+    direct.start()
+    assert "did not write" in until(lambda: problems(direct).get("export"))["message"]
+    assert not export.writes()
+    export.table.delete_entity("theirs", "1")
+    export.assert_exact(direct)
+
+
+def test_a_copy_of_the_store_leaves_the_export_alone(direct, deploy, postgres, export):
+    direct.add_source(CUSTOMERS)
+    assert export.launch(direct).stop() == 0
+    with deploy() as staging:
+        staging.sources["main"] = postgres.new_database(f"template {direct.sources['main'].name}")
+        staging.add_store(options=f"template {direct.store.name}")
+        staging.sources["main"].run("update customers set email = 'scrubbed'")
+        export.write_file(staging)
+        staging.command("apply")
+        staging.start()
+        assert "is a copy" in until(lambda: problems(staging).get("export"))["message"]
+    assert not export.differences(direct)
+
+
+def test_secrets_and_certificates(direct, export, tmp_path, monkeypatch):
+    direct.add_source(CUSTOMERS + "delete from customers where id > 5")
+    signature = generate_account_sas(
+        AzureNamedKeyCredential(ACCOUNT, export.azurite.key), ResourceTypes(service=True, container=True, object=True),
+        AccountSasPermissions.from_string("rwdlacu"), datetime.datetime.now(datetime.timezone.utc) + datetime.timedelta(1))
+    wrong_key, certificate = "d3Jvbmcga2V5IG9mIG91cnM=", make_certificate(tmp_path, "proxy")
+    shown = []
+    with contextlib.closing(TableProxy(export.azurite.port, certificate)) as proxy:
+        for secret, cause in [(f"SharedAccessSignature={signature}", "certificate"), (f"AccountKey={wrong_key}", "403")]:
+            export.section = export.azurite.section(proxy.port, secret, "https")
+            export.write_file(direct)
+            shown.append(direct.command("apply").stderr)
+            daemon = direct.start()
+            until(lambda: cause in problems(direct).get("export", {}).get("message", ""))
+            shown += [direct.command("status", expect=1).stdout, daemon.get("/status.json")[1], daemon.log]
+            if cause == "certificate":
+                assert not proxy.requests and daemon.stop() == 0
+                monkeypatch.setenv("SSL_CERT_FILE", str(certificate.file))
+
+        export.section = export.azurite.section(proxy.port, f"SharedAccessSignature=?{signature}\n", "https")
+        export.write_file(direct)  # The daemon reads the new secret by itself.
+        export.assert_exact(direct)
+    assert not any(secret in text for text in shown for secret in (wrong_key, signature.rpartition("sig=")[2][:20]))
+
+
+def test_what_cannot_fit_is_refused_all_at_once(direct, export):
+    columns = ", ".join(f"c{number} int" for number in range(250))
+    direct.add_source(f'create table t (id int primary key, "two words" text, "RowKey" text, doc jsonb, tags text[], {columns})')
+    export.name = "films-by-actor"
+    export.write_file(direct, {"table": "t", "compute": {"tag": "unnest(tags)"}, "key": ["id", "doc"], "include": "all"})
+    refusal = direct.command("apply", expect=2).stderr
+    for words in ("no table named", "two words", "reserved", "has type jsonb", "share one entity", "room for 250"):
+        assert words in refusal
+
+
+@pytest.mark.parametrize("section, words", [
+    ({"cloud": {"azure_tables": "AccountName=a;AccountKey=s3cr3t*"}}, "not base64"),
+    ({"cloud": {"azure_tables": "AccountKey=s3cr3t00"}}, "needs an AccountName"),
+    ({"cloud": {"azure_tables": "TableEndpoint=http://127.0.0.1:1/?sig=s3cr3t"}}, "plain http or https URL"),
+    ({"cloud": "AccountName=a;AccountKey=s3cr3t00"}, "a map of settings"),
+    ({"clod": {"azure_tables": "AccountName=a;AccountKey=s3cr3t00"}}, "clod")])
+def test_a_wrong_address_is_refused_and_not_shown(direct, export, section, words):
+    direct.add_source(CUSTOMERS)
+    export.section = section
+    export.write_file(direct)
+    refusal = direct.command("apply", expect=2).stderr
+    assert words in refusal and "s3cr3t" not in refusal

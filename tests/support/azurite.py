@@ -1,0 +1,75 @@
+"""A throwaway Azurite, Microsoft's emulator of Table Storage, which is read with Microsoft's own client."""
+
+import base64
+import collections
+import contextlib
+import os
+import pathlib
+import secrets
+import shutil
+import subprocess
+import tempfile
+
+from azure.core.exceptions import ResourceNotFoundError
+from azure.data.tables import EntityProperty, TableServiceClient
+
+from .indexes import quoted
+from .ports import accepts, claim_port
+from .waiting import until
+
+SCRIPT = pathlib.Path(__file__).resolve().parents[2] / "deploy/local-azurite.sh"
+ACCOUNT = "tests"
+
+
+class Azurite:
+    def __init__(self):
+        self.directory, self.port = pathlib.Path(tempfile.mkdtemp(prefix="outdex-azurite-")), claim_port()
+        self.key = base64.b64encode(secrets.token_bytes(32)).decode()
+        with (self.directory / "log").open("w") as log:
+            self.process = subprocess.Popen([SCRIPT, self.directory / "data", str(self.port)], stdout=log, stderr=log,
+                                            env=os.environ | {"AZURITE_ACCOUNTS": f"{ACCOUNT}:{self.key}"})
+        until(lambda: accepts(self.port) or self.process.poll() is not None, 600)  # The first start downloads it.
+        assert self.process.poll() is None, (self.directory / "log").read_text()
+        self.service = TableServiceClient.from_connection_string(self.connection_string())
+
+    def connection_string(self, port=None, secret=None, scheme="http"):
+        return (f"AccountName={ACCOUNT};TableEndpoint={scheme}://127.0.0.1:{port or self.port}/{ACCOUNT};"
+                + (secret or f"AccountKey={self.key}"))
+
+    def section(self, *address, **more):
+        """For the file's `exports`."""
+        return {"cloud": {"azure_tables": self.connection_string(*address, **more)}}
+
+    def table(self, name):
+        return self.service.get_table_client(name)
+
+    def entities(self, table):
+        with contextlib.suppress(ResourceNotFoundError):
+            return list(self.table(table).list_entities())
+        return []
+
+    def close(self):
+        self.process.kill()
+        self.process.wait()
+        shutil.rmtree(self.directory, ignore_errors=True)
+
+
+def plain(value):
+    return value.value if isinstance(value, EntityProperty) else value
+
+
+def export_differences(site, azurite, tables, condition="true"):
+    """index -> how its entities differ just now from its entries. `tables` is index -> its table in Azurite."""
+    found = {}
+    for index, table in tables.items():
+        balance = collections.Counter(
+            frozenset((name, plain(value)) for name, value in entity.items()
+                      if name not in ("PartitionKey", "RowKey", "_index")) for entity in azurite.entities(table))
+        for store in site.stores.values():
+            if store.value("select to_regclass(%s) is not null", quoted(index)):
+                balance.subtract(frozenset(entry.items()) for entry, in store.run(
+                    f"select jsonb_strip_nulls(to_jsonb(t) - '_version') from {quoted(index)} t where {condition}"))
+        extra, missing = [dict(entity) for entity in +balance], [dict(entity) for entity in -balance]
+        if missing or extra:
+            found[index] = f"{len(missing)} missing {missing[:2]!r:.400}, {len(extra)} extra {extra[:2]!r:.400}"
+    return found
