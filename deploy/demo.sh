@@ -12,12 +12,13 @@ source "$root/deploy/lib/servers.sh"
 
 usage() {
     cat <<USAGE
-usage: $0 [--kafka] [--keep]
+usage: $0 [--kafka] [--azure] [--keep]
        $0 --stop DIR
 
 Installs what is missing, builds outdex, and shows films by actor across two shards.
 
   --kafka     send the changes through an Apache Kafka broker, which needs Java
+  --azure     also keep films by genre and by actor in Azure Table Storage's emulator, which needs Node.js
   --keep      leave everything running, and say how to connect
   --stop DIR  stop a demo that was kept, and delete its data
 
@@ -45,6 +46,7 @@ stop_one() {
 stop_demo() {
     stop_one outdex.pid TERM
     stop_one kafka.pid KILL # its data goes anyway
+    stop_one azurite.pid KILL
     stop_one postgres/data/postmaster.pid INT
     rm -rf "$dir"
 }
@@ -90,6 +92,7 @@ start_postgres() {
 write_file() {
     local text
     text=$(<"$root/deploy/demo/outdex.yaml")
+    [[ -z $azure ]] || text=$(<"$root/deploy/demo/azure.yaml")$'\n\ntables:'${text#*$'\n\ntables:'}
     [[ -n $kafka ]] || text=${text%%$'\n\nkafka:'*}
     text=${text//'${SERVER}'/$server}
     echo "${text//'${BROKERS}'/${broker_address:-}}" >"$OUTDEX_CONFIG"
@@ -107,12 +110,35 @@ show_outdex() {
 }
 
 look_up() {
-    show_sql lookups "select year, title, _source from films_by_actor where actor = 'Ingrid Bergman' order by year"
+    if [[ -n $azure ]]; then
+        PYTHONPATH=$azure_modules /usr/bin/python3 "$root/deploy/demo/look_up.py" FilmsByActor "Ingrid Bergman"
+    else
+        show_sql lookups "select year, title, _source from films_by_actor where actor = 'Ingrid Bergman' order by year"
+    fi
+}
+
+start_azurite() {
+    local port key
+    azure_modules=$(azure_client)
+    azurite >/dev/null
+    port=$(free_port) key=$(head -c 32 /dev/urandom | base64)
+    AZURITE_ACCOUNTS=demo:$key "$root/deploy/local-azurite.sh" "$dir/azurite" "$port" </dev/null >"$dir/azurite.log" 2>&1 &
+    echo $! >"$dir/azurite.pid"
+    until port_accepts "$port"; do
+        kill -0 $! 2>/dev/null || { cat "$dir/azurite.log" >&2 && return 1; }
+        sleep 0.2
+    done
+    export AZURE_STORAGE_CONNECTION_STRING="AccountName=demo;AccountKey=$key;TableEndpoint=http://127.0.0.1:$port/demo"
+    (umask 077 && echo "export AZURE_STORAGE_CONNECTION_STRING='$AZURE_STORAGE_CONNECTION_STRING'" >"$dir/azure.env")
 }
 
 start_servers() {
     say "Starting PostgreSQL, with the shards eu and us, and the database lookups for the index"
     start_postgres
+    if [[ -n $azure ]]; then
+        say "Starting Azurite, the emulator of Azure Table Storage (the first time, npm downloads it)"
+        start_azurite
+    fi
     [[ -n $kafka ]] || return 0
     say "Starting Apache Kafka (the first time, Maven downloads it)"
     start_broker "$dir/kafka"
@@ -139,6 +165,10 @@ show_the_example() {
 
     say "The index has followed"
     look_up
+    if [[ -n $azure ]]; then
+        say "The other table has the same films, with a partition for each genre"
+        PYTHONPATH=$azure_modules /usr/bin/python3 "$root/deploy/demo/look_up.py" Films Thriller
+    fi
     show_outdex status
 }
 
@@ -153,6 +183,7 @@ Kafka:        ${broker_address:-not used}
 Daemon's log: $dir/outdex.log
 To stop it:   $0 --stop $dir
 HOW
+    [[ -z $azure ]] || echo "Commands need Azurite's connection string: source $dir/azure.env"
 }
 
 if [[ ${1:-} == --stop && $# == 2 ]]; then
@@ -165,10 +196,11 @@ if [[ ${1:-} == --stop && $# == 2 ]]; then
     exit
 fi
 
-kafka='' keep=''
+kafka='' azure='' keep=''
 for argument in "$@"; do
     case $argument in
     --kafka) kafka=yes ;;
+    --azure) azure=yes ;;
     --keep) keep=yes ;;
     -h | --help) usage && exit ;;
     *) usage >&2 && exit 2 ;;

@@ -25,6 +25,12 @@ sources:
 #    sasl.username: outdex
 #    sasl.password: ${KAFKA_PASSWORD}
 
+# Other stores that an index can also be kept in, with `export: {to: cloud, table: NAME}`.
+#exports:
+#  cloud:
+#    azure_tables: ${AZURE_STORAGE_CONNECTION_STRING}
+
+#capture: trigger                 # or `wal`, which needs wal_level = logical and a role with REPLICATION
 #listen: 127.0.0.1:9464           # metrics, health and the status page; `none` turns them off
 #max_lag: 60s                     # more than this is unhealthy
 #max_outbox: 50000000             # while the next stage is down, a longer backlog is traded for one resync

@@ -35,8 +35,9 @@ debian_install check curl pgbouncer openssl python3-{pytest,pytest-xdist,psycopg
 # Only Debian's own server has a package of it, and its test is skipped on any other.
 [[ -n ${PG_BIN:-} ]] || debian_install "postgresql-$(find /usr/lib/postgresql -name initdb | cut -d/ -f5 | sort -n | tail -1)-repack"
 debian_install prometheus libfaketime chromium chromium-driver python3-{selenium,django,sqlalchemy,alembic}
-PYTHONPATH=$(azure_client)
-export PYTHONPATH
+# These come from npm and PyPI. Fetching them now keeps the tests that run at once from each doing so.
+azurite >/dev/null
+azure_client >/dev/null
 build_outdex . "$build" "${meson_options[@]}"
 
 meson test -C "$build" --no-rebuild --verbose

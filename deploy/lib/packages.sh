@@ -70,12 +70,12 @@ fetched() {
     [[ -d $folder ]] && echo "$folder"
 }
 
-# npm_package NAME@VERSION: prints a cached node_modules that has it.
-npm_package() {
-    local folder
+# Prints the path of the table service of Azurite, Microsoft's emulator of Azure Storage.
+azurite() {
+    local folder package=azurite@3.35.0
     command -v npm >/dev/null || debian_install nodejs npm || return 1
-    folder=$(fetched "$1" npm install --no-audit --no-fund --ignore-scripts --loglevel=error "$1" --prefix) || return 1
-    echo "$folder/node_modules"
+    folder=$(fetched "$package" npm install --no-audit --no-fund --ignore-scripts --loglevel=error "$package" --prefix) &&
+        echo "$folder/node_modules/.bin/azurite-table"
 }
 
 # Prints a cached folder for PYTHONPATH that has Microsoft's client of Table Storage.

@@ -224,3 +224,32 @@ tests:
             exp_annotations:
               summary: "Index by_town has not been proved exact for two audit periods"
               runbook: docs/monitoring.md#the-audit-is-overdue
+
+  - name: a slot holds more WAL than it should
+    interval: 1m
+    input_series:
+      - {series: 'outdex_slot_held_bytes{job="outdex", source="eu"}', values: 1024x3 2147483648x5}
+      - {series: 'outdex_slot_alarm_bytes{job="outdex", source="eu"}', values: 1073741824x10}
+    alert_rule_test:
+      - {alertname: OutdexSlotHoldsWal, eval_time: 3m}
+      - alertname: OutdexSlotHoldsWal
+        eval_time: 7m
+        exp_alerts:
+          - exp_labels: {job: outdex, severity: critical, source: eu}
+            exp_annotations:
+              summary: "Source eu keeps 2GiB of WAL for its replication slot"
+              runbook: docs/runbook.md#the-slot-holds-wal-back
+
+  - name: an export stays behind
+    interval: 1m
+    input_series:
+      - {series: 'outdex_problems{job="outdex", kind="export"}', values: 1 0 1x7}
+    alert_rule_test:
+      - {alertname: OutdexExportBehind, eval_time: 5m}
+      - alertname: OutdexExportBehind
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: {job: outdex, severity: warning}
+            exp_annotations:
+              summary: "An export is held up or behind; `outdex status` says which, and why"
+              runbook: docs/runbook.md#an-export-is-behind

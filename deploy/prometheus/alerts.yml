@@ -117,6 +117,22 @@ groups:
           summary: "The outbox of source {{ $labels.source }} is at {{ $value | humanizePercentage }} of max_outbox"
           runbook: docs/runbook.md#the-outbox-grows
 
+      - alert: OutdexSlotHoldsWal
+        expr: max by (job, source) (outdex_slot_held_bytes and outdex_slot_held_bytes >= outdex_slot_alarm_bytes)
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "Source {{ $labels.source }} keeps {{ $value | humanize1024 }}B of WAL for its replication slot"
+          runbook: docs/runbook.md#the-slot-holds-wal-back
+
+      - alert: OutdexExportBehind
+        expr: max by (job) (outdex_problems{kind="export"}) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "An export is held up or behind; `outdex status` says which, and why"
+          runbook: docs/runbook.md#an-export-is-behind
+
       # The rows are right again, but something other than outdex wrote the index, or a change was missed.
       - alert: OutdexDriftFound
         expr: sum by (job, index) (increase(outdex_audit_drift_total[1h])) > 0

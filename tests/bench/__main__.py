@@ -26,7 +26,8 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--rows", type=int, default=ROWS,
                         help="the backlog in `drain`; other sizes follow it (default: %(default)s)")
     parser.add_argument("--only", choices=SIDES, action="append",
-                        help="leave out the other sides; `direct` is outdex with no broker. May be repeated")
+                        help="leave out the other sides; `direct` is outdex with no broker, and `wal` is outdex with "
+                             "`capture: wal`. May be repeated")
     parser.add_argument("--results", type=pathlib.Path, metavar="FILE",
                         help="merge the samples into FILE, and leave the docs alone")
     parser.add_argument("--report", action="store_true", help="measure nothing, and report the stored samples")

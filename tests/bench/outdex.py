@@ -26,10 +26,11 @@ def declaration(index: Index) -> dict[str, object]:
 
 
 class Outdex(Pipeline):
-    def __init__(self, setup: Setup, directory: pathlib.Path, kafka: Kafka | None, binary: pathlib.Path) -> None:
+    def __init__(self, setup: Setup, directory: pathlib.Path, kafka: Kafka | None, binary: pathlib.Path,
+                 capture: str) -> None:
         super().__init__(setup)
         self.deployment = Deployment(directory, self.store.server, kafka)
-        self.deployment.binary = binary
+        self.deployment.binary, self.deployment.capture = binary, capture
         self.deployment.sources = {f"shard{number}": source for number, source in enumerate(self.sources)}
         self.deployment.stores = {"main": self.store}
         self.writers, self.reader = [source.session() for source in self.sources], self.store.session()

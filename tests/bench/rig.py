@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 from support.deployment import BINARY
 from support.kafka import Broker
 from support.postgres import ADMIN, Database, Postgres
+from support.waiting import until
 
 from . import meters
 from .debezium.connect import Connect
@@ -20,7 +21,7 @@ from .outdex import Outdex, last_release
 from .pipeline import Pipeline, Setup
 from .workload import Customers, Index
 
-OUTDEX, DIRECT, DEBEZIUM = SIDES = ("outdex", "direct", "debezium")
+OUTDEX, DIRECT, WAL, DEBEZIUM = SIDES = ("outdex", "direct", "wal", "debezium")
 POSTGRES_SETTINGS = {
     "fsync": "on", "synchronous_commit": "on", "wal_level": "logical", "shared_buffers": "1GB",
     "max_wal_size": "8GB", "checkpoint_timeout": "30min",
@@ -28,7 +29,7 @@ POSTGRES_SETTINGS = {
 }
 # Rows of each untimed run, which inserts and then updates them. On two cores Connect's compiler is busy, and its rate
 # climbs, for some 1,500,000 records. The broker is a JVM too.
-WARM_UPS = {OUTDEX: (100_000,) * 6, DEBEZIUM: (250_000,) * 4}
+WARM_UPS = {OUTDEX: (100_000,) * 6, WAL: (100_000,) * 6, DEBEZIUM: (250_000,) * 4}
 
 Measures = dict[str, float]
 Samples = dict[str, dict[str, list[float]]]  # contender -> measure -> one value for each run
@@ -67,7 +68,7 @@ class Rig(contextlib.ExitStack):
 
     def is_first(self, work: str, side: str, tuning: Tuning) -> bool:
         """True once for each kind of work on each side's JVMs, which have yet to compile its code."""
-        key = (work, side, tuning.collector)
+        key = (work, OUTDEX if side == WAL else side, tuning.collector)
         first = side != DIRECT and key not in self.warm
         self.warm.add(key)
         return first
@@ -92,7 +93,8 @@ class Rig(contextlib.ExitStack):
             if side == DEBEZIUM:
                 pipeline: Pipeline = Debezium(setup, self.kafka, self.connect(tuning.collector), tuning)
             else:
-                pipeline = Outdex(setup, self.directory(), self.kafka if side == OUTDEX else None, binary)
+                pipeline = Outdex(setup, self.directory(), None if side == DIRECT else self.kafka, binary,
+                                  "wal" if side == WAL else "trigger")
             if side != DIRECT:
                 stack.callback(self.delete_topics, set(self.kafka.topics()))
             stack.callback(pipeline.close)
@@ -108,6 +110,7 @@ class Rig(contextlib.ExitStack):
             database.run(sql)
             database.run("vacuum analyze", role=ADMIN)
         yield database
+        until(lambda: not self.postgres.admin(f"select from pg_replication_slots where active and database = '{database.name}'"))
         self.postgres.admin(f"drop database {database.name} with (force)")
 
     def delete_topics(self, keep: set[str]) -> None:

@@ -44,7 +44,7 @@ def set_up_databases(site, folder, monkeypatch):
     site.file = folder / "outdex.yaml"
 
 
-@pytest.mark.parametrize("name", sorted(path.parent.name for path in EXAMPLES.glob("*/outdex.yaml")))
+@pytest.mark.parametrize("name", sorted(path.parent.name for path in EXAMPLES.glob("*/queries.sql")))
 def test_example(direct, monkeypatch, name):
     set_up_databases(direct, EXAMPLES / name, monkeypatch)
     assert "no index to use" not in direct.command("apply").stderr

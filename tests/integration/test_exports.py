@@ -8,10 +8,8 @@ import secrets
 import uuid
 
 import pytest
-from azure.core.credentials import AzureNamedKeyCredential
-from azure.data.tables import AccountSasPermissions, EdmType, ResourceTypes, generate_account_sas
 
-from support.azurite import ACCOUNT, Azurite, export_differences
+from support.azurite import Azurite, export_differences, microsoft
 from support.certificates import make_certificate
 from support.indexes import assert_indexes
 from support.observed import CUSTOMERS, problems
@@ -125,7 +123,7 @@ def test_values_get_the_nearest_type_that_loses_nothing(direct, export):
 
     assert first | {"RowKey": None} == {
         "PartitionKey": "1", "RowKey": None, "_index": "ix", "_source": "main", "id": 1, "small": -3,
-        "big": (9007199254740993, EdmType.INT64), "exact": "1.10", "ratio": 2.0, "flag": True,
+        "big": (9007199254740993, microsoft().EdmType.INT64), "exact": "1.10", "ratio": 2.0, "flag": True,
         "guid": uuid.UUID("00000000-0000-4000-8000-00000000000a"), "day": "2024-02-29", "bytes": b"\0\xff",
         "moment": datetime.datetime(2024, 2, 29, 10, 0, 0, 250000, datetime.timezone.utc), "tags": '{a,"b c"}',
         "größe": '"\\\n😀'}
@@ -265,9 +263,7 @@ def test_a_copy_of_the_store_leaves_the_export_alone(direct, deploy, postgres, e
 
 def test_secrets_and_certificates(direct, export, tmp_path, monkeypatch):
     direct.add_source(CUSTOMERS + "delete from customers where id > 5")
-    signature = generate_account_sas(
-        AzureNamedKeyCredential(ACCOUNT, export.azurite.key), ResourceTypes(service=True, container=True, object=True),
-        AccountSasPermissions.from_string("rwdlacu"), datetime.datetime.now(datetime.timezone.utc) + datetime.timedelta(1))
+    signature = export.azurite.signature()
     wrong_key, certificate = "d3Jvbmcga2V5IG9mIG91cnM=", make_certificate(tmp_path, "proxy")
     shown = []
     with contextlib.closing(TableProxy(export.azurite.port, certificate)) as proxy:

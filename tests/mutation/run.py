@@ -64,6 +64,13 @@ SAFEGUARDS = {
                         "test_a_heartbeat_does_not_cover"),
     "listing-mark": Safeguard("sql/routines/store/listing.sql", "'is_ready', f.version >= marked", "'is_ready', true",
                               "test_rows_on_their_way"),
+    "visibility": Safeguard("outbox/capture/decoder.c", "? PARCEL_READY : PARCEL_COMMITTED",
+                            "? PARCEL_READY : PARCEL_READY",
+                            "test_a_commit_that_is_decoded"),
+    "slot-position": Safeguard("sql/routines/source/slot.sql", "elsif reached <= known then", "elsif true then",
+                               "test_harm_to_the_slot and advanced"),
+    "rewrite": Safeguard("sql/routines/store/ledger.sql", "case when is_claimed then now() else doubted_since end",
+                         "doubted_since", "test_a_late_write_does_not_stand and kill"),
 }
 
 

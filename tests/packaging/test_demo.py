@@ -47,6 +47,13 @@ def test_the_installed_binary_as_an_ordinary_user(outdex, public):
     assert_gone(folder_of(output))
 
 
+def test_films_in_table_storage(outdex):
+    output = demo(outdex, "--azure")
+    assert films(output) == BEFORE + AFTER + [("1946", "Notorious", "us"), ("1963", "Charade", "us")]
+    assert "PartitionKey eq 'Ingrid-20Bergman'" in output and "AccountKey" not in output
+    assert_gone(folder_of(output))
+
+
 def test_a_kept_demo_works_as_it_says(outdex):
     output = demo(outdex, "--keep")
     told = {label: shlex.split(text) for label, text in re.findall(r"^([A-Z][a-z ]+): +(.*)", output, flags=re.M)}

@@ -3,22 +3,31 @@
 import base64
 import collections
 import contextlib
+import datetime
+import functools
+import importlib
 import os
 import pathlib
 import secrets
 import shutil
 import subprocess
+import sys
 import tempfile
-
-from azure.core.exceptions import ResourceNotFoundError
-from azure.data.tables import EntityProperty, TableServiceClient
 
 from .indexes import quoted
 from .ports import accepts, claim_port
 from .waiting import until
 
-SCRIPT = pathlib.Path(__file__).resolve().parents[2] / "deploy/local-azurite.sh"
+DEPLOY = pathlib.Path(__file__).resolve().parents[2] / "deploy"
 ACCOUNT = "tests"
+
+
+@functools.cache
+def microsoft(module="data.tables"):
+    """One of the modules of Microsoft's client, which is fetched the first time."""
+    sys.path.insert(0, subprocess.check_output(["bash", "-c", "source lib/packages.sh && azure_client"], cwd=DEPLOY,
+                                               text=True).strip())
+    return importlib.import_module("azure." + module)
 
 
 class Azurite:
@@ -26,11 +35,12 @@ class Azurite:
         self.directory, self.port = pathlib.Path(tempfile.mkdtemp(prefix="outdex-azurite-")), claim_port()
         self.key = base64.b64encode(secrets.token_bytes(32)).decode()
         with (self.directory / "log").open("w") as log:
-            self.process = subprocess.Popen([SCRIPT, self.directory / "data", str(self.port)], stdout=log, stderr=log,
+            self.process = subprocess.Popen([DEPLOY / "local-azurite.sh", self.directory / "data", str(self.port)],
+                                            stdout=log, stderr=log,
                                             env=os.environ | {"AZURITE_ACCOUNTS": f"{ACCOUNT}:{self.key}"})
         until(lambda: accepts(self.port) or self.process.poll() is not None, 600)  # The first start downloads it.
         assert self.process.poll() is None, (self.directory / "log").read_text()
-        self.service = TableServiceClient.from_connection_string(self.connection_string())
+        self.service = microsoft().TableServiceClient.from_connection_string(self.connection_string())
 
     def connection_string(self, port=None, secret=None, scheme="http"):
         return (f"AccountName={ACCOUNT};TableEndpoint={scheme}://127.0.0.1:{port or self.port}/{ACCOUNT};"
@@ -40,11 +50,19 @@ class Azurite:
         """For the file's `exports`."""
         return {"cloud": {"azure_tables": self.connection_string(*address, **more)}}
 
+    def signature(self):
+        """A shared access signature with every right, for a day."""
+        client = microsoft()
+        return client.generate_account_sas(
+            microsoft("core.credentials").AzureNamedKeyCredential(ACCOUNT, self.key),
+            client.ResourceTypes(service=True, container=True, object=True),
+            client.AccountSasPermissions.from_string("rwdlacu"), datetime.datetime.utcnow() + datetime.timedelta(1))
+
     def table(self, name):
         return self.service.get_table_client(name)
 
     def entities(self, table):
-        with contextlib.suppress(ResourceNotFoundError):
+        with contextlib.suppress(microsoft("core.exceptions").ResourceNotFoundError):
             return list(self.table(table).list_entities())
         return []
 
@@ -55,7 +73,7 @@ class Azurite:
 
 
 def plain(value):
-    return value.value if isinstance(value, EntityProperty) else value
+    return value.value if isinstance(value, microsoft().EntityProperty) else value
 
 
 def export_differences(site, azurite, tables, condition="true"):

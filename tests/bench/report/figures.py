@@ -7,8 +7,8 @@ from ..results import Results
 
 LABELS = {"debezium": "Debezium", "limit": "PostgreSQL alone", "image": "`jsonb` trigger", "small": "a tenth the rows",
           "nothing": "no capture", "scan": "shards, unindexed", "native": "shards, each indexed",
-          "released": "the last release"}
-RATES = ("rows/s", "updates/s", "tps")  # in every other unit, less is better
+          "released": "the last release", "outdex": "outdex's trigger", "client": "Microsoft's client"}
+RATES = ("rows/s", "updates/s", "tps", "entities/s")  # in every other unit, less is better
 
 
 def number(value: float) -> str:
@@ -100,6 +100,21 @@ FURTHER = (
     Figure("Peak memory of the daemon during `rebuild`", "MiB", "rebuild", "daemon_memory", None, "rebuild"),
     Figure("Peak memory of `verify`", "MiB", "rebuild", "memory", None, "verify"),
 )
+
+WAL = (
+    Figure("Drain inserts", "rows/s", "drain", "inserts", ours="wal", aim="≥ 2.5"),
+    Figure("Drain inserts", "rows/s", "drain", "inserts", "outdex", "wal"),
+    Figure("Drain updates that move the key", "rows/s", "drain", "moves", ours="wal", aim="≥ 2.5"),
+    Figure("Commit to queryable, p99", "ms", "latency", "p99", ours="wal", aim="≤ 1"),
+    Figure("Commit to queryable, median", "ms", "latency", "p50", ours="wal"),
+    Figure("The application's pgbench", "tps", "pgbench", "transactions", ours="wal", aim="≥ 1.2"),
+    Figure("The application's pgbench", "tps", "pgbench", "transactions", "outdex", "wal"),
+    Figure("A one-row `UPDATE`, in all", "µs", "capture", "total", ours="wal"),
+    Figure("Time added to that", "µs", "capture", "added", ours="wal", aim="≤ 1.1"),
+    Figure("Peak memory while draining", "MiB", "drain", "memory", ours="wal"),
+)
+
+EXPORT = (Figure("Into Azurite", "entities/s", "export", "entities", "client", aim="≥ 1"),)
 
 LOOKUPS = (
     Figure("Lookup by key in SQL", "ms", "lookup", "milliseconds", "scan"),

@@ -12,6 +12,8 @@ def sections(results: Results) -> dict[str, str]:
     return {
         "headline": comparison(results, figures.HEADLINE),
         "further": comparison(results, figures.FURTHER),
+        "wal": comparison(results, figures.WAL),
+        "export": comparison(results, figures.EXPORT),
         "lookups": comparison(results, figures.LOOKUPS),
         "shapes": grid(results, "shapes", "Shape", figures.SHAPE_COLUMNS),
         "peer": grid(results, "peer", "Settings", figures.PEER_COLUMNS),

@@ -6,11 +6,12 @@ import re
 import statistics
 import subprocess
 import time
+from collections.abc import Callable
 
 from support.postgres import ADMIN, Database, binaries
 
 from .. import meters
-from ..rig import DEBEZIUM, DIRECT, OUTDEX, Measures, Rig, Samples
+from ..rig import DEBEZIUM, DIRECT, OUTDEX, WAL, Measures, Rig, Samples
 from ..workload import Customers, Index
 
 HOT_ROWS = 10
@@ -40,7 +41,7 @@ insert into pgbench_accounts select generate_series(1, {PGBENCH_ACCOUNTS}), 1, 0
 
 
 def capture(rig: Rig) -> Samples:
-    """the time that capture adds to a one-row UPDATE, against a trigger that writes a jsonb image"""
+    """the time that capture adds to a one-row UPDATE, against a trigger that writes a jsonb image, and Debezium"""
     customers, seeds = Customers(rig.rows // 50), itertools.count(1)
 
     def microseconds(database: Database) -> float:
@@ -52,15 +53,27 @@ def capture(rig: Rig) -> Samples:
                        end loop; end $$"""
             return 1e6 * meters.seconds(lambda: session.run(loop)) / customers.rows
 
-    def trial(plain: Database, triggered: Database) -> Measures:
-        pairs = [(microseconds(plain), microseconds(triggered)) for _ in range(CAPTURE_LOOPS)]
+    def trial(plain: Database, captured: Database, settle: Callable[[], None] = lambda: None) -> Measures:
+        pairs = []
+        for _ in range(CAPTURE_LOOPS):
+            pairs.append((microseconds(plain), microseconds(captured)))
+            settle()
         return {"bare": statistics.median(bare for bare, _ in pairs),
+                "total": statistics.median(total for _, total in pairs),
                 "added": statistics.median(total - bare for bare, total in pairs)}
+
+    def decoded(rig: Rig, side: str) -> Measures:
+        """A slot costs nothing unless it is read, so these run with their readers at work."""
+        with rig.pipeline(side, [customers.filled], [customers.by_town]) as reader:
+            measures = trial(plain, reader.source, reader.catch_up)
+            reader.check()
+            return measures
 
     with (rig.database(customers.filled) as plain, rig.database(customers.filled + IMAGE_TRIGGER) as image,
           rig.pipeline(DIRECT, [customers.filled], [customers.by_town], start=False) as pipeline):
         samples = rig.alternate({OUTDEX: functools.partial(trial, plain, pipeline.source),
-                                 "image": functools.partial(trial, plain, image)})
+                                 "image": functools.partial(trial, plain, image)}
+                                | rig.each_side(decoded, WAL, DEBEZIUM))
         pipeline.start()
         pipeline.check()
     return samples
@@ -102,7 +115,7 @@ def pgbench(rig: Rig) -> Samples:
             pipeline.check()
             return {"transactions": rate, "behind": 1000 * behind}
 
-    return rig.alternate({"nothing": alone} | rig.each_side(trial, OUTDEX, DEBEZIUM))
+    return rig.alternate({"nothing": alone} | rig.each_side(trial, OUTDEX, WAL, DEBEZIUM))
 
 
 def transactions_a_second(database: Database, rig: Rig) -> float:

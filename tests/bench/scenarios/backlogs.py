@@ -7,7 +7,7 @@ from support.deployment import BINARY
 
 from .. import meters
 from ..outdex import last_release
-from ..rig import DEBEZIUM, DIRECT, OUTDEX, Measures, Rig, Samples
+from ..rig import DEBEZIUM, DIRECT, OUTDEX, WAL, Measures, Rig, Samples
 from ..workload import Customers, Index, scatter
 
 ACTORS_IN_A_FILM = 10
@@ -15,7 +15,8 @@ ACTORS_IN_A_FILM = 10
 
 def drain(rig: Rig) -> Samples:
     """inserts, then updates that move the key; against Debezium and a bare INSERT ... SELECT"""
-    return rig.alternate({"limit": lambda: bare_insert(rig)} | rig.each_side(drain_once, OUTDEX, DEBEZIUM, DIRECT))
+    return rig.alternate({"limit": lambda: bare_insert(rig)}
+                         | rig.each_side(drain_once, OUTDEX, WAL, DEBEZIUM, DIRECT))
 
 
 def release(rig: Rig) -> Samples:

@@ -8,7 +8,7 @@ from support.postgres import Session, binaries
 from .. import meters
 from ..debezium.settings import Tuning
 from ..pipeline import PATIENCE_SECONDS
-from ..rig import DEBEZIUM, DIRECT, OUTDEX, Measures, Rig, Samples
+from ..rig import DEBEZIUM, DIRECT, OUTDEX, WAL, Measures, Rig, Samples
 from ..workload import Index
 
 WRITES_A_SECOND = 1000
@@ -24,7 +24,7 @@ INDEX = Index("events_by_serial", "events", "serial", ("written",))
 
 def latency(rig: Rig) -> Samples:
     """commit to queryable, at 1,000 writes a second"""
-    return rig.alternate(rig.each_side(latency_once, OUTDEX, DEBEZIUM, DIRECT))
+    return rig.alternate(rig.each_side(latency_once, OUTDEX, WAL, DEBEZIUM, DIRECT))
 
 
 def latency_once(rig: Rig, side: str, tuning: Tuning = Tuning()) -> Measures:
