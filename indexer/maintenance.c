@@ -249,7 +249,8 @@ static bool do_sweepers_work(struct job_thread *thread, struct error *error)
         return false;
     if (clock_ms() >= maintenance->purge_due) {
         maintenance->purge_due = clock_ms() + PURGE_MS;
-        if (!pg_run(thread->pg, error, "select outdex.purge_tombstones()") && !pg_is_lock_conflict(error))
+        if (!pg_run(thread->pg, error, "select outdex.purge_tombstones(), outdex.trim_notes()") &&
+            !pg_is_lock_conflict(error))
             return false;
     }
     if (maintenance->has_incomplete_builds && clock_ms() >= maintenance->movement_due) {

@@ -144,8 +144,12 @@ static bool deliver_page(struct cycles *cycles, const struct change_page *page, 
     enum marks marks = marks_due(cycles, page->has_more);
     int64_t began = clock_ms();
 
+    /* While a snapshot is long in coming, what has been published is acknowledged all the same. */
     if (marks == MARKS_COVERING && !page->snapshot)
-        marks = MARKS_LIVE;
+        marks = began - cycles->acknowledged_at >= greatest(cycles->rest_ms, 0) + 2 * (int64_t)COVERING_MARK_MS
+                    ? MARKS_FOR_ALL
+                    : MARKS_LIVE;
+
     /* The fingerprints are compared after the snapshot was taken, so no mark covers a change that capture missed. */
     if ((marks == MARKS_COVERING && !fingerprints_check(cycles->fingerprints, cycles->publisher->tables, error)) ||
         !publisher_deliver(cycles->publisher, marks, error))

@@ -6,9 +6,23 @@ enum {
     MOST_EMPTY_PAGES = 20
 };
 
+/* An export keeps its mark when its index moves to other stores. */
+static const char *owner_of(const struct plan *plan, const char *index)
+{
+    each (store, plan->databases) {
+        const char *known =
+            store->role == ROLE_STORE ? member_text(json_object_get(store->applied_json, index), "export_owner") : NULL;
+
+        if (known)
+            return known;
+    }
+    return member_text(json_object_get(plan->exports, index), "owner");
+}
+
 /* The exporter looks at all of the table before it writes. The first entities are enough to tell most mistakes at once.
  */
-static void look_at_table(struct plan *plan, struct target *target, struct target_settings settings, int line)
+static void look_at_table(struct plan *plan, struct target *target, struct target_settings settings,
+                          const struct index_config *written)
 {
     AUTO_FOUND_PAGE struct found_page page = {0};
     struct error error;
@@ -22,10 +36,10 @@ static void look_at_table(struct plan *plan, struct target *target, struct targe
         has_answered = target->scan(target, cursor, &page, &error);
     }
     if (!has_answered && !target->lacks_table) {
-        plan_warn(plan, json_sprintf("the export of %s to %s will wait: %s. %s", settings.owner, settings.export->name,
+        plan_warn(plan, json_sprintf("the export of %s to %s will wait: %s. %s", written->name, settings.export->name,
                                      error.message, error.remedy));
     } else if (!found_page_is_ours(&page, settings, &error)) {
-        error.line = line;
+        error.line = written->export.line;
         mistakes_add(&plan->mistakes, &error);
     }
 }
@@ -36,17 +50,15 @@ bool exports_plan(struct plan *plan, struct plan_database *store, const struct i
     if (!written->export.to || !text_equal(written->stores.items[0], store->endpoint->name))
         return true;
 
-    struct target_settings settings = {config_export(plan->config, written->export.to), written->export.table,
-                                       .owner = written->name};
     AUTO_FREE char *definition = json_text(index->definition.json);
     AUTO_JSON json_t *answer = pg_json(store->pg, error, "select outdex.plan_export($1, $2, $3, $4)", definition,
                                        written->export.to, written->export.table, PG_INTEGER(written->export.line));
     if (!answer)
         return false;
     plan_keep_mistakes(plan, answer, store, written->name);
-    target_check(settings.export, settings.table, index->definition.columns, written->export.line, &plan->mistakes);
-    if (!member_flag(answer, "is_open"))
-        names_include(&plan->new_exports, written->name);
+    target_check(config_export(plan->config, written->export.to), written->export.table, index->definition.columns,
+                 written->export.line, &plan->mistakes);
+    json_object_set(plan->exports, written->name, answer);
     return true;
 }
 
@@ -54,7 +66,7 @@ void exports_check_tables(struct plan *plan)
 {
     each (written, plan->config->indexes) {
         struct target_settings settings = {config_export(plan->config, written->export.to), written->export.table,
-                                           .owner = written->name};
+                                           .owner = owner_of(plan, written->name)};
         struct error error;
         struct target *target = settings.export ? target_open(settings, &error) : NULL;
 
@@ -62,17 +74,18 @@ void exports_check_tables(struct plan *plan)
             mistakes_add(&plan->mistakes, &error);
             return; /* The other indexes would only repeat it. */
         }
-        if (target && !plan->mistakes.count && names_have(plan->new_exports, written->name))
-            look_at_table(plan, target, settings, written->export.line);
+        if (target && !plan->mistakes.count && !member_flag(json_object_get(plan->exports, written->name), "is_open"))
+            look_at_table(plan, target, settings, written);
         if (target)
             target->destroy(target);
     }
 }
 
-char *export_definition(const struct index_config *written)
+char *export_definition(const struct plan *plan, const struct index_config *written)
 {
-    AUTO_JSON json_t *definition = json_pack("{ss* ss* so}", "to", written->export.to, "table", written->export.table,
-                                             "stores", names_encode(written->stores));
+    AUTO_JSON json_t *definition =
+        json_pack("{ss* ss* ss* so}", "to", written->export.to, "table", written->export.table, "owner",
+                  owner_of(plan, written->name), "stores", names_encode(written->stores));
 
     return json_text(definition);
 }

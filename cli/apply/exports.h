@@ -10,4 +10,4 @@ bool exports_plan(struct plan *plan, struct plan_database *store, const struct i
  * cannot be reached is only warned of, since the export waits for it. */
 void exports_check_tables(struct plan *plan);
 /* What outdex.define_export() takes. The caller frees it. */
-char *export_definition(const struct index_config *written);
+char *export_definition(const struct plan *plan, const struct index_config *written);

@@ -2,7 +2,8 @@
 
 struct plan plan_of(const struct config *config, bool prune, bool is_dry_run)
 {
-    struct plan plan = {.config = config, .prune = prune, .is_dry_run = is_dry_run, .warnings = json_array()};
+    struct plan plan = {
+        .config = config, .prune = prune, .is_dry_run = is_dry_run, .exports = json_object(), .warnings = json_array()};
 
     for (size_t i = 0; i < config->source_count; i++)
         list_add(plan.databases, (struct plan_database){ROLE_SOURCE, .endpoint = &config->sources[i]});
@@ -40,7 +41,7 @@ void plan_finish(struct plan *plan)
         free(topic->name);
     free(plan->topics.items);
     names_finish(&plan->unused_topics);
-    names_finish(&plan->new_exports);
+    json_decref(plan->exports);
     json_decref(plan->warnings);
     mistakes_finish(&plan->mistakes);
 }

@@ -69,8 +69,8 @@ struct plan {
     struct kafka_client *kafka;
     LIST_OF(struct plan_topic) topics; /* those in use once the plan is carried out */
     struct names unused_topics;
-    struct names new_exports; /* the indexes whose exports have yet to take their tables */
-    json_t *warnings;         /* texts to print */
+    json_t *exports;  /* index -> what outdex.plan_export() said */
+    json_t *warnings; /* texts to print */
     struct mistakes mistakes;
 };
 

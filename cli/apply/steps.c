@@ -80,8 +80,9 @@ static bool add_store_steps(struct plan *plan, struct plan_database *store, stru
             return false;
         define_index(plan, store, index);
         const struct index_config *written = config_index(plan->config, index->name);
-        if (written->export.to || member_flag(json_object_get(store->applied_json, index->name), "has_export"))
-            add_step(store, "select outdex.define_export($1, $2)", "index", index->name, export_definition(written));
+        if (written->export.to || member_text(json_object_get(store->applied_json, index->name), "export_owner"))
+            add_step(store, "select outdex.define_export($1, $2)", "index", index->name,
+                     export_definition(plan, written));
     }
     return true;
 }

@@ -27,7 +27,8 @@ struct export_standing export_standing_decode(const json_t *json)
                                     member_text(json, "error"),
                                     .is_open = member_flag(json, "is_open"),
                                     .is_built = member_flag(json, "is_built"),
-                                    .is_passing = member_flag(json, "is_passing"),
+                                    .is_recovering = member_flag(json, "is_recovering"),
+                                    .first_pass = member_integer(json, "first_pass"),
                                     .is_restarted = member_flag(json, "is_restarted"),
                                     .serial = member_integer(json, "serial"),
                                     .first_due = member_integer(json, "first_due"),
@@ -118,7 +119,8 @@ static bool await_export(struct waiting *waiting, struct error *error)
     AUTO_JSON json_t *hastened = ask(waiting, home_of(waiting), "select null from outdex.hasten_export($1)", error);
     if (!hastened || !look(waiting, home_of(waiting), error))
         return false;
-    while (now->target && (now->is_passing || !now->is_open))
+    for (int64_t last = now->serial;
+         now->target && (now->is_recovering || !now->is_open || (now->first_pass && now->first_pass <= last));)
         if (!look_again(waiting, home_of(waiting), error))
             return false;
     for (int64_t last = now->serial; now->target && (!now->is_open || (now->first_due && now->first_due <= last));) {

@@ -7,8 +7,8 @@
 struct export_standing {
     const char *target, *table; /* NULL if the index has no export */
     const char *error;
-    bool is_open, is_built, is_passing, is_restarted;
-    int64_t serial, first_due, first_note, last_note, scan; /* 0 for none */
+    bool is_open, is_built, is_recovering, is_restarted;
+    int64_t serial, first_due, first_pass, first_note, last_note, scan; /* 0 for none */
     int64_t unsent, total, dead_letters;
     double lag_seconds, idle_seconds;
 };

@@ -68,11 +68,11 @@ static struct applied_index *add_once(struct applied_indexes *indexes, const cha
 {
     if (find_exactly(*indexes, name))
         return find_exactly(*indexes, name);
-    return list_add(*indexes,
-                    (struct applied_index){text_copy(name), json_incref(json),
-                                           index_definition_decode(json_object_get(json, "definition")),
-                                           names_decode(json_object_get(json, "sources")),
-                                           .has_export = member_flag(json, "has_export"), .dead_letters = -1});
+    return list_add(*indexes, (struct applied_index){text_copy(name), json_incref(json),
+                                                     index_definition_decode(json_object_get(json, "definition")),
+                                                     names_decode(json_object_get(json, "sources")),
+                                                     .has_export = member_text(json, "export_owner") != NULL,
+                                                     .dead_letters = -1});
 }
 
 static bool read_store(struct databases *databases, const char *store, struct applied_indexes *all, struct error *error)

@@ -27,9 +27,10 @@ enum {
 
 struct exporter {
     const struct config *config;
-    char *home, *index, *table, *subject;
+    char *home, *index, *table, *owner, *subject;
     struct target_settings settings;
-    struct target *target;
+    struct target *target; /* NULL if the file's address is no good */
+    struct error address_fault;
     struct task *task;
     atomic_bool has_ended;
 
@@ -86,11 +87,17 @@ static void back_off(struct exporter *exporter, bool has_progressed, const struc
     if (has_progressed)
         retry->failures = 0;
     int64_t pause = least((int64_t)FIRST_BACKOFF_MS << least(retry->failures, 10), LONGEST_BACKOFF_MS);
-    exporter->service_due =
-        clock_ms() + greatest(pause - clock_wall_us() % (pause / 2), exporter->target->retry_after_ms);
+    exporter->service_due = clock_ms() + greatest(pause - clock_wall_us() % (pause / 2),
+                                                  exporter->target ? exporter->target->retry_after_ms : 0);
     retry_failed(retry, exporter->subject, error);
     if (retry->failures >= FAILURES_THAT_PERSIST || error->kind == ERROR_USAGE)
         store_error(exporter, error);
+}
+
+static void rest_audit(struct exporter *exporter, int64_t began)
+{
+    exporter->audit_due =
+        clock_ms() + (exporter->config->audit_ms >= LONG_PERIOD_MS ? REST_FACTOR : 1) * (clock_ms() - began);
 }
 
 static bool scan_page(struct exporter *exporter, struct error *error)
@@ -100,8 +107,7 @@ static bool scan_page(struct exporter *exporter, struct error *error)
 
     if (!scanner_step(&exporter->ledger, exporter->target, exporter->settings, &drifted, error))
         return false;
-    exporter->audit_due =
-        clock_ms() + (exporter->config->audit_ms >= LONG_PERIOD_MS ? REST_FACTOR : 1) * (clock_ms() - began);
+    rest_audit(exporter, began);
     if (is_audit && drifted) {
         log_warning(exporter->subject, "the audit found drift in %" PRId64 " entities, and mends them", drifted);
         metrics_add(METRIC_AUDIT_DRIFT, drifted, exporter->index, NULL);
@@ -109,17 +115,18 @@ static bool scan_page(struct exporter *exporter, struct error *error)
     return true;
 }
 
-/* Failures of the store are the caller's. A scan waits for a pass, or it would take entities for strays. */
+/* Failures of the store are the caller's. */
 static bool use_service(struct exporter *exporter, bool *has_worked, struct error *error)
 {
     const struct ledger *ledger = &exporter->ledger;
     const struct export_state *state = &ledger->state;
     bool sends = state->is_open && state->has_due;
-    bool scans = state->scan_kind && !state->pass_store &&
-                 (!text_equal(state->scan_kind, "audit") || clock_ms() >= exporter->audit_due);
+    bool scans = state->scan_kind && (!text_equal(state->scan_kind, "audit") || clock_ms() >= exporter->audit_due);
     size_t settled = 0;
 
-    if (clock_ms() < exporter->service_due || !(sends || scans))
+    if (!exporter->target && clock_ms() >= exporter->service_due)
+        back_off(exporter, false, &exporter->address_fault);
+    if (!exporter->target || clock_ms() < exporter->service_due || !(sends || scans))
         return true;
     exporter->target->lacks_table = false;
     exporter->target->retry_after_ms = 0;
@@ -154,25 +161,44 @@ static bool count_entities(struct exporter *exporter, struct error *error)
 
 static bool tend(struct exporter *exporter, struct error *error)
 {
-    return ledger_tend(&exporter->ledger, exporter->target->address, exporter->config->audit_ms, error);
+    return ledger_tend(&exporter->ledger, exporter->target ? exporter->target->address : NULL,
+                       exporter->config->audit_ms, error);
+}
+
+static bool take_pass_turn(struct exporter *exporter, struct error *failure, struct error *error)
+{
+    const struct export_state *state = &exporter->ledger.state;
+    int64_t began = clock_ms();
+
+    while (state->pass_store && !failure->kind && clock_ms() < began + PASS_TURN_MS)
+        if (intake_pass(&exporter->ledger, &exporter->databases, exporter->index, failure) && !tend(exporter, error))
+            return false;
+    rest_audit(exporter, began);
+    return true;
 }
 
 /* One store's failure does not keep the others' changes waiting. It is left in `failure`. */
 static bool take_changes(struct exporter *exporter, bool *has_worked, struct error *failure, struct error *error)
 {
-    const struct export_state *state = &exporter->ledger.state;
+    const struct ledger *ledger = &exporter->ledger;
+    const struct export_state *state = &ledger->state;
+    bool has_more = false;
 
     each_name (store, state->stores)
-        if (!intake_notes(&exporter->ledger, &exporter->databases, store, exporter->index, has_worked, error))
+        if (!intake_notes(ledger, &exporter->databases, store, exporter->index, has_worked, &has_more, error))
             *failure = *error;
-    if (*has_worked && !tend(exporter, error))
-        return false;
-    for (int64_t until = clock_ms() + PASS_TURN_MS; state->pass_store && !failure->kind && clock_ms() < until;) {
+    if (state->has_pass && !state->pass_store && !has_more && !failure->kind) {
         *has_worked = true;
-        if (intake_pass(&exporter->ledger, &exporter->databases, exporter->index, failure) && !tend(exporter, error))
+        if (!pg_run(ledger->pg, error, "select outdex.end_pass($1, $2)", PG_INTEGER(ledger->id),
+                    PG_INTEGER(ledger->epoch)))
             return false;
     }
-    return true;
+    if (*has_worked && !tend(exporter, error))
+        return false;
+    if (!state->pass_store || (state->is_audits_pass && clock_ms() < exporter->audit_due))
+        return true;
+    *has_worked = true;
+    return take_pass_turn(exporter, failure, error);
 }
 
 static bool work(struct exporter *exporter, bool *has_worked, struct error *error)
@@ -227,20 +253,16 @@ static void run(void *argument)
 struct exporter *exporter_start(const struct config *config, struct export_job job)
 {
     struct exporter *exporter = allocate(1, sizeof *exporter);
-    struct error error;
 
     *exporter = (struct exporter){config,
                                   text_copy(job.home),
                                   text_copy(job.index),
                                   text_copy(job.table),
+                                  text_copy(job.owner),
                                   text_format("export of %s to %s", job.index, job.export->name),
                                   .ledger.id = job.id};
-    exporter->settings = (struct target_settings){job.export, exporter->table, exporter->index, renew_lease, exporter};
-    exporter->target = target_open(exporter->settings, &error);
-    if (!exporter->target) {
-        log_event(LOG_LEVEL_ERROR, exporter->subject, "%s. %s", error.message, error.remedy);
-        return exporter;
-    }
+    exporter->settings = (struct target_settings){job.export, exporter->table, exporter->owner, renew_lease, exporter};
+    exporter->target = target_open(exporter->settings, &exporter->address_fault);
     metrics_add(METRIC_EXPORTED, 0, job.index, job.export->name);
     exporter->databases = databases_of(config, "exporter");
     exporter->task = task_start(exporter->subject, run, exporter);
@@ -268,6 +290,7 @@ void exporter_stop(struct exporter *exporter)
     free(exporter->home);
     free(exporter->index);
     free(exporter->table);
+    free(exporter->owner);
     free(exporter->subject);
     free(exporter);
 }

@@ -6,7 +6,7 @@
 /* A row of outdex.exports in its home store. */
 struct export_job {
     int64_t id;
-    const char *home, *index, *table;
+    const char *home, *index, *table, *owner;
     const struct export_config *export;
 };
 

@@ -30,15 +30,15 @@ static bool read_store(struct exports *exports, const struct endpoint *store)
 {
     struct error error;
     AUTO_PG struct pg *pg = schema_open(ROLE_STORE, store, "exporter", &error);
-    AUTO_JSON json_t *rows = pg ? pg_json(pg, &error,
-                                          "select pg_catalog.json_agg(e) from (select id, index, target, name from "
-                                          "outdex.exports where stores[1] = $1) e",
-                                          store->name)
-                                : NULL;
+    AUTO_JSON json_t *rows =
+        pg ? pg_json(pg, &error, "select pg_catalog.json_agg(e) from outdex.exports e where stores[1] = $1",
+                     store->name)
+           : NULL;
 
     each_item (row, rows) {
-        struct export_job job = {member_integer(row, "id"), store->name, member_text(row, "index"),
-                                 member_text(row, "name"), config_export(exports->config, member_text(row, "target"))};
+        struct export_job job = {member_integer(row, "id"), store->name,
+                                 member_text(row, "index"), member_text(row, "name"),
+                                 member_text(row, "owner"), config_export(exports->config, member_text(row, "target"))};
 
         if (job.export)
             start_unless_running(exports, job);

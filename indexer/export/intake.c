@@ -7,7 +7,7 @@ static const char *column(const PGresult *row, const char *name)
 
 /* The notes go last. If they outlive a kill, their rows are only read again. */
 bool intake_notes(const struct ledger *ledger, struct databases *databases, const char *store, const char *index,
-                  bool *has_any, struct error *error)
+                  bool *has_any, bool *has_more, struct error *error)
 {
     struct pg *pg = databases_store(databases, store, error);
     AUTO_RESULT PGresult *notes = pg ? pg_query(pg, error, "select * from outdex.read_notes($1)", index) : NULL;
@@ -15,6 +15,7 @@ bool intake_notes(const struct ledger *ledger, struct databases *databases, cons
     if (!notes || !column(notes, "numbers"))
         return notes || error_wrap(error, "store %s", store);
     *has_any = true;
+    *has_more |= text_equal(column(notes, "has_more"), "t");
     return pg_run(ledger->pg, error, "select outdex.take_news($1, $2, $3, $4)", PG_INTEGER(ledger->id),
                   PG_INTEGER(ledger->epoch), store, column(notes, "news")) &&
            pg_run(pg, error, "select outdex.forget_notes($1, $2)", index, column(notes, "numbers"));

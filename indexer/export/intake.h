@@ -5,9 +5,9 @@
 #include "common/pg/databases.h"
 #include "indexer/export/ledger.h"
 
-/* Takes a page of one store's notes, and sets `has_any` if there were some. */
+/* Takes a page of one store's notes, and sets `has_any` if there were some and `has_more` if that was not all. */
 bool intake_notes(const struct ledger *ledger, struct databases *databases, const char *store, const char *index,
-                  bool *has_any, struct error *error) MUST_CHECK;
+                  bool *has_any, bool *has_more, struct error *error) MUST_CHECK;
 /* Takes the next page of the pass that is under way. */
 bool intake_pass(const struct ledger *ledger, struct databases *databases, const char *index, struct error *error)
     MUST_CHECK;

@@ -9,12 +9,10 @@ void ledger_finish(struct ledger *ledger)
 
 bool ledger_tend(struct ledger *ledger, const char *address, int64_t audit_ms, struct error *error)
 {
-    json_t *json =
-        pg_json(ledger->pg, error,
-                "select outdex.tend_export($1, $2, case when not $3::boolean then pg_catalog.pg_backend_pid() end, "
-                "$4, $5::int8 * interval '1 ms')",
-                PG_INTEGER(ledger->id), PG_INTEGER(ledger->epoch), PG_BOOLEAN(pg_is_pooled(ledger->pg)), address,
-                audit_ms ? PG_INTEGER(audit_ms) : NULL);
+    static const char sql[] = "select outdex.tend_export($1, $2, case when not $3::boolean then "
+                              "pg_catalog.pg_backend_pid() end, $4, $5::int8 * interval '1 ms')";
+    json_t *json = pg_json(ledger->pg, error, sql, PG_INTEGER(ledger->id), PG_INTEGER(ledger->epoch),
+                           PG_BOOLEAN(pg_is_pooled(ledger->pg)), address, audit_ms ? PG_INTEGER(audit_ms) : NULL);
 
     if (!json)
         return false;
@@ -28,6 +26,8 @@ bool ledger_tend(struct ledger *ledger, const char *address, int64_t audit_ms, s
                                           .has_due = member_flag(json, "has_due"),
                                           .has_error = member_flag(json, "has_error"),
                                           .needs_count = member_flag(json, "needs_count"),
+                                          .has_pass = member_flag(json, "has_pass"),
+                                          .is_audits_pass = member_flag(json, "is_audits_pass"),
                                           .pass_store = member_text(json, "pass_store"),
                                           .pass_place = member_text(json, "pass_place"),
                                           .scan = member_integer(json, "scan"),

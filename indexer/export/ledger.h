@@ -10,10 +10,10 @@ struct export_state {
     json_t *json;
     struct names stores;
     const json_t *types; /* column -> its type */
-    bool is_open, has_due, has_error, needs_count;
-    const char *pass_store, *pass_place; /* the store is NULL unless a pass is under way */
+    bool is_open, has_due, has_error, needs_count, has_pass, is_audits_pass;
+    const char *pass_store, *pass_place; /* the store is NULL once a pass has been through all */
     int64_t scan;
-    const char *scan_kind, *scan_cursor; /* likewise the kind */
+    const char *scan_kind, *scan_cursor; /* the kind is NULL unless a scan is under way */
 };
 
 struct ledger {
@@ -23,7 +23,7 @@ struct ledger {
     struct export_state state;
 };
 
-/* Takes or renews the lease, and reads the state. `audit_ms` is 0 for no audit. */
+/* Takes or renews the lease, and reads the state. `address` is NULL if there is none, and `audit_ms` 0 for no audit. */
 bool ledger_tend(struct ledger *ledger, const char *address, int64_t audit_ms, struct error *error) MUST_CHECK;
 void ledger_finish(struct ledger *ledger);
 

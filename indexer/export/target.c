@@ -4,8 +4,8 @@ bool found_page_is_ours(const struct found_page *page, struct target_settings se
 {
     each (entity, page->entities)
         if (!entity->is_ours) {
-            error_record(error, ERROR_USAGE, "table %s in %s holds entities that index %s did not write",
-                         settings.table, settings.export->name, settings.owner);
+            error_record(error, ERROR_USAGE, "table %s in %s holds entities that this index did not write",
+                         settings.table, settings.export->name);
             return error_remedy(error, "Name another table, or empty that one");
         }
     return true;

@@ -61,7 +61,7 @@ struct target {
 struct target_settings {
     const struct export_config *export;
     const char *table;
-    const char *owner; /* the index, which is noted on each entity */
+    const char *owner; /* the mark on each entity, which names the index and its installation */
     /* A long call runs this now and then, unless it is NULL, and gives up if it returns false. */
     bool (*goes_on)(void *context);
     void *context;

@@ -40,13 +40,18 @@ struct decoder *decoder_open(const struct endpoint *source, const char *purpose,
     AUTO_FREE char *start = text_format(
         "START_REPLICATION SLOT %s LOGICAL 0/0 (proto_version '2', streaming 'on', publication_names 'outdex')",
         json_string_value(slot));
+    int64_t confirmed = 0; /* A server would let a lower position move the slot back. */
     if (!pg_pin(connection, "tcp_user_timeout", "0", error) ||
-        !pg_pin(connection, "wal_sender_timeout", "30s", error) || !pg_script(connection, start, error)) {
+        !pg_pin(connection, "wal_sender_timeout", "30s", error) || !pg_script(connection, start, error) ||
+        !pg_number(pg, &confirmed, error,
+                   "select outdex.position_number(confirmed_flush_lsn) from pg_catalog.pg_replication_slots where "
+                   "slot_name = outdex.slot_name()")) {
         pg_close(connection);
         return NULL;
     }
     struct decoder *decoder = allocate(1, sizeof *decoder);
     decoder->connection = connection;
+    decoder->reached = confirmed;
     pthread_mutex_init(&decoder->lock, NULL);
     return decoder;
 }

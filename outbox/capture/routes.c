@@ -173,7 +173,9 @@ static bool changes_nothing(const struct route *route, const struct pgoutput_mes
         const struct pgoutput_column *fresh = value_in(&update->fresh, &update->old, *place);
         const struct pgoutput_column *old = value_in(&update->old, &update->old, *place);
 
-        if (!fresh || !old || !fresh->text.data != !old->text.data || !bytes_equal(fresh->text, old->text))
+        if (!fresh || !old ||
+            (fresh->text.data && old->text.data ? !bytes_equal(fresh->text, old->text)
+                                                : fresh->text.data != old->text.data))
             return false;
     }
     return true;

@@ -12,7 +12,7 @@ struct routes {
 };
 
 /* Takes a relation's columns, which the server sends before its first row and after each migration. */
-void routes_describe(struct routes *routes, const struct pgoutput_message *relation);
+void routes_describe(struct routes *routes, const struct pgoutput_message *message);
 /* Has them read again from the source, after its definitions have changed. */
 void routes_expire(struct routes *routes);
 /* Adds the changes of an insert, an update, a delete or a truncation, which is at that position in the WAL. */

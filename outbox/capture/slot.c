@@ -9,7 +9,7 @@
 enum {
     RELAYS_TURN_MS = 15000,
     PAUSE_MS = 50,
-    DROP_TRIES = 20,
+    DROP_TRIES = 200,
 };
 
 #define SQLSTATE_IN_USE "55006"
@@ -23,12 +23,16 @@ bool slot_ensure(struct pg *pg, int deadline_seconds, struct error *error)
            (!is_needed || pg_execute_only(pg, &create, error) || error_wrap(error, "making the replication slot"));
 }
 
+/* A daemon that runs as another role cannot be made to let go, but soon does by itself. */
 bool slot_drop(struct pg *pg, struct error *error)
 {
-    for (int tries = 1; !pg_run(pg, error, embedded_text("sql/queries/drop_slot.sql")); tries++)
+    const char *sql = embedded_text("sql/queries/drop_slot.sql");
+
+    for (int tries = 1; !pg_run(pg, error, sql, PG_BOOLEAN(false)); tries++) {
         if (tries == DROP_TRIES || !(error_is(error, SQLSTATE_IN_USE) || error_is(error, "42704")) ||
-            !task_sleep(PAUSE_MS))
+            (!pg_run(pg, error, sql, PG_BOOLEAN(true)) && !error_is(error, "42501")) || !task_sleep(PAUSE_MS))
             return error_wrap(error, "dropping the replication slot");
+    }
     return true;
 }
 

@@ -8,6 +8,8 @@
 #include "outbox/capture/triggers.h"
 
 enum {
+    RESCUE_MS = 1000,     /* between looks for tables whose updates the publication fails */
+    RESCUE_SHARE = 200,   /* or with many tables, as seldom as keeps it to this share of the time */
     UNSEEN_COMMIT_MS = 1, /* between looks at a commit that is decoded and not yet visible */
 };
 
@@ -26,7 +28,7 @@ struct aside_table {
 
 /* What the slot and the spool may forget, once the source has this version on record. */
 struct release {
-    int64_t epoch, version, position;
+    int64_t epoch, decoder_number, version, position;
     LIST_OF(int64_t) spooled;
     bool is_stuck;
 };
@@ -48,7 +50,12 @@ struct wal_capture {
     /* The lease's thread uses these too. Only the relay's replaces the decoder, and so reads that with no lock. */
     pthread_mutex_t lock;
     struct decoder *decoder; /* NULL while no slot is in use */
+    int64_t decoder_number;
     struct release release;
+
+    /* These are the lease thread's. A release is kept until it is on record, however many follow it. */
+    struct release pending;
+    int64_t rescue_due;
 };
 
 static struct aside_table *find_aside(const struct wal_capture *self, int64_t table)
@@ -109,13 +116,19 @@ static bool fill_page(struct wal_capture *self, const struct poll *poll, struct 
     return true;
 }
 
+static void release_finish(struct release *release)
+{
+    free(release->spooled.items);
+    *release = (struct release){0};
+}
+
 static void set_decoder(struct wal_capture *self, struct decoder *decoder)
 {
     pthread_mutex_lock(&self->lock);
     decoder_close(self->decoder);
     self->decoder = decoder;
-    free(self->release.spooled.items);
-    self->release = (struct release){0};
+    self->decoder_number++;
+    release_finish(&self->release);
     pthread_mutex_unlock(&self->lock);
 }
 
@@ -130,15 +143,19 @@ static void stop_decoding(struct wal_capture *self)
     self->is_behind = false;
 }
 
-/* Starts or stops decoding, as the source says. */
+/* Starts decoding if the source says so. When it stops, the relay starts over, since changes have moved to the outbox.
+ */
 static bool follow_source(struct wal_capture *self, const struct poll *poll, struct error *error)
 {
     int64_t has_slot = 0;
 
     if (!pg_number(poll->pg, &has_slot, error, "select pg_catalog.count(*) from outdex.slot"))
         return false;
-    if (!has_slot)
-        stop_decoding(self);
+    if (!has_slot && self->decoder) {
+        error_record(error, ERROR_SERVER, "capture has gone back to triggers");
+        error->transient = true;
+        return false;
+    }
     if (!has_slot || self->decoder)
         return true;
     if (pg_run(poll->pg, error, "select outdex.free_slot() from outdex.check_lease($1)", PG_INTEGER(poll->epoch)))
@@ -173,7 +190,7 @@ static bool receive(struct wal_capture *self, const struct poll *poll, struct er
     if (!follow_source(self, poll, error)) /* `apply` ends the connection when it has gone back to triggers. */
         return false;
     *error = failure;
-    return !self->decoder || slot_failed(poll->pg, error);
+    return slot_failed(poll->pg, error);
 }
 
 /* Replaces the outbox's snapshot, which says nothing of the WAL, with a barrier's if that has been passed. */
@@ -286,11 +303,11 @@ static void acknowledge(struct capture *capture, const struct acknowledgement *a
     struct wal_capture *self = (struct wal_capture *)capture;
     struct release *release = &self->release;
 
-    /* The outbox goes second, so that a version which is on record is never one that has yet to be released here. */
     if (self->decoder) {
         finish_last_page(self, SHARED_CYCLES);
         pthread_mutex_lock(&self->lock);
         release->epoch = acknowledgement->epoch;
+        release->decoder_number = self->decoder_number;
         release->version = acknowledgement->version;
         release->position = parcels_floor(&self->parcels, decoder_reached(self->decoder));
         release->is_stuck = acknowledgement->is_stuck;
@@ -323,29 +340,50 @@ static bool record_release(const struct wal_capture *self, const struct release 
     return true;
 }
 
+static void take_release(struct wal_capture *self, int64_t epoch)
+{
+    pthread_mutex_lock(&self->lock);
+    if (self->pending.epoch != epoch || self->pending.decoder_number != self->decoder_number) {
+        release_finish(&self->pending);
+        self->pending = self->release;
+        self->release = (struct release){0};
+    }
+    pthread_mutex_unlock(&self->lock);
+}
+
+static bool free_writers(struct wal_capture *self, struct pg *pg, struct error *error)
+{
+    int64_t began = clock_ms();
+
+    if (began < self->rescue_due)
+        return true;
+    bool succeeded = pg_run(pg, error, "select outdex.free_writers()");
+    self->rescue_due =
+        clock_ms() + least(greatest(RESCUE_MS, RESCUE_SHARE * (clock_ms() - began)), 10 * (int64_t)RESCUE_MS);
+    return succeeded;
+}
+
 /* As with the outbox, the source must know what the next stage holds before it forgets any change. */
 static bool clean_up(void *capture, struct lease *lease, struct pg *pg, struct error *error)
 {
     struct wal_capture *self = capture;
-    struct release release = {0};
+    struct release *pending = &self->pending;
 
+    take_release(self, lease_epoch(lease));
     if (!self->outbox->clean_up(self->outbox, lease, pg, error))
         return false;
-    pthread_mutex_lock(&self->lock);
-    if (self->release.version <= trigger_capture_recorded_version(self->outbox)) {
-        release = self->release;
-        self->release = (struct release){0};
-    }
-    pthread_mutex_unlock(&self->lock);
-
-    bool is_ours = release.epoch && release.epoch == lease_epoch(lease);
-    bool succeeded = !is_ours || record_release(self, &release, pg, error);
-    free(release.spooled.items);
+    bool is_due = pending->epoch && pending->epoch == lease_epoch(lease) &&
+                  pending->version <= trigger_capture_recorded_version(self->outbox);
+    if (is_due && !record_release(self, pending, pg, error))
+        return false;
     pthread_mutex_lock(&self->lock);
     if (self->decoder)
-        decoder_report(self->decoder, is_ours && succeeded ? release.position : 0);
+        decoder_report(self->decoder,
+                       is_due && pending->decoder_number == self->decoder_number ? pending->position : 0);
     pthread_mutex_unlock(&self->lock);
-    return succeeded;
+    if (is_due)
+        release_finish(pending);
+    return free_writers(self, pg, error);
 }
 
 static void destroy(struct capture *capture)
@@ -353,6 +391,7 @@ static void destroy(struct capture *capture)
     struct wal_capture *self = (struct wal_capture *)capture;
 
     stop_decoding(self);
+    release_finish(&self->pending);
     self->outbox->destroy(self->outbox);
     pthread_mutex_destroy(&self->lock);
     free(self->aside.items);

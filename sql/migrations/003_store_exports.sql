@@ -4,6 +4,7 @@ create table outdex.exports (
     index text not null unique,
     target text not null,                -- its name under `exports`
     name text not null,                  -- of the table there
+    owner text not null,                 -- the mark on its entities
     stores text[] not null,
     incarnation text,                    -- of this store, when its notes were last read
     epoch bigint not null default 1,     -- these three are the exporter's lease
@@ -17,7 +18,11 @@ create table outdex.exports (
     types jsonb not null default '{}',
     pass bigint not null default 0,      -- the serial at which the last pass over all entries began
     pass_place jsonb,                    -- null once that has ended
+    has_passed boolean not null default false,
+    pass_due bigint,                     -- when it was asked for; null if it is only the audit's
     pass_since timestamptz,
+    again_due bigint,                    -- the same for one that must follow it
+    again_since timestamptz,
     scan bigint not null default 0,      -- the same for scans of the table
     scan_kind text,                      -- see export_scans.sql; null once it has ended
     scan_cursor text,

@@ -110,7 +110,8 @@ class Rig(contextlib.ExitStack):
             database.run(sql)
             database.run("vacuum analyze", role=ADMIN)
         yield database
-        until(lambda: not self.postgres.admin(f"select from pg_replication_slots where active and database = '{database.name}'"))
+        until(lambda: not self.postgres.admin(
+            f"select from pg_replication_slots where active and database = '{database.name}'"))
         self.postgres.admin(f"drop database {database.name} with (force)")
 
     def delete_topics(self, keep: set[str]) -> None:

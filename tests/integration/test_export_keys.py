@@ -50,7 +50,8 @@ TYPES = {
 def store(deploy):
     """For the type at place N, the indexes upN and downN have it as their key's second and third columns."""
     with deploy() as site:
-        site.add_source("".join(f"create table t{n} (id int primary key, a {name}, b {name});" for n, name in enumerate(TYPES)))
+        site.add_source("".join(f"create table t{n} (id int primary key, a {name}, b {name});"
+                                for n, name in enumerate(TYPES)))
         site.apply({f"{way}{n}": {"table": f"t{n}", "key": ["id", f"a {order}", "b"]}
                     for n in range(len(TYPES)) for way, order in (("up", "asc"), ("down", "desc"))}
                    | {f"first{n}": {"table": f"t{n}", "key": ["a"]} for n in range(len(TYPES))})
@@ -67,18 +68,21 @@ def test_keys_sort_as_their_values_do(store, place, name):
 
     for way, order in (("up", "asc"), ("down", "desc")):
         ranks = store.run(f"""
-            select dense_rank() over (order by a{typed} {order}, b{typed}), dense_rank() over (order by key collate "C"), key
+            select dense_rank() over (order by a{typed} {order}, b{typed}),
+                   dense_rank() over (order by key collate "C"), key
             from unnest(%s::text[], %s::text[]) v (a, b), outdex.row_key('{way}{place}', a, b) key""",
                           *map(list, zip(*pairs)), role="reader_of_keys")
         assert [(by_value, key) for by_value, by_key, key in ranks if by_value != by_key] == []
         assert set("".join(key for _, _, key in ranks)) <= set(ALPHABET)
-    assert store.value(f"""select count(distinct v{typed}) + 1 = count(distinct outdex.partition_key('first{place}', v))
-                           from unnest(%s::text[]) v""", values) or name.startswith("float")  # -0 is written apart from 0
+    distinct, partitions = store.run(f"""
+        select count(distinct v{typed}), count(distinct outdex.partition_key('first{place}', v))
+        from unnest(%s::text[]) v""", values)[0]
+    assert partitions == distinct + 1 + name.startswith("float")  # NULL has one, and so has -0.
 
 
 def test_the_manuals_code_gives_the_same_keys(store, pytestconfig):
-    manual = {}
-    exec(re.search(r"```python\n(def escaped.*?)```", (pytestconfig.rootpath / "docs/exports.md").read_text(), re.S)[1], manual)
+    page, manual = (pytestconfig.rootpath / "docs/exports.md").read_text(), {}
+    exec(re.search(r"```python\n(def escaped.*?)```", page, re.S)[1], manual)
     dice = random.Random(1)
     for value in [None, *(text(dice) for _ in range(50))]:
         assert store.value("select outdex.partition_key('first0', %s)", value) == manual["partition_key"](value)

@@ -36,7 +36,8 @@ class Export:
         self.table, self.section = azurite.table(self.name), azurite.section(proxy.port)
 
     def write_file(self, site, index=BY_TOWN, **settings):
-        site.write_file({"ix": index | {"export": {"to": "cloud", "table": self.name}}}, exports=self.section, **settings)
+        exported = index | {"export": {"to": "cloud", "table": self.name}}
+        site.write_file({"ix": exported}, exports=self.section, **settings)
 
     def launch(self, site, index=BY_TOWN, **settings):
         self.write_file(site, index, **settings)
@@ -121,8 +122,8 @@ def test_values_get_the_nearest_type_that_loses_nothing(direct, export):
     export.launch(direct, {"table": "t", "key": ["id"], "include": "all"})
     first, second, third, _ = export.azurite.entities(export.name)
 
-    assert first | {"RowKey": None} == {
-        "PartitionKey": "1", "RowKey": None, "_index": "ix", "_source": "main", "id": 1, "small": -3,
+    assert first.pop("_index").startswith("ix@") and first == {
+        "PartitionKey": "1", "RowKey": "8000000000000001!main!", "_source": "main", "id": 1, "small": -3,
         "big": (9007199254740993, microsoft().EdmType.INT64), "exact": "1.10", "ratio": 2.0, "flag": True,
         "guid": uuid.UUID("00000000-0000-4000-8000-00000000000a"), "day": "2024-02-29", "bytes": b"\0\xff",
         "moment": datetime.datetime(2024, 2, 29, 10, 0, 0, 250000, datetime.timezone.utc), "tags": '{a,"b c"}',
@@ -136,15 +137,17 @@ def test_values_get_the_nearest_type_that_loses_nothing(direct, export):
 def test_an_entry_that_does_not_fit_is_one_dead_letter(direct, export):
     source = direct.add_source(CUSTOMERS + "update customers set town = 'York'")
     export.launch(direct)
-    source.run("""update customers set age = 0, email = case id when 1 then repeat('x', 32769) when 2 then repeat('x', 32768) end,
-                                       town = case id when 3 then repeat('/', 200) else town end""")
-    export.assert_exact(direct, "id not in (1, 3)")
+    export.proxy.choose = lambda request: "refuse" if b"unwelcome" in request.body else "forward"
+    source.run("""update customers set age = 0, town = case id when 3 then repeat('/', 200) else town end,
+                  email = case when id < 3 then repeat('x', 32770 - id) when id = 4 then 'unwelcome' end""")
+    export.assert_exact(direct, "id not in (1, 3, 4)")
+    export.proxy.mend()
+    assert "1 applied, 2 still parked" in direct.command("dlq", "retry", "--all", expect=1).stdout
     assert_indexes(direct, QUERY)
     letters = {letter["identity"]["id"]: letter for letter in direct.json_lines("dlq", "list")}
     assert "email" in letters["1"]["error"] and "PartitionKey" in letters["3"]["error"] and len(letters) == 2
     assert "export cannot hold" in problems(direct)["dead_letters"]["message"]
     assert "Shorten" in direct.command("dlq", "show", letters["1"]["id"]).stdout
-    assert "2 still parked" in direct.command("dlq", "retry", "--all", expect=1).stdout
     assert direct.json_lines("verify", expect=1)[0]["export"]["dead_letters"] == 2
 
     direct.command("dlq", "discard", letters["3"]["id"])
@@ -247,7 +250,7 @@ def test_a_table_with_anothers_entities_is_refused(direct, export):
     export.assert_exact(direct)
 
 
-def test_a_copy_of_the_store_leaves_the_export_alone(direct, deploy, postgres, export):
+def test_another_installation_leaves_the_export_alone(direct, deploy, postgres, export):
     direct.add_source(CUSTOMERS)
     assert export.launch(direct).stop() == 0
     with deploy() as staging:
@@ -258,7 +261,26 @@ def test_a_copy_of_the_store_leaves_the_export_alone(direct, deploy, postgres, e
         staging.command("apply")
         staging.start()
         assert "is a copy" in until(lambda: problems(staging).get("export"))["message"]
-    assert not export.differences(direct)
+        assert not export.differences(direct)
+        staging.store.run("select outdex.claim_export('ix')")
+        export.assert_exact(staging)
+
+    with deploy() as stranger:
+        stranger.add_source(CUSTOMERS)
+        export.write_file(stranger)
+        assert "did not write" in stranger.command("apply", expect=2).stderr
+
+
+def test_identities_of_an_extensions_type_and_a_key_that_is_redefined_to_fit(direct, export):
+    source = direct.add_source("create extension ltree; create table t (path ltree primary key, n int, doc jsonb);"
+                               "insert into t values ('a.b', 1, '{}'), ('a.c', 2, '[]')")
+    direct.store.run("create extension ltree")
+    direct.launch({"ix": {"table": "t", "key": ["n", "doc"]}})
+    export.write_file(direct, {"table": "t", "compute": {"form": "doc::text"}, "key": ["n", "form"]})
+    direct.command("apply")
+    export.assert_exact(direct)
+    source.run("update t set n = 3, path = 'b' where n = 1")
+    export.assert_exact(direct)
 
 
 def test_secrets_and_certificates(direct, export, tmp_path, monkeypatch):
@@ -267,7 +289,8 @@ def test_secrets_and_certificates(direct, export, tmp_path, monkeypatch):
     wrong_key, certificate = "d3Jvbmcga2V5IG9mIG91cnM=", make_certificate(tmp_path, "proxy")
     shown = []
     with contextlib.closing(TableProxy(export.azurite.port, certificate)) as proxy:
-        for secret, cause in [(f"SharedAccessSignature={signature}", "certificate"), (f"AccountKey={wrong_key}", "403")]:
+        for cause, secret in {"certificate": f"SharedAccessSignature={signature}",
+                              "403": f"AccountKey={wrong_key}"}.items():
             export.section = export.azurite.section(proxy.port, secret, "https")
             export.write_file(direct)
             shown.append(direct.command("apply").stderr)
@@ -286,9 +309,11 @@ def test_secrets_and_certificates(direct, export, tmp_path, monkeypatch):
 
 def test_what_cannot_fit_is_refused_all_at_once(direct, export):
     columns = ", ".join(f"c{number} int" for number in range(250))
-    direct.add_source(f'create table t (id int primary key, "two words" text, "RowKey" text, doc jsonb, tags text[], {columns})')
+    direct.add_source(f"""create table t (id int primary key, "two words" text, "RowKey" text, doc jsonb, tags text[],
+                                          {columns})""")
     export.name = "films-by-actor"
-    export.write_file(direct, {"table": "t", "compute": {"tag": "unnest(tags)"}, "key": ["id", "doc"], "include": "all"})
+    export.write_file(direct, {"table": "t", "compute": {"tag": "unnest(tags)"}, "key": ["id", "doc"],
+                               "include": "all"})
     refusal = direct.command("apply", expect=2).stderr
     for words in ("no table named", "two words", "reserved", "has type jsonb", "share one entity", "room for 250"):
         assert words in refusal

@@ -118,6 +118,27 @@ def test_going_back_to_triggers_with_no_daemon_loses_nothing(direct, logical):
     assert resyncs(daemon) == 0
 
 
+def test_going_back_to_triggers_on_a_server_that_can_have_no_slot(direct, own_server):
+    source = add_source(direct, own_server)
+    direct.launch(BY_TOWN).kill()
+    until(lambda: not source.value(f"select active {OUR_SLOT}"))
+    source.run(f"delete from customers where id > 90; select pg_drop_replication_slot(slot_name) {OUR_SLOT}")
+    own_server.stop()
+    own_server.configure(wal_level="replica")
+    own_server.start()
+    direct.capture = "trigger"
+    direct.launch(BY_TOWN)
+    assert_indexes(direct, QUERY)
+
+
+def test_a_generated_column_in_a_whole_replica_identity_fails_no_write(direct, logical):
+    source = add_source(direct, logical, CUSTOMERS + """alter table customers replica identity full,
+                                                        add twice int generated always as (2 * age) stored""")
+    direct.launch(BY_TOWN)
+    source.run("update customers set town = 'York' where id < 9; delete from customers where id > 90")
+    assert_indexes(direct, QUERY)
+
+
 def test_a_commit_that_is_decoded_and_not_yet_visible_is_not_covered(direct, own_server):
     source = add_source(direct, own_server)
     daemon = direct.launch(BY_TOWN)
@@ -131,7 +152,8 @@ def test_a_commit_that_is_decoded_and_not_yet_visible_is_not_covered(direct, own
         token = writer.value("begin; update customers set town = 'late' where id = 1; select outdex.token()")
         commit = pool.submit(writer.run, "commit")
         try:
-            until(lambda: own_server.admin("select from pg_stat_activity where query = 'commit' and wait_event = 'SyncRep'"))
+            until(lambda: own_server.admin(
+                "select from pg_stat_activity where query = 'commit' and wait_event = 'SyncRep'"))
             position = source.value("select pg_current_wal_flush_lsn()")
             until(lambda: source.value("select max(write_lsn) >= %s from pg_stat_replication", position, role=ADMIN)
                   or cancel_our_waits(own_server))
@@ -156,7 +178,8 @@ def cancel_our_waits(server):
     f"select pg_drop_replication_slot(slot_name) {OUR_SLOT}",
     f"select pg_replication_slot_advance(slot_name, pg_current_wal_lsn()) {OUR_SLOT}",
     "drop publication outdex", "alter publication outdex drop table customers",
-    "alter publication outdex set (publish = 'insert')"], ids=["dropped", "advanced", "unpublished", "left out", "narrowed"])
+    "alter publication outdex set (publish = 'insert')"],
+    ids=["dropped", "advanced", "unpublished", "left out", "narrowed"])
 def test_harm_to_the_slot_or_the_publication_heals(direct, logical, harm):
     source = add_source(direct, logical)
     direct.launch(BY_TOWN).kill()
@@ -251,7 +274,8 @@ def test_parts_and_tenants_that_are_made_and_filled_in_one_transaction(direct, l
     query = BY_EMAIL_QUERY | {"ix": "select v, day, id from t"}
     daemon = direct.launch(BY_EMAIL | {"ix": {"table": "t", "key": ["v"]}})
     with source.session() as writer:
-        writer.run("begin; create table day_2 (like t including all); alter table t attach partition day_2 for values in (2); "
+        writer.run("begin; create table day_2 (like t including all); "
+                   "alter table t attach partition day_2 for values in (2); "
                    "insert into t select 1 + g % 2, g, g from generate_series(1, 4000) g;" + tenant("tenant_1"))
         assert_indexes(direct, query)
         writer.run("commit")
@@ -267,9 +291,12 @@ def test_parts_and_tenants_that_are_made_and_filled_in_one_transaction(direct, l
 def test_a_table_that_loses_its_replica_identity_leaves_the_publication(direct, logical):
     source = add_source(direct, logical)
     direct.launch(BY_TOWN)
-    source.run("alter table customers replica identity nothing")
+    with direct.store.session() as locker:
+        locker.run("begin; lock table outdex.progress")  # The relay gets nowhere, and writes are freed all the same.
+        source.run("alter table customers replica identity nothing")
+        until(lambda: source.value("select count(*) = 0 from pg_publication_rel"))
+        source.run("update customers set town = 'writes work again'")
     assert_invalid(direct, "by_town", "REPLICA IDENTITY FULL")
-    source.run("update customers set town = 'writes work again'")
     source.run("alter table customers replica identity default")
     until(lambda: direct.state("by_town") == "ready")
     assert_indexes(direct, QUERY)
@@ -296,7 +323,8 @@ def test_all_that_a_server_lacks_is_named_at_once(direct):
         direct.write_file(BY_TOWN)
         reroute(direct.file, [pooler])
         refusal = direct.command("apply", expect=2).stderr
-    for words in ("wal_level = logical", "ALTER ROLE owner REPLICATION", "pooler", "max_replication_slots", "max_wal_senders"):
+    for words in ("wal_level = logical", "ALTER ROLE owner REPLICATION", "pooler", "max_replication_slots",
+                  "max_wal_senders"):
         assert words in refusal
 
 

@@ -211,7 +211,8 @@ class Deployment:
         for database in [*self.sources.values(), *self.stores.values()]:
             if database.server is self.postgres:
                 until(lambda: not self.postgres.admin(
-                    f"select pg_terminate_backend(active_pid) from pg_replication_slots where active and database = '{database.name}'"))
+                    "select pg_terminate_backend(active_pid) from pg_replication_slots "
+                    f"where active and database = '{database.name}'"))
                 self.postgres.admin(f"drop database if exists {database.name} with (force)")
         if self.kafka and self.kafka.is_shared:
             self.kafka.delete_topics(self.topics())

@@ -1,4 +1,4 @@
-"""A loopback HTTP proxy before the tests' own Azurite, which does what the real service may and the emulator does not."""
+"""A loopback HTTP proxy before the tests' own Azurite, with the faults that only the real service has."""
 
 import contextlib
 import dataclasses
@@ -53,6 +53,9 @@ class Handler(http.server.BaseHTTPRequestHandler):
 
     def throttle(self):
         self.answer(503, [("x-ms-error-code", "ServerBusy")], b"")
+
+    def refuse(self):
+        self.answer(400, [("x-ms-error-code", "InvalidInput")], b"")
 
     def fail(self):
         """The work is done, and the answer says otherwise."""

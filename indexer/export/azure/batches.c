@@ -15,7 +15,8 @@ enum {
 
 struct operation {
     struct entity_write *write;
-    char *json; /* NULL for a delete */
+    char *json;      /* NULL for a delete */
+    bool is_suspect; /* alone, it was a bad request */
 };
 
 /* Neighbouring operations that go in one request. */
@@ -53,7 +54,7 @@ static void add_operation(struct writing *writing, struct entity_write *write)
     else if (!azure_keys_fit(&write->entity))
         write->outcome = WRITE_DONE;
     else
-        list_add(writing->operations, (struct operation){write, encoded ? json_text(encoded) : NULL});
+        list_add(writing->operations, (struct operation){write, .json = encoded ? json_text(encoded) : NULL});
 }
 
 static void form_groups(struct writing *writing)
@@ -180,6 +181,7 @@ static enum write_outcome judge(struct writing *writing, const struct group *gro
         first->write->cause = text_format("Table Storage refuses it: %s", answer.code);
         return WRITE_REFUSED;
     }
+    first->is_suspect = first->json && answer.status == 400;
     writing->is_throttled |= answer.status == 429 || answer.status / 100 == 5;
     writing->is_cut_off |= answer.status != 400;
     answer_failed(writing->table, &group->exchange, answer, &writing->failure);
@@ -202,6 +204,24 @@ static void end_group(void *context, struct exchange *exchange)
     exchange_finish(exchange);
 }
 
+/* A bad request is the entity's fault, whatever its code, if others were taken beside it. */
+static void blame_suspects(struct writing *writing)
+{
+    bool has_control = false, is_settled = true;
+
+    each (operation, writing->operations)
+        has_control |= operation->json && operation->write->outcome == WRITE_DONE;
+    each (operation, writing->operations) {
+        if (operation->is_suspect && has_control) {
+            operation->write->outcome = WRITE_REFUSED;
+            operation->write->cause = text_copy("Table Storage refuses it as a bad request");
+        }
+        is_settled &= operation->write->outcome == WRITE_DONE || operation->write->outcome == WRITE_REFUSED;
+    }
+    if (is_settled)
+        writing->failure.kind = 0;
+}
+
 static bool goes_on(void *writing)
 {
     return azure_table_goes_on(((struct writing *)writing)->table);
@@ -216,6 +236,7 @@ bool azure_write(struct target *target, struct entity_write *writes, size_t coun
         add_operation(&writing, &writes[i]);
     form_groups(&writing);
     http_run(table->http, table->most_at_once, (struct http_work){&writing, begin_group, end_group, goes_on});
+    blame_suspects(&writing);
     table->most_at_once = writing.is_throttled ? (table->most_at_once + 1) / 2
                                                : (size_t)least((int64_t)table->most_at_once + 1, AZURE_MOST_AT_ONCE);
     if (!writing.failure.kind && writing.next_group < writing.groups.count)

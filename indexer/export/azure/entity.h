@@ -3,7 +3,7 @@
 
 #include "indexer/export/target.h"
 
-/* The property that names the index. */
+/* The property that has the owner's mark. */
 #define OWNER_PROPERTY "_index"
 
 json_t *azure_entity_encode(const struct entity *entity, const char *owner);

@@ -47,11 +47,14 @@ create or replace function outdex.as_text(expression text, type oid) returns tex
                        else 'case when pg_catalog.num_nulls(%1$s) = 0 then pg_catalog.concat(%1$s) end' end, expression)
 $$;
 
--- Generated SQL runs with the file's search path, on which a closer match would beat PostgreSQL's own operator.
+-- Generated SQL runs with the file's search path, on which a closer match would beat PostgreSQL's own operator. An
+-- extension's equality is named with its schema, since some routines run with a pinned path.
 create or replace function outdex.operator_for(type oid, symbol text) returns text language sql stable as $$
-    select case when typtype = 'b' and typcategory <> 'A' and typnamespace <> 'pg_catalog'::regnamespace then symbol
+    select case when typtype = 'b' and typcategory <> 'A' and typnamespace <> 'pg_catalog'::regnamespace
+                then coalesce((select format('operator(%s.=)', oprnamespace::regnamespace) from pg_operator
+                               where (oprname, oprleft, oprright, oprnamespace) = ('=', t.oid, t.oid, typnamespace) and symbol = '='), symbol)
                 else format('operator(pg_catalog.%s)', symbol) end
-    from pg_type where oid = outdex.base_type(type)
+    from pg_type t where oid = outdex.base_type(type)
 $$;
 
 -- The types themselves and all that they are made of.

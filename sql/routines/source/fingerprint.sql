@@ -156,7 +156,7 @@ begin
         union all select xmin from pg_publication where pubname = 'outdex'
         union all select xmin from outdex.routes where relation = any (parts)
         union all select xmin from pg_attribute where attrelid = any (tables) and attnum > 0
-        union all select xmin from pg_index where indrelid = any (tables)
+        union all select xmin from pg_index where indrelid = any (parts)
         union all select xmin from pg_constraint
                   where conrelid = any (tables) and current_setting('server_version_num')::int >= 180000
         union all select xmin from pg_namespace where oid = any (namespaces)

@@ -1,9 +1,10 @@
 -- What `capture: wal` has in place of triggers: the publication, and the routes from its rows to capture ids. Touches
 -- both, and outdex.routes.
 
--- The columns whose old values the WAL has. Null if it has none, and then the table's updates fail while it is published.
+-- The columns whose old values the WAL has. It is null if the table's updates would fail while it is published: if it has
+-- none, or if one is virtual.
 create or replace function outdex.replica_identity(relation oid) returns text[] language sql stable as $$
-    select array_agg(attname::text order by attname)
+    select case when not bool_or(attgenerated = 'v') then array_agg(attname::text order by attname) end
     from pg_class c join pg_attribute on attrelid = c.oid and attnum > 0 and not attisdropped
     where c.oid = relation and (relreplident = 'f' or exists (
         select from pg_index where indrelid = relation and indisvalid and indimmediate
@@ -18,9 +19,12 @@ create or replace function outdex.obstacle_to_decoding(relation oid, names text[
                        'is made of', min(attname::text), relation::regclass)
          from pg_attribute where attrelid = relation and attname = any (names) and attgenerated <> '' having count(*) > 0),
         (select format('the replica identity of table %1$s %2$s, which `capture: wal` needs. Run ALTER TABLE %1$s REPLICA '
-                       'IDENTITY FULL, or USING INDEX with a unique index that will do', member::regclass,
-                       case when held is null then 'is missing' else 'lacks the column ' || lacking end)
+                       'IDENTITY %3$s USING INDEX with a unique index that will do', member::regclass,
+                       case when held is not null then 'lacks the column ' || lacking
+                            when relreplident = 'f' then 'has a virtual column, and so is missing' else 'is missing' end,
+                       case when virtual is null then 'FULL, or' else 'DEFAULT, or' end)
          from outdex.family_of(relation) member join pg_class c on c.oid = member, outdex.replica_identity(member) held,
+              outdex.virtual_column(member, outdex.column_names(member)) virtual,
               lateral (select min(name) from unnest(array_remove(names, '_schema')) name where name <> all (held)) l (lacking)
          where relkind = 'r' and (held is null or lacking is not null) order by member limit 1))
 $$;
@@ -31,16 +35,17 @@ create or replace function outdex.has_publication() returns boolean language sql
 $$;
 
 -- It has no column list and no row filter, since those would block migrations. Rows come under their partitions' names,
--- or the truncation of one would not be sent.
+-- or the truncation of one would not be sent. PostgreSQL 18 fails an update unless its replica identity is all published.
 create or replace function outdex.publication_statements() returns text[] language sql stable as $$
     select case
         when p.oid is null then array[
             format('create publication outdex with (%s)', options), 'comment on publication outdex is ''Kept by outdex''',
             format('alter publication outdex owner to %s', (select proowner::regrole from pg_proc where oid = 'outdex.refuse'::regproc))]
-        when pubviaroot or not (pubinsert and pubupdate and pubdelete and pubtruncate)
+        when pubviaroot or not (pubinsert and pubupdate and pubdelete and pubtruncate) or to_jsonb(p)->>'pubgencols' = 'n'
             then array[format('alter publication outdex set (%s)', options)]
         else '{}' end
-    from concat('publish = ''insert, update, delete, truncate'', publish_via_partition_root = false') options
+    from concat('publish = ''insert, update, delete, truncate'', publish_via_partition_root = false',
+                case when current_setting('server_version_num')::int >= 180000 then ', publish_generated_columns = stored' end) options
     left join pg_publication p on pubname = 'outdex'
 $$;
 
@@ -113,6 +118,21 @@ begin
     perform outdex.bump_generation('source');
 end $$;
 
+-- Takes a table out of the publication as soon as that fails its updates. The fingerprint would, but only while the relay
+-- is at work; it notices this like any other change.
+create or replace function outdex.free_writers() returns void language plpgsql security definer
+set search_path = pg_catalog, pg_temp as $$
+begin
+    perform outdex.run_statements(array(
+        select format('alter publication outdex drop table only %s', prrelid::regclass)
+        from pg_publication p join pg_publication_rel on prpubid = p.oid
+        where pubname = 'outdex' and exists (table outdex.slot) and exists (
+            select from outdex.family_of(prrelid) member join pg_class c on c.oid = member
+            where relkind = 'r' and outdex.replica_identity(member) is null) and not outdex.is_restore_connected() limit 50));
+exception when lock_not_available or deadlock_detected or undefined_object or undefined_table or insufficient_privilege then
+    null;
+end $$;
+
 -- The statements that give a table just the routes that its hooks call for.
 create or replace function outdex.routing_statements(table_id int, block int, hooks jsonb) returns text[] language sql stable as $$
     select array(select statement from outdex.route_statements(table_id, block, hooks))
@@ -154,6 +174,8 @@ create or replace function outdex.route_facts(layout jsonb, named oid[]) returns
     select concat_ws(' ', 'truncation', member, 'in', 'wal', 'A') from part
     union all
     select 'replica lacking' from hook where outdex.obstacle_to_decoding(relation, noted) is not null
+    union all
+    select 'publication unsound' from hook where outdex.publication_statements() <> '{}'
     union all
     -- While something cannot be published, any replica identity may be the one that was in the way.
     select concat_ws(' ', 'replica', member, outdex.replica_identity(member)) from unnest(named) root, outdex.family_of(root) member

@@ -166,19 +166,23 @@ create or replace function outdex.give_up_wal() returns jsonb language sql as $$
     update outdex.slot set is_wanted = false where is_wanted returning null::jsonb
 $$;
 
--- Null if no slot is in use.
+-- Null if there is nothing to drain: no slot is in use, or it is lost.
 create or replace function outdex.drain_state(reach bigint) returns json language sql as $$
     select json_build_object('is_drained', outdex.position_number(confirmed) >= reach,
-                             'is_read', (select active from pg_replication_slots where slot_name = outdex.slot_name()))
-    from outdex.slot
+                             'is_read', active)
+    from outdex.slot, pg_replication_slots where slot_name = outdex.slot_name() and wal_status is distinct from 'lost'
 $$;
 
--- The last step, once all that the slot held is published or in the spool. The caller then drops the slot.
+-- The last step, once all that the slot held is published or in the spool. Resyncs stand in for a slot that is lost.
+-- The caller then drops the slot.
 create or replace function outdex.stop_reading_wal() returns jsonb language plpgsql as $$
 begin
-    if exists (select from outdex.slot where is_wanted for update) then
+    if (select is_wanted from outdex.slot for update) then
         raise exception 'another `apply` has gone back to `capture: wal`';
     end if;
+    perform outdex.queue_resync(id) from outdex.tables where id in (select id from outdex.routes) and not exists (
+        select from outdex.slot, pg_replication_slots
+        where slot_name = outdex.slot_name() and wal_status <> 'lost' and confirmed_flush_lsn <= confirmed);
     with moved as (delete from outdex.spool returning *)
     insert into outdex.outbox (hook, key) select hook, unnest(coalesce(keys, '{null}')) from moved;
     delete from outdex.routes;

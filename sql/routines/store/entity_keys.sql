@@ -76,7 +76,8 @@ $$;
 -- SQL for the row key of the entry `t`. An identity is its bytes, so where equal values may differ in those, it goes as text.
 create or replace function outdex.row_key_of(definition jsonb) returns text language sql stable as $$
     select string_agg(outdex.row_key_part(form, is_descending), ' || ' order by step, place) from (
-        select 1, place, format(outdex.sortable_form(type), format('t.%I', name)), is_descending
+        -- A key that has no form is that of a build which a redefinition is about to replace.
+        select 1, place, format(coalesce(outdex.sortable_form(type), 'outdex.escaped(concat(%s))'), format('t.%I', name)), is_descending
         from outdex.key_columns(definition) where place > 1
         union all
         select 2, place, coalesce(case when outdex.base_type(to_regtype(type)) <> all ('{numeric, float4, float8}'::regtype[])

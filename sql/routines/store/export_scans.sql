@@ -7,7 +7,7 @@
 create or replace function outdex.begin_scan(export_id int, held bigint, kind text) returns bigint language sql
 security definer set search_path = pg_catalog, pg_temp as $$
     select outdex.hold_export(export_id, held);
-    select outdex.begin_pass(e, now()) from outdex.exports e where id = export_id and kind in ('audit', 'repair');
+    select outdex.begin_pass(export_id, case kind when 'repair' then now() end) where kind in ('audit', 'repair');
     update outdex.exports set scan = serial, scan_kind = kind, scan_cursor = null, is_open = is_open and kind <> 'open',
                               findings = jsonb_build_object('scan', serial, 'samples', '[]'::jsonb)
     where id = export_id returning scan

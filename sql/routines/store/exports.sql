@@ -1,16 +1,28 @@
 -- Declaring exports, and reading out what has changed for them, in each of an index's stores. Touches outdex.exports and
 -- outdex.export_notes.
 
--- {mistakes, is_open}: why the entries cannot be given keys, and whether that table is this export's already.
+-- The cluster and the database.
+create or replace function outdex.origin() returns text language sql as $$
+    select concat_ws(' ', outdex.cluster_id(), oid) from pg_database where datname = current_database()
+$$;
+
+-- {mistakes, is_open, owner}: why the entries cannot be given keys, whether that table is this export's already, and the
+-- mark for a new export's entities. Another installation's index of the same name gets another.
 create or replace function outdex.plan_export(definition jsonb, target_name text, table_name text, line int) returns jsonb
-language sql stable as $$
+language sql as $$
     select jsonb_build_object(
+        'owner', concat(definition->>'name', '@', left(md5(outdex.origin()), 8)),
         'is_open', exists (select from outdex.exports where (index, target, name) = (definition->>'name', target_name, table_name) and is_open),
         'mistakes', array(
             select jsonb_build_object('line', line, 'cause', format(
                        'the key column "%s" has type %s, which has no form that keeps its order in an export', name, type),
                    'remedy', 'Under `compute`, turn it into a text, a number, a time or a uuid, and use that in the key')
             from outdex.key_columns(definition) where place > 1 and outdex.sortable_form(type) is null
+            union all
+            select jsonb_build_object('line', line, 'cause', format(
+                       'the key column "%s" has no fixed scale, so 1.0 and 1.00 would be in two stores and share one entity', name),
+                   'remedy', 'Under `compute`, give it one, or use trim_scale() and cast it to text')
+            from outdex.key_columns(definition) where place = 1 and type = 'numeric' and jsonb_array_length(definition->'stores') > 1
             union all
             select jsonb_build_object('line', line, 'cause', format(
                        'the column "%s" gives a row several entries, and is not in the key, so they would share one entity', name),
@@ -56,7 +68,7 @@ create or replace function outdex.forget_export(index_name text) returns text[] 
     select array(select format('table %s in %s is no longer kept; its entities stay until you delete it', name, target) from dropped)
 $$;
 
--- `wanted` is {to, table, stores}, and has no `to` for none. Returns {change, warnings}, or null if it is already so.
+-- `wanted` is {to, table, owner, stores}, and has no `to` for none. Returns {change, warnings}, or null if it is already so.
 create or replace function outdex.define_export(index_name text, wanted jsonb) returns jsonb language plpgsql as $$
 declare
     known outdex.exports := (select e from outdex.exports e where index = index_name);
@@ -71,9 +83,9 @@ begin
         warnings := outdex.forget_export(index_name);
     end if;
     if wanted ? 'to' then
-        insert into outdex.exports (index, target, name, stores, incarnation)
-        values (index_name, wanted->>'to', wanted->>'table', new_stores, outdex.incarnation())
-        on conflict (index) do update set stores = excluded.stores;
+        insert into outdex.exports (index, target, name, owner, stores, incarnation)
+        values (index_name, wanted->>'to', wanted->>'table', wanted->>'owner', new_stores, outdex.incarnation())
+        on conflict (index) do update set stores = excluded.stores, pass_place = null;
         perform outdex.note_all_entries(id) from outdex.copies where index = index_name;
     end if;
     perform outdex.renew_followers(index_name);
@@ -81,6 +93,25 @@ begin
                                              else format('export to table %s in %s the', wanted->>'table', wanted->>'to') end,
                               'warnings', case when not is_same_table then warnings end);
 end $$;
+
+-- For an operator: this store has taken the place of the one that wrote the export.
+create or replace function outdex.claim_export(index text) returns void language sql as $$
+    update outdex.exports e set origin = outdex.origin() where e.index = (outdex.live_copy(claim_export.index)).index
+$$;
+
+-- While no exporter reads them, a million notes are traded for one that stands for all rows. Its number is negative, so
+-- that whoever waits for one of the others waits for it.
+create or replace function outdex.trim_notes() returns void language sql security definer
+set search_path = pg_catalog, pg_temp set enable_seqscan = off as $$
+    with trimmed as (
+        delete from outdex.export_notes where export = any (array(
+            select id from outdex.exports where case
+                when (select noted_at from outdex.export_notes where export = id order by number limit 1) < now() - interval '1 min'
+                then exists (select from outdex.export_notes where export = id offset 1000000) end))
+        returning *)
+    insert into outdex.export_notes (export, number, source, noted_at) overriding system value
+    select export, -max(number), max(source) filter (where identity is null), min(noted_at) from trimmed group by export
+$$;
 
 -- SQL for the entry `t` as the ledger takes it. A key that is far too long is cut, so that it fits the ledger's B-tree.
 create or replace function outdex.entity_of(definition jsonb) returns text language sql stable as $$
@@ -101,8 +132,8 @@ $$;
 
 -- The oldest notes, and for the ledger {rows, entities, since, has_everything, may_be_restored}: the present entries of
 -- their rows.
-create or replace function outdex.read_notes(index_name text, out numbers bigint[], out news jsonb) language plpgsql
-security definer set search_path = pg_catalog, pg_temp set enable_seqscan = off set enable_bitmapscan = off as $$
+create or replace function outdex.read_notes(index_name text, out numbers bigint[], out news jsonb, out has_more boolean)
+language plpgsql security definer set search_path = pg_catalog, pg_temp set enable_seqscan = off set enable_bitmapscan = off as $$
 declare
     export_id int := (select id from outdex.exports where index = index_name);
     serving outdex.copies;
@@ -141,6 +172,7 @@ begin
         bytes := bytes + coalesce(pg_column_size(note.entities), 0);
         exit when bytes > @EXPORT_PAGE_BYTES@;
     end loop;
+    has_more := bytes > @EXPORT_PAGE_BYTES@ or cardinality(numbers) = 2000;
     news := jsonb_build_object('rows', rows, 'entities', entities, 'since', since, 'has_everything', has_everything,
                                'may_be_restored', may_be_restored);
 end $$;
@@ -200,7 +232,7 @@ create or replace function outdex.export_state(index_name text) returns json lan
 set enable_seqscan = off as $$
     select json_build_object(
         'to', target, 'table', name, 'stores', stores, 'error', e.error, 'serial', serial, 'unsent', unsent, 'total', total,
-        'is_built', is_built, 'is_open', is_open, 'is_passing', pass_place is not null or scan_kind = 'recover',
+        'is_built', is_built, 'is_open', is_open, 'is_recovering', scan_kind = 'recover', 'first_pass', pass_due,
         'is_restarted', incarnation <> outdex.incarnation(),
         'scan', scan, 'findings', last_findings,
         'idle_seconds', extract(epoch from now() - greatest(renewed_at, now() - interval '1 day'))::float8,

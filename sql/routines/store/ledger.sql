@@ -22,7 +22,7 @@ declare
     export outdex.exports;
     here text;
     copy_error constant text := 'its store is a copy of the one that wrote that table, or has been moved. Give a copy another '
-        'table; after a move, take `export` out of the file, apply, and put it back';
+        'table; after a move, run select outdex.claim_export(INDEX) in the store';
 begin
     update outdex.exports
     set epoch = case when epoch = held then held else greatest(epoch + 1, outdex.microseconds(now())) end,
@@ -39,9 +39,9 @@ begin
     end if;
 
     if export.address is distinct from place or export.incarnation <> outdex.incarnation() or export.error is not null then
-        here := concat_ws(' ', outdex.cluster_id(), (select oid from pg_database where datname = current_database()));
+        here := outdex.origin();
     end if;
-    if export.address is distinct from place then
+    if export.address is distinct from place and place is not null then
         update outdex.exports set address = place, origin = here where id = export_id;
         perform outdex.begin_scan(export_id, held, 'open');
     elsif export.origin <> here then
@@ -52,8 +52,11 @@ begin
     end if;
     return (select json_build_object(
         'epoch', epoch, 'stores', stores, 'types', types, 'is_open', is_open, 'has_error', error is not null,
-        'pass_store', pass_place->>'store', 'pass_place', nullif(pass_place->'place', 'null')::text,
-        'scan', scan, 'scan_kind', scan_kind, 'scan_cursor', scan_cursor, 'needs_count', unsent > 0 or not is_built,
+        'has_pass', pass_place is not null, 'is_audits_pass', pass_due is null, 'pass_store', pass_place->>'store', 'pass_place', nullif(pass_place->'place', 'null')::text,
+        -- Before the first pass has ended, all entities would be strays. What `apply` checked is the newest definition.
+        'scan_kind', case when is_open or has_passed and (
+            select count(distinct definition) = 1 from outdex.copies c where c.index = exports.index) or is_built then scan_kind end,
+        'scan', scan, 'scan_cursor', scan_cursor, 'needs_count', unsent > 0 or not is_built,
         'has_due', exists (select from outdex.entities n where n.export = id and due is not null)
                    or exists (select from outdex.entities n where n.export = id and rewrite_at <= now()))
         from outdex.exports where id = export_id);
@@ -69,20 +72,27 @@ security definer set search_path = pg_catalog, pg_temp as $$
     update outdex.exports set error = cause where id = export_id and epoch = held
 $$;
 
--- A new type changes how a text is sent, so then every entity is due.
-create or replace function outdex.begin_pass(export outdex.exports, since timestamptz) returns void language sql as $$
-    with live as (
-        select jsonb_object_agg(name, outdex.cast_type(to_regtype(type))) as types
-        from jsonb_to_recordset((outdex.live_copy(export.index)).definition->'columns') c (name text, type text)
-    ), retyped as (
-        update outdex.entities n set due = coalesce(due, (begin_pass.export).serial), due_since = coalesce(due_since, now())
-        where n.export = (begin_pass.export).id and exists (
-            select from live, jsonb_each((begin_pass.export).types) old where live.types->old.key <> old.value)
-    )
-    update outdex.exports set pass = serial, pass_place = jsonb_build_object('store', stores[1]), types = (table live),
-                              pass_since = coalesce(pass_since, since)
-    where id = export.id
-$$;
+-- A pass that is under way runs to its end, since a cause that keeps coming would let none ever end. One with no `since`
+-- is the audit's, which nobody waits for. A new type changes how a text is sent, so those entities are due.
+create or replace function outdex.begin_pass(export_id int, since timestamptz) returns void language plpgsql as $$
+declare
+    ours outdex.exports := (select e from outdex.exports e where id = export_id);
+    live_types jsonb := (select jsonb_object_agg(name, outdex.cast_type(to_regtype(type)))
+                         from jsonb_to_recordset((outdex.live_copy(ours.index)).definition->'columns') c (name text, type text));
+    retyped text[] := array(select key from jsonb_each(live_types) where value is distinct from ours.types->key);
+begin
+    update outdex.entities set due = coalesce(due, ours.serial), due_since = coalesce(due_since, now())
+    where retyped <> '{}' and export = export_id and body ?| retyped and due is null;
+    if ours.pass_place is not null and ours.pass_due is not null then
+        update outdex.exports set types = live_types, again_since = coalesce(again_since, since),
+                                  again_due = coalesce(again_due, case when since is not null then serial end)
+        where id = export_id;
+    else
+        update outdex.exports set types = live_types, pass = serial, pass_place = jsonb_build_object('store', stores[1]),
+            pass_due = coalesce(pass_due, case when since is not null then serial end), pass_since = coalesce(pass_since, since)
+        where id = export_id;
+    end if;
+end $$;
 
 -- An entity that the service has never had leaves nothing behind, so an outage takes no more room the longer it lasts.
 create or replace function outdex.retire_entities(export outdex.exports, places tid[], since timestamptz) returns void
@@ -117,27 +127,34 @@ begin
                 select coalesce(n.due, excluded.due), coalesce(n.due_since, excluded.due_since), null, null
                 where n.body is distinct from excluded.body)
         where (n.store, n.pass, n.body) is distinct from (excluded.store, excluded.pass, excluded.body);
-    perform outdex.begin_pass(ours, since) where news->'has_everything' = 'true';
+    perform outdex.begin_pass(export_id, since) where news->'has_everything' = 'true';
     perform outdex.begin_scan(export_id, held, case when ours.is_open then 'recover' else 'open' end) where news->'may_be_restored' = 'true';
 end $$;
 
--- Takes a page of a pass. When that has been through all stores, what it has not met has no entry.
+-- Takes a page of a pass. After the last store's last page, the pass has no store.
 create or replace function outdex.advance_pass(export_id int, held bigint, from_store text, news jsonb, place jsonb)
-returns void language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
+returns void language sql security definer set search_path = pg_catalog, pg_temp as $$
+    select outdex.take_news(export_id, held, from_store, news);
+    update outdex.exports set pass_place = jsonb_build_object(
+        'store', case when place is null then stores[array_position(stores, from_store) + 1] else from_store end, 'place', place)
+    where id = export_id and pass_place is not null;
+$$;
+
+-- What the pass has not met has no entry. An entry may have moved behind it, so the notes must have been read since.
+create or replace function outdex.end_pass(export_id int, held bigint) returns void language plpgsql security definer
+set search_path = pg_catalog, pg_temp as $$
 declare
-    ours outdex.exports;
-    next_store text;
+    ours outdex.exports := outdex.hold_export(export_id, held);
 begin
-    perform outdex.take_news(export_id, held, from_store, news);
-    select * into ours from outdex.exports where id = export_id;
-    next_store := case when place is null then ours.stores[array_position(ours.stores, from_store) + 1] else from_store end;
-    if next_store is not null then
-        update outdex.exports set pass_place = jsonb_build_object('store', next_store, 'place', place) where id = export_id;
+    if ours.pass_place is null or ours.pass_place->>'store' is not null then
         return;
     end if;
     perform outdex.retire_entities(ours, array(
         select ctid from outdex.entities where export = export_id and pass < ours.pass and body is not null), ours.pass_since);
-    update outdex.exports set pass_place = null, pass_since = null where id = export_id;
+    update outdex.exports set has_passed = true, pass_place = null, (pass_due, pass_since) = (again_due, again_since),
+                              again_due = null, again_since = null
+    where id = export_id;
+    perform outdex.begin_pass(export_id, ours.again_since) where ours.again_due is not null;
 end $$;
 
 create or replace function outdex.rewrite_doubted(export outdex.exports, until timestamptz) returns void language sql as $$
@@ -216,7 +233,7 @@ set search_path = pg_catalog, pg_temp as $$
     update outdex.exports e
     set (unsent, total, is_built) = (
         select left_over, case when e.is_built then 0 else (select count(*) from outdex.entities where export = export_id) end,
-               e.is_built or left_over = 0 and e.is_open and e.pass > 0 and e.pass_place is null
+               e.is_built or left_over = 0 and e.is_open and e.pass_due is null
         from (select count(*) from outdex.entities where export = export_id and due is not null) c (left_over))
     where id = export_id and epoch = held
 $$;

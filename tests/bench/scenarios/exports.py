@@ -35,9 +35,9 @@ def export(rig: Rig) -> Samples:
             table, batches = azurite.service.create_table("Films"), collections.defaultdict(list)
             for number, genre, title, year in database.run(films):
                 batches[genre].append(("upsert", {
-                    "PartitionKey": genre.replace(" ", "-20"), "RowKey": f"{number + (1 << 63):x}!shard0!", "id": number,
-                    "genre": genre, "title": title, "year": year, "_source": "shard0", "_index": "by_genre"},
-                    {"mode": "replace"}))
+                    "PartitionKey": genre.replace(" ", "-20"), "RowKey": f"{number + (1 << 63):x}!shard0!",
+                    "id": number, "genre": genre, "title": title, "year": year, "_source": "shard0",
+                    "_index": "by_genre@00000000"}, {"mode": "replace"}))
             return {"entities": rows / meters.seconds(lambda: [*map(table.submit_transaction, batches.values())])}
 
     return rig.alternate({OUTDEX: ours, "client": client})
