@@ -9,7 +9,10 @@
 #include <poll.h>
 
 enum {
-    PATIENCE_MS = 20
+    PATIENCE_MS = 20,
+    /* The server sends each row by itself, and waking us for each would double its work. */
+    BULK_MESSAGES = 64,
+    BULK_PAUSE_MS = 4,
 };
 
 struct decoder {
@@ -28,6 +31,10 @@ struct decoder {
     struct pgoutput_message message;
 };
 
+/* The server holds this much of an open transaction before it streams it. Less keeps its work in the cache. */
+static const char stream_early[] = "select pg_catalog.set_config(name, least(setting::int, 1024)::text, false) from "
+                                   "pg_catalog.pg_settings where name = 'logical_decoding_work_mem'";
+
 /* A relay may read nothing for minutes while the next stage is slow, and the kernel must not take that for a dead peer.
  */
 struct decoder *decoder_open(const struct endpoint *source, const char *purpose, struct pg *pg, struct error *error)
@@ -42,7 +49,8 @@ struct decoder *decoder_open(const struct endpoint *source, const char *purpose,
         json_string_value(slot));
     int64_t confirmed = 0; /* A server would let a lower position move the slot back. */
     if (!pg_pin(connection, "tcp_user_timeout", "0", error) ||
-        !pg_pin(connection, "wal_sender_timeout", "30s", error) || !pg_script(connection, start, error) ||
+        !pg_pin(connection, "wal_sender_timeout", "30s", error) || !pg_script(connection, stream_early, error) ||
+        !pg_script(connection, start, error) ||
         !pg_number(pg, &confirmed, error,
                    "select outdex.position_number(confirmed_flush_lsn) from pg_catalog.pg_replication_slots where "
                    "slot_name = outdex.slot_name()")) {
@@ -125,6 +133,13 @@ void decoder_report(struct decoder *decoder, int64_t confirmed)
     report(decoder, confirmed, false);
 }
 
+static bool await_more(const struct decoder *decoder, int64_t deadline)
+{
+    if (decoder->inbox.count >= BULK_MESSAGES)
+        return task_sleep(BULK_PAUSE_MS);
+    return task_await(replication_socket(decoder->connection), POLLIN, deadline);
+}
+
 bool decoder_receive(struct decoder *decoder, int64_t wanted, struct error *error)
 {
     int64_t deadline = clock_ms() + PATIENCE_MS;
@@ -132,7 +147,7 @@ bool decoder_receive(struct decoder *decoder, int64_t wanted, struct error *erro
     /* Rows that could be published are not kept waiting for a position. */
     while (take_what_has_come(decoder) &&
            (decoder->is_mid_transaction || (decoder->received < wanted && !decoder->has_rows)))
-        if (clock_ms() >= deadline || !task_await(replication_socket(decoder->connection), POLLIN, deadline)) {
+        if (clock_ms() >= deadline || !await_more(decoder, deadline)) {
             report(decoder, 0, true); /* A server that is busy with other tables tells its position only if asked. */
             break;
         }
