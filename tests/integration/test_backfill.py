@@ -31,6 +31,7 @@ def test_a_slow_backfill_lets_changes_through_and_resumes_after_a_kill(site):
     assert site.store.value("select _version from by_town where id = 1") == first_version
 
 
+@pytest.mark.either_capture
 def test_a_truncate_in_the_middle_of_a_backfill(direct):
     source = direct.add_source(customers(5000))
     direct.apply(BY_TOWN, backfill_rate=200)
@@ -55,6 +56,7 @@ def test_a_backfill_pages_through_an_awkward_identity(direct):
 
 
 @pytest.mark.parametrize("already_captured", [False, True], ids=["new table", "new column"])
+@pytest.mark.either_capture
 def test_a_write_in_progress_while_the_index_is_created(direct, already_captured):
     source = direct.add_source(customers())
     others = {"by_name": {"table": "customers", "key": "last_name"}} if already_captured else {}

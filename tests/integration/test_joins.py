@@ -26,6 +26,7 @@ BY_ACTOR_QUERY = {"by_actor": "select distinct a.name as actor, title, f.id from
 
 
 @pytest.mark.sanitize
+@pytest.mark.either_capture
 def test_every_change_to_the_three_tables_is_followed(site):
     source = site.add_source(FILMS)
     applied = site.apply(BY_ACTOR, tables=TABLES)
@@ -46,6 +47,7 @@ def test_every_change_to_the_three_tables_is_followed(site):
     assert_indexes(site, BY_ACTOR_QUERY)
 
 
+@pytest.mark.either_capture
 def test_transactions_that_cannot_see_each_other(direct):
     source = direct.add_source(FILMS)
     direct.launch(BY_ACTOR, tables=TABLES)
@@ -96,6 +98,7 @@ def test_a_derive_that_fails_parks_only_its_row(site):
     assert parked(site) == {}
 
 
+@pytest.mark.either_capture
 def test_a_watch_that_fails_for_one_change_loses_nothing(direct):
     source = direct.add_source(FILMS)
     fragile = WATCH["actor"] + " and 1 / length(changed.name) >= 0"

@@ -40,6 +40,7 @@ QUERIES = BY_TOWN_QUERY | BY_TAG_QUERY | {
 
 
 @pytest.mark.sanitize
+@pytest.mark.either_capture
 def test_every_shape_is_exact(site):
     source = site.add_source(customers() + ORDERS)
     with meanwhile(traffic(source), pause=0.02):

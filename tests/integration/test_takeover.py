@@ -79,6 +79,7 @@ def delete_and_wake(site, sleeper, wake):
         assert [row.value for row in published_rows(site, "by_town") if json.loads(row.key)["id"] == "7"][-1] is None
 
 
+@pytest.mark.either_capture
 def test_a_relay_frozen_with_a_row_in_hand_wakes_after_a_takeover(site):
     source = site.add_source(customers() + GATE)
     sleeper = site.launch(BY_TOWN, tables=GATED_READS)

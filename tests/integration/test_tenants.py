@@ -51,6 +51,7 @@ def test_tenants_come_and_go_at_the_cost_of_their_own_rows(site):
     assert "tenant_large" not in daemon.get("/metrics")[1] and not site.status()["problems"]
 
 
+@pytest.mark.either_capture
 def test_changes_with_no_daemon_and_a_restored_tenant_are_followed(site):
     source = site.add_source(tenants(4))
     site.launch(BY_EMAIL).kill()
@@ -244,6 +245,7 @@ def test_a_tenant_may_be_partitioned_moved_or_replaced(direct):
         assert_indexes(direct, BY_EMAIL_QUERY)
 
 
+@pytest.mark.either_capture
 def test_tenants_that_are_made_under_writes_lose_none(site):
     source = site.add_source(tenants(1))
     site.launch(BY_EMAIL)

@@ -18,6 +18,7 @@ def town_of(store, row_id, source="main"):
 
 
 @pytest.mark.sanitize
+@pytest.mark.either_capture
 def test_any_role_reads_its_own_writes(site, postgres):
     application = new_role(postgres)
     sources = {name: site.add_source(customers() + f"grant update, select on customers to {application}", name)
@@ -48,6 +49,7 @@ def test_any_role_reads_its_own_writes(site, postgres):
     assert applied(site.store, sources["us"].value("select outdex.token()", role=application), role=application)
 
 
+@pytest.mark.either_capture
 def test_a_token_is_not_covered_before_its_write_is_applied_or_parked(site):
     source = site.add_source(customers())
     daemon = site.launch(BY_TOWN)

@@ -17,6 +17,7 @@ def outbox_size(source):
 
 
 @pytest.mark.parametrize("seconds_open", [0, pytest.param(90, marks=pytest.mark.slow)])
+@pytest.mark.either_capture
 def test_a_transaction_that_stays_open_holds_up_nobody_and_is_not_lost(site, seconds_open):
     source = site.add_source(customers())
     daemon = site.launch(BY_TOWN)
@@ -37,6 +38,7 @@ def test_a_transaction_that_stays_open_holds_up_nobody_and_is_not_lost(site, sec
     assert_indexes(site, BY_TOWN_QUERY)
 
 
+@pytest.mark.either_capture
 def test_many_writers_commit_on_either_side_of_each_poll(direct):
     source, dice = direct.add_source(customers(0)), random.Random(0)
     direct.launch(BY_TOWN)
@@ -67,6 +69,7 @@ def test_a_transaction_of_many_pages_beside_small_ones(site):
 
 
 @pytest.mark.sanitize
+@pytest.mark.either_capture
 def test_daemons_that_are_killed_and_stopped_under_load_lose_nothing(site):
     source = site.add_source(customers())
     site.launch(BY_TOWN | BY_TAG, workers=2)

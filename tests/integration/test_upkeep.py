@@ -127,6 +127,7 @@ QUERY = {"by_town": "select town, id, region from t"}
 
 
 @pytest.mark.sanitize
+@pytest.mark.either_capture
 def test_upkeep_across_kills(site):
     source = site.add_source(RANGES.replace("(0, 299)", "(0, 899)") + LOOSE.replace("500, 549", "2000, 2599"))
     site.launch(BY_TOWN).kill()
@@ -194,6 +195,7 @@ def test_an_index_over_two_stores_names_the_rows_between_them(site):
                                     "truncate low; alter table t detach partition low;"
                                     "insert into low values (1, 'a', 1, '', '');"
                                     "alter table t attach partition low for values from (0) to (100)"])
+@pytest.mark.either_capture
 def test_a_rewrite_hides_no_change(direct, change):
     source = direct.add_source(RANGES)
     direct.launch(BY_TOWN).stop()

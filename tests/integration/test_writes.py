@@ -94,12 +94,14 @@ def cases(deploy):
 
 
 @pytest.mark.parametrize("name", CASES)
+@pytest.mark.either_capture
 def test_write(cases, name):
     with case_session(cases, name) as session:
         CASES[name].run(session)
     assert_case(cases, name)
 
 
+@pytest.mark.either_capture
 def test_merge(cases):
     with case_session(cases, "merged") as session:
         if session.connection.server_version < 150000:
@@ -110,6 +112,7 @@ def test_merge(cases):
     assert_case(cases, "merged")
 
 
+@pytest.mark.either_capture
 def test_copy(cases):
     with case_session(cases, "copied") as session, session.connection.cursor() as cursor:
         cursor.copy_expert("copy t (id, town) from stdin", io.StringIO("50\tBern\n51\t\\N\n"))
@@ -120,6 +123,7 @@ def test_copy(cases):
     assert_case(cases, "copied")
 
 
+@pytest.mark.either_capture
 def test_replica_mode(cases):
     """Logical replication and bulk loaders write this way, which silences ordinary triggers."""
     with case_session(cases, "replica", role=ADMIN) as session:
@@ -127,6 +131,7 @@ def test_replica_mode(cases):
     assert_case(cases, "replica")
 
 
+@pytest.mark.either_capture
 def test_two_phase_commit(cases):
     with case_session(cases, "two_phase") as session:
         session.run("begin; update t set town = 'prepared' where id < 5; prepare transaction 'two_phase'")
