@@ -73,7 +73,7 @@ begin
     end if;
     update outdex.entities n set seen = ours.serial, may_exist = true
     from jsonb_to_recordset(met) m (partition_key text, row_key text)
-    where (n.export, n.partition_key, n.row_key) = (export_id, m.partition_key, m.row_key);
+    where n.ctid = outdex.find_entity(export_id, m.partition_key, m.row_key);
     insert into outdex.entities as n (export, partition_key, row_key, due, due_since, may_exist)
     select distinct export_id, partition_key, row_key, ours.serial, now(), true
     from jsonb_to_recordset(met) m (partition_key text, row_key text, kind text) where kind is not null and ours.scan_kind <> 'check'

@@ -190,6 +190,11 @@ begin
     return to_json(claimed);
 end $$;
 
+-- A join on the keys would read all of an export's ledger for each page, while the statistics still take it for empty.
+create or replace function outdex.find_entity(export_id int, partition text, "row" text) returns tid language sql stable as $$
+    select ctid from outdex.entities where (export, partition_key, row_key) = (export_id, partition, "row")
+$$;
+
 -- Takes [{partition_key, row_key, outcome, cause}] for the writes that were answered or never sent. An entity in doubt
 -- is written again after pauses that double, for longer than the service takes a signed request.
 -- A deposed exporter's writes may have undone its successor's, so they only make those entities due. Returns false then.
@@ -221,7 +226,7 @@ begin
                                       when 'refused' then not may_exist else false end,
                          doubted_since > now() - interval '16 min') s (is_done, is_in_doubt))
         from jsonb_to_recordset(outcomes) o (partition_key text, row_key text, outcome text, cause text)
-        where (n.export, n.partition_key, n.row_key) = (export_id, o.partition_key, o.row_key)
+        where n.ctid = outdex.find_entity(export_id, o.partition_key, o.row_key)
         returning n.ctid, body is null and not (may_exist or is_claimed) and doubted_since is null)
     select array_agg(place) filter (where is_gone) into places from settled s (place, is_gone);
     delete from outdex.entities where ctid = any (places);
