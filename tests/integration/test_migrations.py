@@ -125,7 +125,6 @@ def application(cases, name):
 
 
 @pytest.mark.parametrize("name", HEALING)
-@pytest.mark.either_capture
 def test_the_index_heals(cases, name, application):
     with case_session(cases, name) as migration:
         HEALING[name].run(migration)

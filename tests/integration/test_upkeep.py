@@ -1,5 +1,6 @@
 """Upkeep of a partition costs that partition's rows, and a rewrite that changes no value costs none."""
 
+import contextlib
 import dataclasses
 import json
 
@@ -9,7 +10,7 @@ from support.cases import Case, assert_case, case_session, launch_cases
 from support.databases import new_role
 from support.indexes import assert_indexes, entry_count, parked
 from support.messages import published_rows
-from support.postgres import ADMIN
+from support.postgres import ADMIN, Postgres
 from support.shop import noise
 from support.waiting import meanwhile, until
 
@@ -143,6 +144,17 @@ def test_upkeep_across_kills(site):
     site.start()
     assert_indexes(site, QUERY)
     assert site.store.run(untouched) == versions
+
+
+def test_a_part_that_is_made_filled_and_attached_just_before_a_crash(direct):
+    with contextlib.closing(Postgres()) as server:
+        source = direct.add_source(RANGES, server=server)
+        direct.launch(BY_TOWN).kill()
+        source.run(LOOSE + "alter table t attach partition loose for values from (500) to (600)")
+        server.crash()
+        server.start()
+        direct.start()
+        assert_indexes(direct, QUERY)
 
 
 def test_rows_on_their_way_and_dead_letters_vanish_too(brokered):

@@ -278,6 +278,11 @@ def test_parts_and_tenants_that_are_made_and_filled_in_one_transaction(direct, l
                    "alter table t attach partition day_2 for values in (2); "
                    "insert into t select 1 + g % 2, g, g from generate_series(1, 4000) g;" + tenant("tenant_1"))
         assert_indexes(direct, query)
+        # This locks the table, so the index cannot be compared until the commit.
+        writer.run("create table day_3 partition of t for values in (3); "
+                   "insert into t select 3, g, g from generate_series(1, 30000) g")
+        source.run("update tenant_0.users set email = 'later'")
+        until(lambda: direct.store.value("select count(*) from by_email where email = 'later'"))
         writer.run("commit")
     for change in ["update t set v = 0 where id < 9; delete from tenant_1.users where id < 9", "truncate day_1",
                    "alter schema tenant_1 rename to tenant_2", "update tenant_2.users set email = 'renamed'",

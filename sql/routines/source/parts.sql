@@ -23,13 +23,23 @@ returns table (relation oid, has_lost boolean, has_gained boolean) language sql 
        or k.file <> p.file and (trusts_triggers and k.truncation_triggers = p.truncation_triggers) is not true
 $$;
 
+-- Recovery ends with a checkpoint, so a transaction that began since the last one has not been through any.
+create or replace function outdex.is_since_checkpoint(writer xid) returns boolean language plpgsql stable as $$
+begin
+    return (select age(writer) <= age(split_part(next_xid, ':', 2)::xid) from pg_control_checkpoint());
+exception when others then
+    return false;
+end $$;
+
 -- Whether a part was created as a partition, and has had our triggers ever since. ATTACH would have rewritten the
--- catalog's row of each column, but not those of the system columns.
+-- catalog's row of each column, but not those of the system columns. Recovery sets the command ids of both to 0.
+-- The WAL has no such proof: rows that are decoded before their new table is visible have no route.
 create or replace function outdex.was_born_attached(part oid) returns boolean language sql stable as $$
     select exists (select from pg_attribute a
                    where a.attrelid = part and a.attnum > 0 and a.xmin = birth.xmin and a.cmin = birth.cmin)
-       and not exists (select from pg_trigger t
-                       where tgrelid = part and tgname like 'outdex\_capture\_%' and not t.xmin = birth.xmin)
+       and (not birth.cmin = '0' or outdex.is_since_checkpoint(birth.xmin))
+       and (select bool_and(t.xmin = birth.xmin) from pg_trigger t where tgrelid = part and tgname like 'outdex\_capture\_%')
+       and not exists (select from outdex.slot)
     from pg_attribute birth where birth.attrelid = part and birth.attnum = -1
 $$;
 
