@@ -79,7 +79,8 @@ def test_prometheus_answers_every_dashboard_query_and_raises_an_alert(direct, tm
     daemon = direct.launch(BY_TOWN, backfill_rate=100)
     queries = [target["expr"].replace("$job", "outdex").replace("$__rate_interval", "1m")
                for panel in DASHBOARD["panels"] for target in panel["targets"]]
-    queries += {name for rule in RULES for name in re.findall(r"outdex_\w+", rule["expr"])}
+    # A slot's metrics are there only with `capture: wal`, whose own tests read them.
+    queries += {name for rule in RULES for name in re.findall(r"outdex_(?!slot_)\w+", rule["expr"])}
     queries.append('ALERTS{alertname="OutdexDeadLetters", index="by_town"}')
 
     with contextlib.closing(Prometheus(tmp_path, daemon)) as prometheus:

@@ -41,7 +41,8 @@ def test_a_stranger_learns_nothing(direct, postgres, generous_defaults):
     assert source.run(OPEN_RELATIONS, role=stranger) == []
     assert source.run(OPEN_FUNCTIONS, role=stranger) == [("token",)]
     assert direct.store.run(OPEN_RELATIONS, role=stranger) == [("indexes",)]
-    assert direct.store.run(OPEN_FUNCTIONS, role=stranger) == [("store_for",), ("wait",)]
+    assert direct.store.run(OPEN_FUNCTIONS, role=stranger) == [
+        ("partition_key",), ("row_key",), ("store_for",), ("wait",)]
     assert "confidential" not in str(direct.store.run("table outdex.indexes", role=stranger))
     for database in (source, direct.store):
         assert not database.value("select has_schema_privilege('outdex', 'create')", role=stranger)

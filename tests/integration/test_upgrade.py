@@ -74,7 +74,7 @@ def test_what_a_release_stored_opens_whole(site, release):
         assert site.store.value("select count(*) from by_town where town = 'unsent'", role=reader) == 1
     assert_indexes(site, QUERIES)
     assert site.store.run(UNTOUCHED_VERSIONS) == versions and not daemon.metric("outdex_resyncs_total")
-    assert site.json_lines("dlq", "list") == letters
+    assert site.json_lines("dlq", "list") == [{"export": None} | letter for letter in letters]
     resumed, = site.json_lines(*lookup, 1, "--after", cursor)
     assert (resumed["id"], resumed["_source"]) == (following["id"], following["_source"])
     assert site.json_lines("apply")[0]["changes"] == []

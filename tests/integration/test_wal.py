@@ -216,6 +216,7 @@ def test_held_wal_is_shown_and_an_invalidated_slot_heals(direct, own_server):
 
     write_wal(own_server, 2)  # in another database
     until(lambda: own_server.admin("checkpoint") or (daemon.metric("outdex_slot_held_bytes") or 1 << 30) < 1 << 20)
+    assert 50 << 20 < daemon.metric("outdex_slot_alarm_bytes") < 64 << 20
     assert not problems(direct)
 
 
