@@ -202,6 +202,7 @@ def test_held_wal_is_shown_and_an_invalidated_slot_heals(direct, own_server):
     source = add_source(direct, own_server)
     own_server.admin("alter system set max_slot_wal_keep_size = '64MB'")
     own_server.admin("select pg_reload_conf()")
+    write_wal(own_server, 1)  # so that the slot begins early in a segment
     assert direct.launch(BY_TOWN).stop() == 0
     source.run("delete from customers where id < 10")
     write_wal(own_server, 4)

@@ -142,7 +142,8 @@ begin
         fresh.layout := fresh.layout || jsonb_build_object('id', known.id, 'hooks', case
             when fresh.layout ? 'is_wal' then outdex.name_tenant_routes(captured.hook, fresh.layout->'hooks')
             else outdex.name_tenant_hooks(known.id, captured.hook, known.schema, fresh.layout->'hooks') end);
-        select coalesce(array_agg(s.statement), '{}'), array_agg(distinct s.locked) filter (where s.locked is not null)
+        -- With DISTINCT in one aggregate, PostgreSQL 16 and later would sort the rows of both.
+        select coalesce(array_agg(s.statement), '{}'), array_agg(s.locked) filter (where s.locked is not null)
         into statements, locked
         from (select * from outdex.tenant_capture_statements(known.id, outdex.trigger_hooks(fresh.layout))
               union all select * from outdex.route_statements(known.id, null, fresh.layout->'hooks') where fresh.layout ? 'is_wal') s;
