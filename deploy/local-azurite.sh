@@ -12,4 +12,6 @@ source "$(dirname "$0")/lib/packages.sh"
 
 mkdir -p "$1"
 program=$(azurite)
-exec "$program" --disableTelemetry --silent --location "$1" --tableHost 127.0.0.1 --tablePort "$2" "${@:3}"
+# Azurite saves its data on SIGINT. On SIGTERM it would lose the last five seconds.
+exec node --eval 'process.once("SIGTERM", () => process.kill(process.pid, "SIGINT")); require(process.argv[1])' \
+    "$program" --disableTelemetry --silent --location "$1" --tableHost 127.0.0.1 --tablePort "$2" "${@:3}"
