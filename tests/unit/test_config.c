@@ -272,6 +272,7 @@ START_TEST(the_sample_file_loads_with_every_setting_switched_on)
             sign[1] = '\n';
     setenv("US_URL", "dbname=us", 1);
     setenv("KAFKA_PASSWORD", "secret", 1);
+    setenv("AZURE_STORAGE_CONNECTION_STRING", "AccountName=films;AccountKey=c2VjcmV0", 1);
     load(text);
     ck_assert_ptr_nonnull(config->kafka);
     ck_assert_uint_eq(json_array_size(config->indexes_json), 2);
