@@ -67,6 +67,14 @@ def site(request):
     return request.getfixturevalue(request.param)
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        marks = {mark.name for mark in item.iter_markers()}
+        if "slow_with_kafka" in marks and "sanitize" not in marks and "[brokered" in item.name:
+            item.add_marker("slow")
+
+
 @pytest.hookimpl(hookwrapper=True)
 def pytest_runtest_makereport():
     report = (yield).get_result()

@@ -9,6 +9,8 @@ from support.postgres import ADMIN
 from support.shop import BY_TAG, BY_TAG_QUERY, BY_TOWN, BY_TOWN_QUERY, customers, traffic
 from support.waiting import meanwhile, until
 
+pytestmark = pytest.mark.slow_with_kafka
+
 BY_NAME = {"by_name": {"table": "customers", "key": "last_name"}}
 BY_NAME_QUERY = {"by_name": "select last_name, id from customers"}
 

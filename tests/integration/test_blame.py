@@ -13,6 +13,8 @@ from support.proxy import reroute
 from support.shop import BY_TOWN, BY_TOWN_QUERY, customers
 from support.waiting import until
 
+pytestmark = pytest.mark.slow_with_kafka
+
 PRICES = """
     create table computed (id int primary key, price numeric);
     insert into computed select n, n from generate_series(1, 20) n;

@@ -9,6 +9,8 @@ from support.indexes import assert_indexes, assert_invalid, index_field
 from support.observed import BY_TOWN, CUSTOMERS, problems
 from support.waiting import meanwhile, until
 
+pytestmark = pytest.mark.slow_with_kafka
+
 TABLE = """create table t (id int primary key, name varchar(5), price numeric(4, 1), n smallint, tags varchar(3)[]);
            insert into t select g, 'n' || g, g, g, '{a}' from generate_series(1, 100) g;"""
 INDEX = {"ix": {"table": "t", "compute": {"twice": "n + n"}, "key": ["name"], "include": ["price", "twice", "tags"]}}

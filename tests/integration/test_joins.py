@@ -7,6 +7,8 @@ import pytest
 from support.indexes import assert_indexes, assert_invalid, parked
 from support.waiting import meanwhile
 
+pytestmark = pytest.mark.slow_with_kafka
+
 FILMS = """
     create table film (id int primary key, title text);
     create table actor (id int primary key, name text, agent text);

@@ -9,6 +9,8 @@ from support.indexes import assert_indexes, assert_invalid
 from support.shop import BY_TOWN, BY_TOWN_QUERY, customers, traffic
 from support.waiting import meanwhile
 
+pytestmark = pytest.mark.slow_with_kafka
+
 
 def assert_exact_or_invalid(site, queries, cause):
     if site.command("wait", "--timeout", "60s", expect=None).returncode == 0:

@@ -10,6 +10,8 @@ from support.postgres import ADMIN, OWNER
 from support.shop import BY_TOWN, BY_TOWN_QUERY, customers, noise
 from support.waiting import until
 
+pytestmark = pytest.mark.slow_with_kafka
+
 OPEN_RELATIONS = """
     select relname from pg_class where relnamespace = 'outdex'::regnamespace and case relkind
         when 'S' then has_sequence_privilege(oid, 'usage, select, update')

@@ -7,6 +7,8 @@ from support.indexes import assert_indexes
 from support.shop import BY_TAG, BY_TAG_QUERY, BY_TOWN, BY_TOWN_QUERY, customers, traffic
 from support.waiting import meanwhile
 
+pytestmark = pytest.mark.slow_with_kafka
+
 ORDERS = """
     create table orders (shop text, number int, placed date, doc jsonb, primary key (shop, number));
     insert into orders select 'shop ' || n % 3, n, date '2020-01-01' + n,

@@ -7,6 +7,8 @@ from support.indexes import assert_indexes, await_entry, parked
 from support.shop import BY_TAG, BY_TAG_QUERY, BY_TOWN, BY_TOWN_QUERY, customers, noise, traffic
 from support.waiting import meanwhile, until
 
+pytestmark = pytest.mark.slow_with_kafka
+
 
 def test_shards_that_share_primary_keys_stay_apart(site):
     eu, us = site.add_source(customers(), "eu"), site.add_source(customers(), "us")

@@ -9,6 +9,8 @@ from support.indexes import assert_indexes, parked
 from support.shop import BY_TAG, BY_TAG_QUERY, BY_TOWN, BY_TOWN_QUERY, customers, noise, traffic
 from support.waiting import meanwhile
 
+pytestmark = pytest.mark.slow_with_kafka
+
 
 def with_settings(indexes, **settings):
     return {name: index | settings for name, index in indexes.items()}

@@ -10,6 +10,8 @@ from support.shop import noise
 from support.tenants import BY_EMAIL, BY_EMAIL_QUERY, EVERY_TENANT, tenant, tenants
 from support.waiting import meanwhile, until
 
+pytestmark = pytest.mark.slow_with_kafka
+
 # Each change, and the most records that it may cost.
 LIFE = [
     ("update tenant_0.users set email = 'moved' where id = 1; delete from tenant_1.users where id = 1", 2),

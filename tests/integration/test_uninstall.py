@@ -8,6 +8,8 @@ from support.indexes import assert_indexes, entry_count
 from support.shop import BY_TOWN, BY_TOWN_QUERY, customers, traffic
 from support.waiting import meanwhile, until
 
+pytestmark = pytest.mark.slow_with_kafka
+
 
 @pytest.mark.sanitize
 def test_everything_goes_under_load_and_can_be_installed_again(site):
