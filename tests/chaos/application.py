@@ -13,6 +13,11 @@ PROBED_ROWS = 8  # enough to fall in every partition of a topic
 FIRST_PASSING_ID = 100
 
 
+def unless_done(statement, condition):
+    """For a statement that is repeated if its server crashed before answering."""
+    return f"do $$ begin {statement}; exception when {condition} then null; end $$"
+
+
 class Client:
     """A connection that outlives its server's outages, and forgives no other error."""
 

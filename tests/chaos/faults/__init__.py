@@ -1,0 +1,7 @@
+"""The kinds of fault. Each does its harm, lets it last, and undoes whatever an operator or the world would."""
+
+# Importing a module registers its kinds. What a seed plans depends on this order.
+from . import daemons, databases, owners, brokers, network, commands, migrations  # noqa: F401
+from .kinds import KINDS, Fault, targets
+
+__all__ = ["KINDS", "Fault", "targets"]
