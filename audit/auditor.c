@@ -1,6 +1,7 @@
 #include "audit/auditor.h"
 
 #include "audit/turn.h"
+#include "common/audit_pace.h"
 #include "common/clock.h"
 #include "common/metrics.h"
 #include "common/task.h"
@@ -9,21 +10,12 @@ enum {
     POLLS_PER_PERIOD = 50,
     SHORTEST_POLL_MS = 100,
     LONGEST_POLL_MS = 60000,
-    LONGEST_REST_MS = 10000,
-    LONG_PERIOD_MS = 3600000,
-    LONG_REST_FACTOR = 9,
 };
 
 struct auditor {
     const struct config *config;
     struct task *task;
 };
-
-/* Even an audit that is late works only a tenth of the time, or half of it if the period asks for haste. */
-static int64_t rest_after(const struct config *config, int64_t worked_ms)
-{
-    return least(config->audit_ms >= LONG_PERIOD_MS ? LONG_REST_FACTOR * worked_ms : worked_ms, LONGEST_REST_MS);
-}
 
 /* Gives each store one turn, and returns whether any was due. */
 static bool go_round(const struct config *config, struct audit_connections *connections)
@@ -36,7 +28,7 @@ static bool go_round(const struct config *config, struct audit_connections *conn
 
         was_due = was_due || outcome != TURN_NONE_DUE;
         if (outcome == TURN_WORKED)
-            task_sleep(rest_after(config, clock_ms() - began));
+            task_sleep(audit_rest_ms(config, clock_ms() - began));
     }
     return was_due;
 }

@@ -11,8 +11,7 @@ enum {
  * If that fails, a later turn tries again. */
 static bool follow_table(struct tables *tables, struct table *table, struct error *error)
 {
-    if (table->layout.has_partitions &&
-        !pg_run(tables->pg, error, "select outdex.equip_parts($1)", PG_INTEGER(table->id)) && pg_is_lost(tables->pg))
+    if (table->layout.has_partitions && !table_equip(tables, table, error))
         return false;
     return table_follow(tables, table, false, error);
 }

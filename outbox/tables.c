@@ -218,6 +218,19 @@ static bool follow(struct tables *tables, struct table *table, bool has_lost_key
     return change != NULL;
 }
 
+bool table_equip(struct tables *tables, struct table *table, struct error *error)
+{
+    int64_t lacks_triggers = 1;
+
+    if (!pg_number(tables->pg, &lacks_triggers, error, "select outdex.equip_parts($1)::int", PG_INTEGER(table->id))) {
+        if (pg_is_lost(tables->pg))
+            return false;
+        lacks_triggers = 1;
+    }
+    table->lacks_triggers = lacks_triggers;
+    return true;
+}
+
 bool table_follow(struct tables *tables, struct table *table, bool has_lost_keys, struct error *error)
 {
     return follow(tables, table, has_lost_keys, error) ? tables_load(tables, error) : table_pause(tables, table, error);

@@ -126,6 +126,8 @@ void tables_finish(struct tables *tables);
 /* The table that a capture id belongs to. NULL if it is from an earlier layout, whose changes a resync replaces. */
 struct table *tables_find(const struct tables *tables, int64_t capture_id);
 
+/* Adds the triggers that a table's parts lack. It fails only if the connection is lost. */
+bool table_equip(struct tables *tables, struct table *table, struct error *error) MUST_CHECK;
 /* Has the source bring one table's triggers and layout up to date. */
 bool table_follow(struct tables *tables, struct table *table, bool has_lost_keys, struct error *error) MUST_CHECK;
 

@@ -97,14 +97,8 @@ static bool reread_page(struct turns *turns, struct table *table, int64_t *budge
 /* A part whose lock is hard to get is tried less and less often. */
 static bool equip_parts(struct tables *tables, struct table *table, struct error *error)
 {
-    int64_t lacks_triggers = 1;
-
-    if (!pg_number(tables->pg, &lacks_triggers, error, "select outdex.equip_parts($1)::int", PG_INTEGER(table->id))) {
-        if (pg_is_lost(tables->pg))
-            return false;
-        lacks_triggers = 1;
-    }
-    table->lacks_triggers = lacks_triggers;
+    if (!table_equip(tables, table, error))
+        return false;
     table->equip_pause_ms = least(table->equip_pause_ms + FIRST_EQUIP_PAUSE_MS, LONGEST_EQUIP_PAUSE_MS);
     table->equip_due = clock_ms() + table->equip_pause_ms;
     return true;

@@ -1,5 +1,6 @@
 #include "indexer/export/exporter.h"
 
+#include "common/audit_pace.h"
 #include "common/clock.h"
 #include "common/log.h"
 #include "common/metrics.h"
@@ -21,8 +22,7 @@ enum {
     FAILURES_THAT_PERSIST = 3,
     COUNT_MS = 500,
     PASS_TURN_MS = 200,
-    REST_FACTOR = 9, /* an audit, and counting, take a tenth of the time */
-    LONG_PERIOD_MS = 3600000,
+    REST_FACTOR = 9, /* counting takes a tenth of the time */
 };
 
 struct exporter {
@@ -96,8 +96,7 @@ static void back_off(struct exporter *exporter, bool has_progressed, const struc
 
 static void rest_audit(struct exporter *exporter, int64_t began)
 {
-    exporter->audit_due =
-        clock_ms() + (exporter->config->audit_ms >= LONG_PERIOD_MS ? REST_FACTOR : 1) * (clock_ms() - began);
+    exporter->audit_due = clock_ms() + audit_rest_ms(exporter->config, clock_ms() - began);
 }
 
 static bool scan_page(struct exporter *exporter, struct error *error)
