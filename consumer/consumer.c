@@ -117,7 +117,7 @@ static bool apply_intake(struct consumer *consumer, struct error *error)
         clock_ms() < member->describe_due) {
         struct task *applier = task_start(consumer->subject, apply, consumer);
 
-        member_wake_fetcher(member, intake->arrivals[0].stream, intake->arrivals[0].lane);
+        waker_wake(&member->waker, member->client, intake->arrivals[0].stream, intake->arrivals[0].lane);
         intake_gather(&consumer->next, member, 0);
         task_join(applier);
     } else {

@@ -19,9 +19,9 @@ static const char *const fixed_settings[][2] = {
     /* The memory that prefetching may take */
     {"queued.min.messages", "24000"},
     {"queued.max.messages.kbytes", "8192"},
-    {"max.partition.fetch.bytes", "524288"},
-    {"fetch.max.bytes",
-     "3145728"}, /* more than four partitions can fill, so one table's backlog leaves room for others */
+    {"max.partition.fetch.bytes", "262144"},
+    /* This is more than four partitions can fill, so one table's backlog leaves room for others. */
+    {"fetch.max.bytes", "3145728"},
     {"fetch.error.backoff.ms", "50"},
 };
 
@@ -70,6 +70,7 @@ void member_leave(struct member *member)
 {
     if (!member->client)
         return;
+    waker_finish(&member->waker);
     /* Closing with a subscription still queued behind a rebalance trips an assertion in librdkafka. */
     rd_kafka_unsubscribe(kafka_handle(member->client));
     rd_kafka_consumer_close(kafka_handle(member->client));
@@ -178,11 +179,4 @@ void member_share_offsets(struct member *member)
         rd_kafka_offsets_store(handle, positions);
     member->offsets_due = clock_ms() + greatest(OFFSETS_MS, (int64_t)positions->cnt * OFFSETS_MS_FOR_EACH_PARTITION);
     rd_kafka_topic_partition_list_destroy(positions);
-}
-
-void member_wake_fetcher(struct member *member, const char *topic, int partition)
-{
-    int64_t low = 0, high = 0;
-
-    rd_kafka_query_watermark_offsets(kafka_handle(member->client), topic, partition, &low, &high, KAFKA_TIMEOUT_MS);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/kafka/topics.h"
+#include "consumer/waker.h"
 #include "indexer/indexer.h"
 
 /* How soon a dead member's partitions pass to another, unless the file says otherwise. */
@@ -10,6 +11,7 @@
 /* Zero is one that has not joined. */
 struct member {
     struct kafka_client *client;
+    struct waker waker;
     struct topic_descriptions topics; /* those that it has subscribed to */
     int64_t describe_due, offsets_due;
     rd_kafka_topic_partition_list_t *granted;
@@ -42,5 +44,3 @@ bool member_has_topics(const struct member *member, struct names topics);
 bool member_seek(struct member *member, struct indexer *indexer, struct error *error) MUST_CHECK;
 /* Now and then tells the group how far we have applied, for tools that show lag. */
 void member_share_offsets(struct member *member);
-/* Once its queue has been full, librdkafka fetches no more for a second, unless something wakes it. */
-void member_wake_fetcher(struct member *member, const char *topic, int partition);

@@ -4,6 +4,7 @@ consumer_sources = files(
     'member.c',
     'offsets.c',
     'rivals.c',
+    'waker.c',
 )
 
 consumer = declare_dependency(link_with: static_library(
