@@ -33,9 +33,12 @@ declare
                        and classid in ('pg_class'::regclass, 'pg_proc'::regclass));
     tables oid[] := array(select oid from pg_class where oid = any (ids));
 begin
-    return (select case when min(owner) = max(owner) then hash_array_extended(array_agg(xmin), 0) end from (
+    return (select case when min(owner) = max(owner) then hash_array_extended(array_agg(xmin) filter (where xmin is not null), 0) end
+    from (
         select xmin, relowner from pg_class where oid = any (tables)
-        union all select xmin, proowner from pg_proc where oid = any (ids)
+        -- The functions of capture come and go with the tables, and are not in the inventory.
+        union all select case when prorettype <> 'trigger'::regtype or not starts_with(proname, 'capture_') then xmin end, proowner
+                  from pg_proc where oid = any (ids)
         union all select xmin, null from pg_attribute where attrelid = any (tables) and attnum > 0
         union all select xmin, null from pg_constraint where conrelid = any (tables)) written (xmin, owner));
 end $$;

@@ -2,29 +2,31 @@
 
 -- [{kind, copy, index, ...}]. The kinds are resync, mark, widen, sweep, finish, and timing, which means that a build
 -- is incomplete and its movements should be noted.
-create or replace function outdex.chores() returns json language sql stable as $$
-    with feed as materialized (
-        select f.*, c.index, c.definition->>'table' as source_table from outdex.feed_states f join outdex.copies c on id = copy
-    )
-    select to_json(
-        array(select json_build_object('kind', 'resync', 'copy', copy, 'index', index, 'source', source,
-                                       'table', source_table, 'version', floor)
-              from feed where floor > 0 and sweep <= floor and problem is null)
-        || array(select json_build_object('kind', 'mark', 'copy', copy, 'index', index, 'source', source, 'table', source_table)
-                 from feed where awaits_mark)
-        || array(select json_build_object('kind', 'widen', 'copy', copy, 'index', index)
-                 from feed where case when is_outgrown then outdex.outgrown_inputs(index) is not null end)
-        || array(select json_build_object('kind', 'timing') from feed where not is_complete limit 1)
-        || array(select json_build_object('kind', 'sweep', 'copy', copy, 'index', index, 'source', source, 'version', sweep)
-                 from feed where sweep > swept)
-        || array(select json_build_object('kind', 'sweep', 'copy', copy, 'index', index, 'source', source,
-                                          'version', 9223372036854775807)
-                 from outdex.feeds join outdex.copies c on id = copy where retired)
-        || array(select json_build_object('kind', 'finish', 'copy', id, 'index', index, 'is_due', is_gone or (
-                                              select complete from outdex.copy_states s where s.id = c.id))
-                 from outdex.copies c, lateral (select to_regclass(outdex.table_of(c)) is null) g (is_gone)
-                 where not built or is_gone))
-$$;
+create or replace function outdex.chores() returns json language plpgsql stable as $$
+begin
+    return (
+        with feed as materialized (
+            select f.*, c.index, c.definition->>'table' as source_table from outdex.feed_states f join outdex.copies c on id = copy
+        )
+        select to_json(
+            array(select json_build_object('kind', 'resync', 'copy', copy, 'index', index, 'source', source,
+                                           'table', source_table, 'version', floor)
+                  from feed where floor > 0 and sweep <= floor and problem is null)
+            || array(select json_build_object('kind', 'mark', 'copy', copy, 'index', index, 'source', source, 'table', source_table)
+                     from feed where awaits_mark)
+            || array(select json_build_object('kind', 'widen', 'copy', copy, 'index', index)
+                     from feed where case when is_outgrown then outdex.outgrown_inputs(index) is not null end)
+            || array(select json_build_object('kind', 'timing') from feed where not is_complete limit 1)
+            || array(select json_build_object('kind', 'sweep', 'copy', copy, 'index', index, 'source', source, 'version', sweep)
+                     from feed where sweep > swept)
+            || array(select json_build_object('kind', 'sweep', 'copy', copy, 'index', index, 'source', source,
+                                              'version', 9223372036854775807)
+                     from outdex.feeds join outdex.copies c on id = copy where retired)
+            || array(select json_build_object('kind', 'finish', 'copy', id, 'index', index, 'is_due', is_gone or (
+                                                  select complete from outdex.copy_states s where s.id = c.id))
+                     from outdex.copies c, lateral (select to_regclass(outdex.table_of(c)) is null) g (is_gone)
+                     where not built or is_gone)));
+end $$;
 
 -- Changes whenever a build gets further with a source, and not with a mark that says nothing new.
 create or replace function outdex.place_of(copy_id int, source_name text) returns text language sql stable as $$
@@ -32,13 +34,14 @@ create or replace function outdex.place_of(copy_id int, source_name text) return
     from outdex.marks where copy = copy_id and source = source_name
 $$;
 
-create or replace function outdex.note_movements() returns void language sql security definer
+create or replace function outdex.note_movements() returns void language plpgsql security definer
 set search_path = pg_catalog, pg_temp as $$
+begin
     insert into outdex.movements as noted
     select f.copy, f.source, outdex.place_of(f.copy, f.source)
     from outdex.feeds f join outdex.copy_states c on c.id = f.copy where not c.complete and not f.retired
-    on conflict (copy, source) do update set place = excluded.place, moved_at = now() where noted.place <> excluded.place
-$$;
+    on conflict (copy, source) do update set place = excluded.place, moved_at = now() where noted.place <> excluded.place;
+end $$;
 
 create or replace function outdex.purge_tombstones() returns void language sql as $$
     delete from outdex.tombstones where ctid = any (array(

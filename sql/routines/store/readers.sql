@@ -83,21 +83,24 @@ begin
 end $$;
 
 -- For `outdex wait`: how each of the indexes stands against the tokens, which are {source: token}.
-create or replace function outdex.standing(index_names jsonb, tokens jsonb) returns json language sql stable as $$
-    select coalesce(json_agg(json_build_object(
-        'index', c.index, 'copy', c.id,
-        'done', c.live and c.built and not exists (
-            select from outdex.feeds where copy = c.id
-            and (retired or not outdex.covers(c.id, coalesce(tokens->>source, source || '::0')))),
-        -- One that was reported just after the token may have been cured just before it.
-        'problem', (select min(format('source %s: ', source) || problem) from outdex.marks
-                    where copy = c.id and wider is null and version > split_part(tokens->>source, ':', 3)::bigint + 1000000),
-        'trouble', c.trouble,
-        'resync_done', progress->'done', 'resync_total', progress->'total',
-        'dead_letters', (select count(*) from outdex.parked where copy = c.id))), '[]')
-    from outdex.copy_states c,
-         lateral (select case when not c.built and jsonb_array_length(index_names) <= 10
-                                or exists (select from outdex.feed_states where copy = c.id and resync_total > 0)
-                              then outdex.build_progress(c.id) end offset 0) p (progress)
-    where index_names ? c.index and not (c.live and exists (select from outdex.copies where index = c.index and not live))
-$$;
+create or replace function outdex.standing(index_names jsonb, tokens jsonb) returns json language plpgsql stable
+set plan_cache_mode = force_generic_plan as $$
+begin
+    return (
+        select coalesce(json_agg(json_build_object(
+            'index', c.index, 'copy', c.id,
+            'done', c.live and c.built and not exists (
+                select from outdex.feeds where copy = c.id
+                and (retired or not outdex.covers(c.id, coalesce(tokens->>source, source || '::0')))),
+            -- One that was reported just after the token may have been cured just before it.
+            'problem', (select min(format('source %s: ', source) || problem) from outdex.marks
+                        where copy = c.id and wider is null and version > split_part(tokens->>source, ':', 3)::bigint + 1000000),
+            'trouble', c.trouble,
+            'resync_done', progress->'done', 'resync_total', progress->'total',
+            'dead_letters', (select count(*) from outdex.parked where copy = c.id))), '[]')
+        from outdex.copy_states c,
+             lateral (select case when not c.built and jsonb_array_length(index_names) <= 10
+                                    or exists (select from outdex.feed_states where copy = c.id and resync_total > 0)
+                                  then outdex.build_progress(c.id) end offset 0) p (progress)
+        where index_names ? c.index and not (c.live and exists (select from outdex.copies where index = c.index and not live)));
+end $$;
