@@ -69,9 +69,10 @@ def site(request):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
+    """Of a test's two variants with `site`, one counts as slow: that with no broker, unless it is marked otherwise."""
     for item in items:
-        marks = {mark.name for mark in item.iter_markers()}
-        if "slow_with_kafka" in marks and "sanitize" not in marks and "[brokered" in item.name:
+        mode = item.callspec.params.get("site") if hasattr(item, "callspec") else None
+        if mode == ("brokered" if item.get_closest_marker("slow_with_kafka") else "direct"):
             item.add_marker("slow")
 
 

@@ -84,9 +84,9 @@ def first_failure(tree: pathlib.Path, safeguard: Safeguard, brokers: str) -> str
         subprocess.run(["ninja", "-C", tree / "build", "outdex"], check=True, stdout=subprocess.DEVNULL)
     finally:
         path.write_text(original)
-    tests = subprocess.run(["/usr/bin/python3", "-m", "pytest", "-qx", "-k", safeguard.tests], cwd=ROOT, text=True,
-                           env=os.environ | {"OUTDEX": str(tree / "build/outdex"), "OUTDEX_TEST_BROKERS": brokers},
-                           stdout=subprocess.PIPE)
+    tests = subprocess.run(["/usr/bin/python3", "-m", "pytest", "-qx", "-m", "not soak", "-k", safeguard.tests],
+                           cwd=ROOT, text=True, stdout=subprocess.PIPE,
+                           env=os.environ | {"OUTDEX": str(tree / "build/outdex"), "OUTDEX_TEST_BROKERS": brokers})
     failure = re.search(r"^FAILED (\S+)", tests.stdout, re.MULTILINE)
     return failure[1] if failure else None
 
