@@ -40,7 +40,7 @@ struct listing {
     const struct config *config;
     const char *source;
     int64_t number;
-    char *table, *bounds;
+    char *table, *bounds, *lacks;
     bool has_topic;
     struct task *task;
 
@@ -136,8 +136,9 @@ static bool visit_store(struct listing *listing, size_t store, struct pg **pg, b
         if (!*pg || !pg_reuse_plans(*pg, error))
             return false;
     }
-    AUTO_JSON json_t *holders = pg_json(*pg, error, "select outdex.listings($1, $2, $3, $4)", listing->table,
-                                        listing->source, PG_INTEGER(listing->latest_mark), listing->bounds);
+    AUTO_JSON json_t *holders =
+        pg_json(*pg, error, "select outdex.listings($1, $2, $3, $4, $5)", listing->table, listing->source,
+                PG_INTEGER(listing->latest_mark), listing->bounds, listing->lacks);
     bool has_keys = false;
 
     each_item (item, holders) {
@@ -209,6 +210,7 @@ static void listing_destroy(struct listing *listing)
     buffer_finish(&listing->keys);
     free(listing->table);
     free(listing->bounds);
+    free(listing->lacks);
     free(listing);
 }
 
@@ -230,8 +232,8 @@ struct listing *listings_find(struct listings *listings, const struct listing_or
         return NULL;
     *vacant = allocate(1, sizeof **vacant);
     **vacant =
-        (struct listing){listings->config,         listings->source, order->number,           text_copy(order->table),
-                         text_copy(order->bounds), order->has_topic, .state = LISTING_AT_WORK};
+        (struct listing){listings->config,         listings->source,        order->number,    text_copy(order->table),
+                         text_copy(order->bounds), json_text(order->lacks), order->has_topic, .state = LISTING_AT_WORK};
     (*vacant)->task = task_start(order->table, run_listing, *vacant);
     return *vacant;
 }

@@ -12,6 +12,7 @@ struct listing;
 struct listing_order {
     int64_t number; /* of the reread */
     const char *table, *bounds;
+    const json_t *lacks;
     bool has_topic; /* which may hold rows that no index has, so some index must know them all */
 };
 

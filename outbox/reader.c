@@ -70,6 +70,7 @@ static void add_record(struct reading *reading, struct bytes key_texts, struct b
     if (batch->bytes.length >= BATCH_BYTES) /* The rest will be read again for the next batch. */
         return;
     reading->taken++;
+    reading->table->passed_over += !key_texts.data;
     if (!key_texts.data)
         return;
     struct bytes key = message_key(reading, key_texts);

@@ -77,6 +77,8 @@ static bool publish_vanished(struct publisher *publisher, struct table *table, s
         return table_pause(publisher->tables, table, error);
     if (!vanished)
         return resync_instead(publisher, table, "its bounds no longer fit the table", error);
+    if (!pg_value(vanished).data) /* Their tenant must be followed first. */
+        return true;
     if (!publish_whole_page(publisher, table, pg_value(vanished), &is_published, error))
         return false;
     *budget -= (int64_t)pg_array_count(pg_value(vanished));
@@ -106,8 +108,9 @@ bool reread_step(struct publisher *publisher, struct listings *listings, struct 
     if (!reread->is_listing)
         return scan_part(publisher, table, budget, error);
 
-    struct listing *listing = listings_find(
-        listings, &(struct listing_order){reread->number, stream->table, reread->store_bounds, stream->topic != NULL});
+    struct listing *listing =
+        listings_find(listings, &(struct listing_order){reread->number, stream->table, reread->store_bounds,
+                                                        reread->lacks, stream->topic != NULL});
     switch (listing ? listing_state(listing) : LISTING_AT_WORK) {
     case LISTING_WANTS_MARK:
         return send_mark(publisher, table, listing, error);

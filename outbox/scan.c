@@ -25,13 +25,14 @@ bool publish_whole_page(struct publisher *publisher, struct table *table, struct
                         struct error *error)
 {
     size_t done = 0;
+    int64_t passed_over = table->passed_over;
 
     for (size_t before = SIZE_MAX; done < pg_array_count(keys) && done != before && !table->is_paused;) {
         before = done;
         if (!publish_slice(publisher, table, keys, &done, error))
             return false;
     }
-    *is_published = done == pg_array_count(keys);
+    *is_published = done == pg_array_count(keys) && table->passed_over == passed_over;
     return true;
 }
 

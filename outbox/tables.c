@@ -102,7 +102,7 @@ static void take_state(struct table *table, json_t *json)
     each_item (row, json_object_get(json, "rereads"))
         list_add(table->rereads, (struct reread){member_integer(row, "number"), !member_text(row, "relation"),
                                                  member_flag(row, "is_portable") ? member_text(row, "bounds") : "true",
-                                                 text_copy(member_text(row, "cursor"))});
+                                                 text_copy(member_text(row, "cursor")), json_object_get(row, "lacks")});
 }
 
 static void create_tables(struct tables *tables, const json_t *states)

@@ -46,6 +46,7 @@ struct reread {
     bool is_listing;          /* its rows are gone, and a store must name them; if not, it is a scan */
     const char *store_bounds; /* a condition that a store can evaluate */
     char *cursor;
+    const json_t *lacks; /* the columns that its records may lack, for the stores to look at */
 };
 
 /* The changes that have been polled and not yet published. Zero is none. */
@@ -91,6 +92,7 @@ struct table {
     bool lacks_triggers; /* some parts have none for TRUNCATE, or tenants may have strays */
     int64_t equip_due, equip_pause_ms;
     bool has_due_tenants;
+    int64_t passed_over; /* counts the keys that were not read, since their tenant could not be */
     int64_t tenants_due; /* when to try them next, on clock_ms */
 
     /* After a failed statement the table is paused: its changes are kept while the other tables go on. */

@@ -21,7 +21,9 @@ create table outdex.rereads (
     bounds text not null,
     is_portable boolean not null,
     cursor text,
-    tenant text   -- its schema, if the part is a tenant
+    tenant text,  -- its schema, if the part is a tenant
+    keys text[],  -- if only these of the tenant's rows are to be read
+    lacks text[]  -- columns that the tenant's records may lack
 );
 
 -- The relay's notepad for the rows that a watched change touches, when they are too many to hold in memory.
@@ -52,6 +54,8 @@ create table outdex.tenants (
     due_since timestamptz default now(),       -- it must be looked at again, and marks wait for that
     tried_at timestamptz,
     has_missed boolean not null default false, -- changes to it have been passed over
+    owed text[] not null default '{}',         -- the keys of more such changes, which need only be read again
+    lacks text[] not null default '{}',        -- the published columns that it does not give
     problem text,                              -- why it is not followed
     fault text,                                -- why one of its columns is not published
     spec jsonb,

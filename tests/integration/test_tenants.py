@@ -107,12 +107,13 @@ def test_a_tenant_with_an_unlike_type_or_no_key_is_named_until_it_is_mended(dire
 
 def test_tenants_are_widened_one_at_a_time(site):
     source = site.add_source(tenants(3, columns="id int primary key, email varchar(40)"))
-    site.launch(BY_EMAIL)
+    daemon = site.launch(BY_EMAIL)
     for number in range(2):
         source.run(f"alter table tenant_{number}.users alter email type varchar(90);"
                    f"update tenant_{number}.users set email = repeat('x', 90) where id = 1")
         assert_indexes(site, BY_EMAIL_QUERY)
     assert column_types(site.store, "by_email")["email"] == "character varying(90)"
+    assert daemon.metric("outdex_resyncs_total") <= (1 if site.kafka else 2)  # With no topic, a rebuild takes one.
     assert site.json_lines("apply", "--dry-run")[0]["changes"] == []
 
 
@@ -162,6 +163,72 @@ def test_a_locked_tenant_holds_up_no_other(direct):
         direct.command("wait", "--timeout", "2s", expect=1)
         migration.run("commit")
     assert_indexes(direct, BY_EMAIL_QUERY)
+
+
+@pytest.mark.parametrize("upkeep", ["cluster tenant_0.users using users_pkey",
+                                    "alter table tenant_0.users alter plan set default 1"])
+def test_a_tenant_that_is_locked_with_changes_unread_costs_only_those(direct, upkeep):
+    source = direct.add_source(EVERY_TENANT + tenant("tenant_0", rows=500) + tenant("tenant_1"))
+    direct.launch(BY_EMAIL).stop()
+    source.run("update tenant_0.users set email = 'waiting' where id = 1; delete from tenant_0.users where id = 2")
+    with source.session() as migration:
+        migration.run("begin;" + upkeep)
+        daemon = direct.start()
+        source.run("update tenant_1.users set email = 'moved' where id = 1")
+        await_entry(direct, "by_email", "email = 'moved'")
+        migration.run("commit")
+    assert_indexes(direct, BY_EMAIL_QUERY)
+    assert published(daemon) < 50
+
+
+def test_a_tenant_that_is_dropped_while_it_is_being_followed_leaves_nothing(direct):
+    source = direct.add_source(tenants(2))
+    direct.launch(BY_EMAIL).stop()
+    source.run("update tenant_0.users set email = 'waiting'")
+    with source.session() as migration:
+        migration.run("begin; set statement_timeout = '60s'; drop schema tenant_0 cascade")
+        direct.start()
+        migration.run("""do $$ begin
+            while not exists (select from pg_stat_activity where datname = current_database()
+                              and query like '%follow_next_tenant%' and wait_event_type = 'Lock') loop
+                perform pg_sleep(0.005), pg_stat_clear_snapshot();
+            end loop;
+        end $$; commit""")
+    assert_indexes(direct, BY_EMAIL_QUERY)
+    assert not problems(direct)
+
+
+def test_a_scan_that_a_migration_interrupts_covers_no_token_early(direct):
+    narrow = "id int primary key, email varchar({})"
+    source = direct.add_source(tenants(1, columns=narrow.format(50)))
+    direct.launch(BY_EMAIL, backfill_rate=200)
+    token = source.value(tenant("tenant_new", rows=600, columns=narrow.format(49)) + "select outdex.token()")
+    await_entry(direct, "by_email", "_schema = 'tenant_new'")
+    source.run("alter table tenant_new.users alter email type varchar(50)")
+    assert direct.store.value("select outdex.wait('by_email', %s, '60s')", token)
+    assert not differences(direct, BY_EMAIL_QUERY)
+
+
+def test_a_dropped_tenant_leaves_the_topic_although_it_lacked_a_column(brokered):
+    source = brokered.add_source(tenants(3) + "alter table tenant_2.users drop plan")
+    by_plan = {"by_plan": {"table": "tenant_*.users", "key": ["plan"], "include": ["email"]}}
+    brokered.launch(by_plan)
+    source.run("drop schema tenant_2 cascade")
+    brokered.wait()
+    brokered.apply(by_plan | BY_EMAIL)
+    assert_indexes(brokered, BY_EMAIL_QUERY)
+
+
+def test_a_tenants_partition_that_comes_and_goes_at_once_leaves_nothing(direct):
+    source = direct.add_source(EVERY_TENANT + """create schema tenant_p;
+        create table tenant_p.users (id int primary key, email text) partition by list (id)""")
+    direct.launch(BY_EMAIL)
+    for number, ending in enumerate(["truncate", "drop table"] * 2):
+        source.run(f"create table tenant_p.p{number} partition of tenant_p.users for values in ({number})")
+        source.run(f"insert into tenant_p.users values ({number}, 'brief')")
+        await_entry(direct, "by_email", f"id = {number}")
+        source.run(f"{ending} tenant_p.p{number}")
+        assert_indexes(direct, BY_EMAIL_QUERY)
 
 
 def test_joins_read_the_tenants_own_tables_and_shared_ones(site):

@@ -155,11 +155,14 @@ begin
     return case when not outdex.reread_parts(table_id, known.layout, losers, '{}', true) then 'a table was truncated' end;
 end $$;
 
--- $1 is an array of keys. Gives those that lie within a reread's bounds and name no row.
+-- $1 is an array of keys. Gives those that lie within a reread's bounds and name no row. It gives null if their
+-- tenant has to be followed first. One that is left out will get another listing.
 create or replace function outdex.vanished_query(reread bigint) returns text language sql stable as $$
-    select format('select array(select "outdex key" from outdex.tenant_rows(%s, $1::text[], ''{}'', 0, true) '
-                  'where is_known and texts is null and ("outdex key"::text[])[1] = %L)', id, tenant)
-    from outdex.rereads where number = reread and tenant is not null
+    select format('select case when pg_catalog.bool_and(is_known) is not false or %L then coalesce(pg_catalog.array_agg("outdex key") '
+                  'filter (where is_known and texts is null), ''{}'') end from outdex.tenant_rows(%s, array(select key from '
+                  'pg_catalog.unnest($1::text[]) key where (key::text[])[1] = %L), ''{}'', 0, true)',
+                  exists (select from outdex.tenants t where (t.id, t.schema) = (r.id, r.tenant) and problem is not null), id, tenant)
+    from outdex.rereads r where number = reread and tenant is not null
     union all
     select format(
         'select array(select "outdex key" from (select "outdex key" from pg_catalog.unnest($1::text[]) "outdex key", '

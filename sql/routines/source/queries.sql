@@ -87,8 +87,9 @@ create or replace function outdex.scan_queries(table_id int, reread bigint, out 
     from outdex.tables t left join outdex.rereads r on number = reread, format(
         'select keys, total::text, keys[total::int], fresh::text from (select pg_catalog.array_agg(key), pg_catalog.count(*), '
         'pg_catalog.count(*) filter (where pg_catalog.age(writer) <= pg_catalog.age($4::xid)) '
-        'from outdex.tenant_keys(%s, $1::text, $2::int, %L, true) where $3::text is null) page (keys, total, fresh)',
-        table_id, r.tenant) page
+        'from %s where $3::text is null) page (keys, total, fresh)',
+        case when r.keys is null then format('outdex.tenant_keys(%s, $1::text, $2::int, %L, true)', table_id, r.tenant)
+             else format('outdex.owed_keys(%s, $1::text, $2::int)', reread) end) page
     where t.id = table_id and spec ? 'has_tenants'
     union all
     select format('select (select %s from %s order by %s limit 1), '

@@ -88,7 +88,7 @@ create or replace function outdex.relay_state(reads_wal boolean default false) r
                    'rests_since', (select since from outdex.rests r where r.name = tables.name),
                    'has_due_tenants', outdex.has_due_tenants(id),
                    'lacks_triggers', spec ? 'has_tenants' or exists (select from outdex.truncation_statements(id, outdex.trigger_hooks(layout))),
-                   'rereads', array(select to_jsonb(r) from outdex.rereads r where r.id = c.id order by number))
+                   'rereads', array(select to_jsonb(r) - 'keys' from outdex.rereads r where r.id = c.id order by number))
             from outdex.tables join outdex.captures c using (id) order by id))
 $$;
 

@@ -13,11 +13,14 @@ exception when sqlstate 'OD002' then
     return;
 end $$;
 
--- Passes over a tenant, whose rows are all read again once it has been followed anew. If it fails although nothing
--- has changed, that is its problem until something does.
-create or replace function outdex.defer_tenant(table_id int, tenant text, failure text) returns void language sql
+-- Passes over some keys of a tenant, which are read again once it has been followed anew. If they are unknown or pile
+-- up, all its rows are. If it fails although nothing has changed, that is its problem until something does.
+create or replace function outdex.defer_tenant(table_id int, tenant text, failure text, keys text[]) returns void language sql
 security definer set search_path = pg_catalog, pg_temp as $$
-    update outdex.tenants t set has_missed = true, due_since = coalesce(due_since, now())
+    update outdex.tenants t set due_since = coalesce(due_since, now()), (has_missed, owed) = (
+        select not fits, case when fits then merged else '{}' end
+        from (select array(select distinct unnest(owed || keys))) m (merged),
+             lateral (select not has_missed and keys is not null and octet_length(merged::text) <= 1 << 20) f (fits))
     where (id, schema) = (table_id, tenant) and (failure is null or stamp is distinct from outdex.tenant_stamp(t));
     update outdex.tenants t set has_missed = true, problem = format(
         'role %s cannot read table %s: %s. Grant it that, or mend the cause and run `outdex apply`', session_user,
@@ -28,8 +31,8 @@ security definer set search_path = pg_catalog, pg_temp as $$
 $$;
 
 -- Defers a tenant whose query has failed, unless that may be the fault of a row: it works when it reads none.
-create or replace function outdex.defers(tenant outdex.tenants, state text, query text, no_keys text[]) returns boolean
-language plpgsql as $$
+create or replace function outdex.defers(tenant outdex.tenants, state text, query text, no_keys text[],
+                                         keys text[] default null) returns boolean language plpgsql as $$
 declare
     failure text;
 begin
@@ -46,7 +49,16 @@ begin
         end if;
         failure := sqlerrm;
     end;
-    perform outdex.defer_tenant(tenant.id, tenant.schema, failure);
+    perform outdex.defer_tenant(tenant.id, tenant.schema, failure, keys);
+    return true;
+end $$;
+
+-- A part that has not been followed could go again unseen, and leave its entries behind. So its rows have to wait.
+create or replace function outdex.require_parts(relation oid, known oid[]) returns boolean language plpgsql stable as $$
+begin
+    if not array(select outdex.family_of(relation)) <@ known then
+        raise exception 'a partition has come' using errcode = 'lock_not_available';
+    end if;
     return true;
 end $$;
 
@@ -88,12 +100,15 @@ begin
     select * into tenant from outdex.tenants where (id, schema) = (table_id, tenant_name);
     if tenant.relation is not null and tenant.problem is null then
         query := concat_ws(' ', outdex.tenant_rows_query(tenant, names), case when may_defer then tenant.layout->>'guard' end);
+        if may_defer and (select relkind = 'p' from pg_class where oid = tenant.relation) then
+            query := format('select * from (%s) q where outdex.require_parts(%L, %L)', query, tenant.relation, tenant.parts);
+        end if;
         lacks := nullif(array(select name from unnest(names) name where name <> '' and not tenant.layout->'values' ? name), '{}');
         begin
             return query select a.n, true, a.texts, lacks, a.writer from outdex.ask_tenant(tenant, query, keys, most_bytes) a;
             return;
         exception when others then
-            if not (may_defer and outdex.defers(tenant, sqlstate, query, '{}')) then
+            if not (may_defer and outdex.defers(tenant, sqlstate, query, '{}', keys)) then
                 raise;
             end if;
         end;
@@ -102,7 +117,8 @@ begin
     return query select generate_series(1, cardinality(keys))::bigint, tenant.relation is null, null::text[], null::text[], null::xid;
 end $$;
 
--- The next keys after a cursor, of all tenants or of one. A locked tenant fails it, since a sweep would take its entries.
+-- The next keys after a cursor, of all tenants or of one. A tenant that is locked, or has changed and is about to
+-- be followed, fails it. Else a sweep would take its entries, and a mark would cover rows that were never read.
 create or replace function outdex.tenant_keys(table_id int, after text, most int, tenant_name text, may_defer boolean)
 returns table (key text, writer xid) language plpgsql as $$
 declare
@@ -121,12 +137,25 @@ begin
             get diagnostics given = row_count;
             most := most - given;
         exception when others then
-            if sqlstate = '55P03' or not (may_defer and outdex.defers(tenant, sqlstate, query, array[after])) then
+            if sqlstate = '55P03' or not may_defer then
+                raise;
+            elsif tenant.due_since is not null or tenant.stamp <> outdex.tenant_stamp(tenant) then
+                raise exception 'a tenant is being changed' using errcode = 'lock_not_available';
+            elsif not outdex.defers(tenant, sqlstate, query, array[after]) then
                 raise;
             end if;
         end;
     end loop;
 end $$;
+
+-- The same for a reread of only some keys.
+create or replace function outdex.owed_keys(reread bigint, after text, most int) returns table (key text, writer xid)
+language sql stable as $$
+    select key, null::xid from outdex.rereads r, unnest(keys) key
+    where number = reread and key collate "C" > coalesce(after, '')
+      and not exists (select from outdex.tenants t where (t.id, t.schema) = (r.id, r.tenant) and problem is not null)
+    order by key collate "C" limit most
+$$;
 
 -- The keys of the rows that a watched table's keys touch. A table that all tenants share touches rows in each of them.
 create or replace function outdex.tenant_touched(table_id int, watch int, keys text[]) returns setof text

@@ -91,15 +91,19 @@ create or replace function outdex.tenant_changes(known outdex.tenants, present t
                              and concat_ws(' ', 'stamp', attrelid, attnum, xmin) <> all (known.facts))) s (is_suspect)
 $$;
 
--- Asks for a listing of a tenant's rows, or with a `relation` for a scan. A resync that has yet to begin does both.
-create or replace function outdex.reread_tenant(table_id int, tenant text, relation oid) returns void language plpgsql as $$
+-- Asks for a listing of a tenant's rows, or with a `relation` for a scan of all of them or of the `keys`. A resync that has
+-- yet to begin does both. Its records lack what it has lacked, until the scan that brings those columns has ended.
+create or replace function outdex.reread_tenant(known outdex.tenants, relation oid, keys text[] default null) returns void
+language plpgsql as $$
 begin
-    if (select resync_from = 0 from outdex.captures where id = table_id) then
-        update outdex.captures set holding = true where id = table_id and not holding;
+    if (select resync_from = 0 from outdex.captures where id = known.id) then
+        update outdex.captures set holding = true where id = known.id and not holding;
         perform outdex.bump_generation('source') where found;
     else
-        insert into outdex.rereads (id, relation, bounds, is_portable, tenant)
-        values (table_id, relation, format('_schema = %L', tenant), true, tenant);
+        insert into outdex.rereads (id, relation, bounds, is_portable, tenant, keys, lacks)
+        values (known.id, relation, format('_schema = %L', known.schema), true, known.schema, keys, array(
+            select unnest(known.lacks)
+            union select unnest(lacks) from outdex.rereads r where (id, tenant) = (known.id, known.schema) and r.relation is not null));
         perform outdex.bump_generation('source');
     end if;
 end $$;
@@ -122,11 +126,14 @@ declare
     locked regclass[];
     has_lost boolean := known.has_missed;
     has_gained boolean := true;
+    first_stamp bigint;
+    has_failed boolean := false;
 begin
-    select spec, hook into captured from outdex.tables join outdex.captures using (id) where id = known.id;
+    select spec, hook, layout into captured from outdex.tables join outdex.captures using (id) where id = known.id;
+    first_stamp := outdex.tenant_stamp(known, outdex.own_names(captured.spec));
     target := outdex.table_in(known.schema, captured.spec->>'table');
     if known.relation is distinct from target and known.relation is not null then
-        perform outdex.reread_tenant(known.id, known.schema, null);
+        perform outdex.reread_tenant(known, null);
         fresh.relation := null;
     end if;
     if target is null then
@@ -160,22 +167,31 @@ begin
             raise;
         end if;
         statements := '{}';
+        has_failed := true;
         fresh.layout := jsonb_build_object('problem', outdex.tenant_problem(target, sqlstate, sqlerrm), 'hooks', '[]'::jsonb);
     end;
 
     fresh.problem := fresh.layout->>'problem';
     fresh.has_missed := fresh.problem is not null and fresh.relation is not null;
     if fresh.problem is null then
-        perform outdex.reread_tenant(known.id, known.schema, null) where has_lost and fresh.relation is not null;
+        perform outdex.reread_tenant(known, null) where has_lost and fresh.relation is not null;
         -- If the file has changed what it publishes, a resync is on its way, and marks need not wait for that.
-        perform outdex.reread_tenant(known.id, known.schema, target) from outdex.captures
+        perform outdex.reread_tenant(known, target) from outdex.captures
         where id = known.id and (has_gained or resync_from is distinct from 0
                                  and (fresh.spec->'watch' <> known.spec->'watch' or not known.layout->'values' @> (fresh.layout->'values')))
           and exists (select from outdex.family_of(target) member where pg_relation_size(member) > 0);
+        perform outdex.reread_tenant(known, target, known.owed) where known.owed <> '{}' and not has_lost and fresh.relation is not null;
         fresh.relation := target;
+        fresh.lacks := array(select name from unnest(outdex.texts(captured.layout->'value_names')) name
+                             where not fresh.layout->'values' ? name);
     end if;
     perform outdex.save_tenant(fresh, statements = '{}' and known.problem is null
                                       and (fresh.relation, fresh.spec, fresh.layout) = (known.relation, known.spec, known.layout));
+    -- The new stamp must not vouch for what a migration did while we waited for its lock.
+    if outdex.table_in(known.schema, captured.spec->>'table') is distinct from target
+       or has_failed and first_stamp <> outdex.tenant_stamp(known, outdex.own_names(captured.spec)) then
+        raise exception 'the tenant is being changed' using errcode = 'lock_not_available';
+    end if;
     return statements;
 end $$;
 
@@ -198,9 +214,9 @@ begin
     if fresh.problem is null then
         present := outdex.tenant_facts(fresh.spec, fresh.layout);
     end if;
-    update outdex.tenants set (relation, parts, others, stamp, has_missed, problem, spec, layout) =
-            (fresh.relation, fresh.parts, fresh.others, fresh.stamp, fresh.has_missed, fresh.problem, fresh.spec, fresh.layout),
-        facts = case when has_facts then fresh.facts else present end, tried_at = null,
+    update outdex.tenants set (relation, parts, others, stamp, has_missed, lacks, problem, spec, layout) =
+            (fresh.relation, fresh.parts, fresh.others, fresh.stamp, fresh.has_missed, fresh.lacks, fresh.problem, fresh.spec, fresh.layout),
+        facts = case when has_facts then fresh.facts else present end, tried_at = null, owed = '{}',
         due_since = case when has_facts and present <> fresh.facts then now() end,
         fault = jsonb_path_query_first(fresh.layout, '$.faults.*') #>> '{}',
         homes = outdex.texts(jsonb_path_query_array(fresh.layout, '$.hooks[*].home')),

@@ -26,13 +26,14 @@ $$;
 
 -- The builds that hold a table's rows, with their queries. One is ready once it has taken a mark at `marked`. The parts
 -- of an index know every row between them if each `is_thorough`. A build that replays a topic will meet the deletes
--- there, and one that is invalid will be resynced, so neither is asked.
-create or replace function outdex.listings(table_name text, source_name text, marked bigint, bounds text) returns json
-language sql stable as $$
+-- there, and one that is invalid will be resynced, so neither is asked. An index has skipped the records that lack one of
+-- its inputs, and `lacks` names the columns that some may lack.
+create or replace function outdex.listings(table_name text, source_name text, marked bigint, bounds text, lacks jsonb)
+returns json language sql stable as $$
     select coalesce(json_agg(json_build_object(
         'id', id, 'index', index, 'stores', jsonb_array_length(definition->'stores'), 'is_ready', f.version >= marked,
         'is_thorough', live and not outdex.is_sparse(jsonb_set(definition, '{stores}', '[]'))
-            and f.sweep > coalesce(f.floor, 0)
+            and f.sweep > coalesce(f.floor, 0) and not jsonb_path_query_array(definition, '$.inputs[*].name') ?| outdex.texts(lacks)
             and not exists (select from outdex.discards d where (d.copy, d.source) = (c.id, f.source) and d.version >= f.swept)
             and not exists (select from outdex.parked p where (p.copy, p.source) = (c.id, f.source) and identity is null),
         'first_entries', outdex.entry_listing(c, bounds, true), 'next_entries', outdex.entry_listing(c, bounds, false),
