@@ -4,6 +4,7 @@
 #include "common/pg/schema.h"
 #include "common/record/wire.h"
 
+#include <curl/curl.h>
 #include <getopt.h>
 #include <librdkafka/rdkafka.h>
 #include <microhttpd.h>
@@ -22,10 +23,10 @@ static const struct command *const commands[] = {
 static void print_version(void)
 {
     printf("outdex %s\nschema version %d, message format %s\n", OUTDEX_VERSION, SCHEMA_VERSION, WIRE_FORMAT);
-    printf("libpq %d.%d, librdkafka %s, jansson %s, libyaml %s, libmicrohttpd %s, YAJL %d.%d.%d\n",
+    printf("libpq %d.%d, librdkafka %s, jansson %s, libyaml %s, libmicrohttpd %s, YAJL %d.%d.%d, libcurl %s\n",
            PQlibVersion() / 10000, PQlibVersion() % 10000, rd_kafka_version_str(), jansson_version_str(),
            yaml_get_version_string(), MHD_get_version(), yajl_version() / 10000, yajl_version() / 100 % 100,
-           yajl_version() % 100);
+           yajl_version() % 100, curl_version_info(CURLVERSION_NOW)->version);
 }
 
 static void print_commands(FILE *out)
