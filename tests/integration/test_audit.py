@@ -178,6 +178,7 @@ def test_dead_letters_are_left_alone(direct):
 
 
 @pytest.mark.parametrize("identity", ["n", "word, n"])
+@pytest.mark.slow
 def test_shards_and_stores_that_sort_alike_or_not(direct, identity):
     """A store sorts an identity by its bytes, which is not how these sources sort their words."""
     for name in ("east", "west"):

@@ -8,7 +8,8 @@ from chaos.storm import run_storm
 SLOW_KINDS = {"kill_broker", "restart_broker", "lose_tail", "run_copy"}
 
 
-@pytest.mark.parametrize("with_kafka", [False, True], ids=["direct", "brokered"])
+@pytest.mark.parametrize("with_kafka", [pytest.param(False, marks=pytest.mark.slow), True],
+                         ids=["direct", "brokered"])
 def test_indexes_writes_and_tokens_survive_random_faults(request, tmp_path, with_kafka):
     if with_kafka:
         request.getfixturevalue("kafka")  # skips where no broker can run

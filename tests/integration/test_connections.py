@@ -25,6 +25,7 @@ def put_first(site, port, database, options=""):
     site.file.write_text(site.file.read_text().replace(database.url(), hosts + options))
 
 
+@pytest.mark.slow
 def test_a_silent_host_gives_way_to_the_next(direct, silent_port):
     source = direct.add_source(customers())
     direct.apply(BY_TOWN)
@@ -83,6 +84,7 @@ USUAL = {"message.max.bytes": 1000000, "socket.timeout.ms": 60000, "delivery.tim
 
 @pytest.mark.parametrize("properties", [lambda: USUAL, lambda: extremes(0), lambda: extremes(1)],
                          ids=["usual", "least", "most"])
+@pytest.mark.slow
 def test_whatever_properties_the_file_accepts_work(brokered, properties):
     source, chosen = brokered.add_source(customers()), properties()
     brokered.launch(BY_TOWN, kafka={"properties": brokered.kafka.properties | chosen})
@@ -102,6 +104,7 @@ def test_apply_tells_which_properties_it_does_not_take_as_written(brokered):
     assert "group.instance.id is ignored" in applied.stdout + applied.stderr
 
 
+@pytest.mark.slow
 def test_tables_whose_topics_would_differ_only_in_dots_and_underscores(brokered):
     tables = {"first": "a_b.c_d", "second": "a.b_c_d", "third": "a_b_c.d", "fourth": "x.y_z", "fifth": "x_y.z"}
     source = brokered.add_source("".join(

@@ -250,6 +250,7 @@ def test_a_table_with_anothers_entities_is_refused(direct, export):
     export.assert_exact(direct)
 
 
+@pytest.mark.slow
 def test_another_installation_leaves_the_export_alone(direct, deploy, postgres, export):
     direct.add_source(CUSTOMERS)
     assert export.launch(direct).stop() == 0

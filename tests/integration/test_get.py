@@ -149,6 +149,7 @@ def test_fresh_and_fetch(site):
     assert not site.command("get", "by_town", "--fresh", "--timeout", "100ms", expect=1).stdout
 
 
+@pytest.mark.slow
 def test_more_than_fits_in_memory_at_once(direct):
     source = direct.add_source(customers(21000) + """
         update customers set email = repeat('x', 400000) where id between 1 and 30;

@@ -7,6 +7,8 @@ import pathlib
 import signal
 import subprocess
 
+import pytest
+
 from support.deployment import ROOT
 from support.observed import BY_TOWN, CUSTOMERS, park, problems
 from support.ports import claim_port
@@ -87,6 +89,7 @@ def test_lag_and_backlog_grow_while_the_relay_is_stopped(brokered):
     assert worker.metric("outdex_source_relayed", source="main") == 0
 
 
+@pytest.mark.slow
 def test_a_silent_store_makes_lag_grow_and_other_figures_vanish(direct):
     direct.add_source(CUSTOMERS)
     daemon = direct.launch(BY_TOWN)

@@ -76,6 +76,7 @@ def test_a_new_owner_keeps_up_its_partitions(direct):
     assert_indexes(direct, BY_KIND_QUERY)
 
 
+@pytest.mark.slow
 def test_our_tables_pass_to_another_owner(direct):
     source, heir = direct.add_source(customers()), new_role(direct.postgres)
     direct.launch(BY_TOWN)
@@ -216,6 +217,7 @@ def test_an_event_trigger_that_refuses_our_ddl_is_named(direct):
     ("", """create schema "Rules"; create collation "Rules".loose (provider = icu, locale = 'und-u-ks-level2',
             deterministic = false); alter table customers alter town type text collate "Rules".loose""")],
     ids=["libc", "icu", "named"])
+@pytest.mark.slow
 def test_the_remedy_for_a_missing_collation_works(direct, options, collation):
     if "icu_locale" in options and int(direct.postgres.admin("show server_version_num")[0][0]) < 150000:
         pytest.skip("a database takes an ICU locale only from PostgreSQL 15")

@@ -59,6 +59,7 @@ def test_restore_from_a_backup(server, site, restored, daemon_survives):
     assert_recovered(site)
 
 
+@pytest.mark.slow
 def test_restore_of_a_database_that_is_both_source_and_store(server, site):
     source = site.stores["main"] = site.add_source(customers(), server=server)
     site.launch(BY_TOWN)
@@ -85,6 +86,7 @@ def test_a_token_is_not_covered_by_a_mark_from_the_lost_history(server, site):
     assert site.store.value("select count(*) from by_town where town = 'recovered'") == 3
 
 
+@pytest.mark.slow
 def test_restore_of_a_source_while_the_only_store_that_knows_better_is_down(server, direct):
     source = direct.add_source(customers(), server=server)
     ahead, behind = direct.add_store("ahead"), direct.add_store("behind")

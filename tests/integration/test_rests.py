@@ -69,6 +69,7 @@ def test_a_heartbeat_does_not_cover_records_that_are_unread(brokered):
     assert_indexes(brokered, QUERIES)
 
 
+@pytest.mark.slow
 def test_a_new_relay_tells_a_rest_from_a_loss(brokered):
     source, daemon = launch(brokered)
     daemon.stop()
@@ -83,6 +84,7 @@ def test_a_new_relay_tells_a_rest_from_a_loss(brokered):
     assert daemon.metric("outdex_resyncs_total") == daemon.metric("outdex_resyncs_total", table="public.t0") > 0
 
 
+@pytest.mark.slow
 def test_tables_get_marks_while_a_store_takes_no_heartbeats(brokered):
     brokered.add_store("main")
     other = brokered.add_store("other")

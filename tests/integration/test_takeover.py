@@ -99,6 +99,7 @@ def test_a_worker_frozen_in_a_batch_wakes_after_a_takeover(site):
 
 
 @pytest.mark.parametrize("proxied", ["store", pytest.param("broker", marks=shares_broker)], indirect=True)
+@pytest.mark.slow
 def test_a_batch_delayed_in_the_network_arrives_after_a_takeover(proxied):
     site, proxy = proxied
     source, sleeper = site.sources["main"], site.start()

@@ -165,8 +165,8 @@ def test_a_locked_tenant_holds_up_no_other(direct):
     assert_indexes(direct, BY_EMAIL_QUERY)
 
 
-@pytest.mark.parametrize("upkeep", ["cluster tenant_0.users using users_pkey",
-                                    "alter table tenant_0.users alter plan set default 1"])
+@pytest.mark.parametrize("upkeep", ["cluster tenant_0.users using users_pkey", "alter table tenant_0.users add x int"],
+                         ids=["rewrite", "migration"])
 def test_a_tenant_that_is_locked_with_changes_unread_costs_only_those(direct, upkeep):
     source = direct.add_source(EVERY_TENANT + tenant("tenant_0", rows=500) + tenant("tenant_1"))
     direct.launch(BY_EMAIL).stop()

@@ -103,6 +103,7 @@ def test_the_lists_cover_every_built_in_type(postgres):
 
 
 @pytest.mark.parametrize("part", range(3))
+@pytest.mark.slow
 def test_as_key_and_identity(direct, part):
     types = dict(enumerate(list(SORTABLE)[part::3]))
     source = direct.add_source("".join(
