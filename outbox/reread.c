@@ -77,8 +77,10 @@ static bool publish_vanished(struct publisher *publisher, struct table *table, s
         return table_pause(publisher->tables, table, error);
     if (!vanished)
         return resync_instead(publisher, table, "its bounds no longer fit the table", error);
-    if (!pg_value(vanished).data) /* Their tenant must be followed first. */
+    if (!pg_value(vanished).data) { /* Their tenant must be followed first. */
+        table->passed_over++;
         return true;
+    }
     if (!publish_whole_page(publisher, table, pg_value(vanished), &is_published, error))
         return false;
     *budget -= (int64_t)pg_array_count(pg_value(vanished));

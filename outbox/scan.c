@@ -76,8 +76,10 @@ bool scan_publish_page(struct publisher *publisher, struct table *table, int64_t
         prepare(publisher->pg, table, reread, scan, error) ? read_keys(publisher->pg, scan, cursor, most, error) : NULL;
 
     *page = (struct scan_page){0};
-    if (!keys && table->layout.has_tenants && pg_is_lock_conflict(error)) /* The other tenants' changes go on. */
+    if (!keys && table->layout.has_tenants && pg_is_lock_conflict(error)) { /* The other tenants' changes go on. */
+        table->passed_over++;
         return true;
+    }
     if (!keys) {
         PQclear(scan->queries); /* A part may have been renamed. */
         scan->queries = NULL;

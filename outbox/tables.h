@@ -92,7 +92,8 @@ struct table {
     bool lacks_triggers; /* some parts have none for TRUNCATE, or tenants may have strays */
     int64_t equip_due, equip_pause_ms;
     bool has_due_tenants;
-    int64_t passed_over; /* counts the keys that were not read, since their tenant could not be */
+    int64_t passed_over; /* rises whenever keys are not read, since their tenant cannot be */
+    int64_t pages_due;   /* when a scan or a listing may go on after that, on clock_ms */
     int64_t tenants_due; /* when to try them next, on clock_ms */
 
     /* After a failed statement the table is paused: its changes are kept while the other tables go on. */

@@ -14,6 +14,7 @@ enum {
      * half done, each of a thousand tables would get marks until its next turn. */
     FIRST_TURN_MS = 50,
     LISTING_PAUSE_MS = 5,
+    PASSED_OVER_PAUSE_MS = 500,
     FIRST_EQUIP_PAUSE_MS = 1000,
     LONGEST_EQUIP_PAUSE_MS = 60000,
 };
@@ -137,9 +138,13 @@ static bool take_turn(struct turns *turns, struct table *table, int64_t until, i
         listings_drop(turns->listings, turns->publisher->tables->streams[table->stream].table);
     int64_t reads_until =
         table->resync.first_version == RESYNC_WANTED ? reading_clock_ms(turns) + FIRST_TURN_MS : INT64_MIN;
-    while (*budget > 0 && has_rows_to_reread(table)) {
+    while (*budget > 0 && has_rows_to_reread(table) && clock_ms() >= table->pages_due) {
+        int64_t passed_over = table->passed_over;
+
         if (!reread_page(turns, table, budget, &is_waiting, error))
             return false;
+        if (table->passed_over != passed_over)
+            table->pages_due = clock_ms() + PASSED_OVER_PAUSE_MS;
         *longest_pause = least(*longest_pause, is_waiting ? LISTING_PAUSE_MS : 0);
         if (is_waiting || table->resync.first_version == RESYNC_WANTED ||
             (clock_ms() >= until && reading_clock_ms(turns) >= reads_until))

@@ -231,6 +231,34 @@ def test_a_tenants_partition_that_comes_and_goes_at_once_leaves_nothing(direct):
         assert_indexes(direct, BY_EMAIL_QUERY)
 
 
+def test_a_watched_partition_that_comes_and_goes_at_once_leaves_nothing(direct):
+    source = direct.add_source(tenants(1) + "update tenant_0.users set plan = id; "
+                               "create table tenant_0.teams (id int primary key, name text) partition by list (id)")
+    direct.launch({"by_team": {"table": "tenant_*.users", "key": ["team"]}}, tables={"tenant_*.users": {
+        "derive": {"team": "(select name from teams where id = users.plan)"},
+        "watch": {"teams": "select id from users where plan = changed.id"}}})
+    for number in (1, 2):
+        source.run(f"create table tenant_0.brief partition of tenant_0.teams for values in ({number});"
+                   f"insert into tenant_0.teams values ({number}, 'red')")
+        await_entry(direct, "by_team", "team = 'red'")
+        source.run("drop table tenant_0.brief")
+        assert_indexes(direct, {"by_team": "select 'tenant_0' as _schema, id, null::text as team from tenant_0.users"})
+
+
+def test_a_write_that_meets_the_upkeep_of_a_tenants_partitions_arrives(direct):
+    def part(number):
+        return f"create table tenant_p.p{number} partition of tenant_p.users for values in ({number});"
+
+    source = direct.add_source(EVERY_TENANT + "create schema tenant_p; create table tenant_p.users "
+                               "(id int primary key, email text) partition by list (id);" + part(0) + part(1)
+                               + "insert into tenant_p.users values (0, 'first'), (1, 'first')")
+    direct.launch(BY_EMAIL)
+    for number in range(2, 5):
+        source.run(part(number) + f"drop table tenant_p.p{number - 2}; update tenant_p.users set email = '{number}';"
+                   f"insert into tenant_p.users values ({number}, 'new')")
+        assert_indexes(direct, BY_EMAIL_QUERY)
+
+
 def test_joins_read_the_tenants_own_tables_and_shared_ones(site):
     def with_teams(schema):
         return tenant(schema) + f"""create table {schema}.teams (id int primary key, name text);

@@ -21,7 +21,7 @@ security definer set search_path = pg_catalog, pg_temp as $$
         select not fits, case when fits then merged else '{}' end
         from (select array(select distinct unnest(owed || keys))) m (merged),
              lateral (select not has_missed and keys is not null and octet_length(merged::text) <= 1 << 20) f (fits))
-    where (id, schema) = (table_id, tenant) and (failure is null or stamp is distinct from outdex.tenant_stamp(t));
+    where (id, schema) = (table_id, tenant) and (failure is null or due_since is not null or stamp is distinct from outdex.tenant_stamp(t));
     update outdex.tenants t set has_missed = true, problem = format(
         'role %s cannot read table %s: %s. Grant it that, or mend the cause and run `outdex apply`', session_user,
         relation::regclass, failure)
@@ -53,10 +53,10 @@ begin
     return true;
 end $$;
 
--- A part that has not been followed could go again unseen, and leave its entries behind. So its rows have to wait.
-create or replace function outdex.require_parts(relation oid, known oid[]) returns boolean language plpgsql stable as $$
+-- A part that has not been followed could go again unseen, and leave entries behind. So the tenant's rows have to wait.
+create or replace function outdex.require_parts(known oid[]) returns boolean language plpgsql stable as $$
 begin
-    if not array(select outdex.family_of(relation)) <@ known then
+    if exists (select from pg_inherits where inhparent = any (known) and inhrelid <> all (known)) then
         raise exception 'a partition has come' using errcode = 'lock_not_available';
     end if;
     return true;
@@ -100,8 +100,8 @@ begin
     select * into tenant from outdex.tenants where (id, schema) = (table_id, tenant_name);
     if tenant.relation is not null and tenant.problem is null then
         query := concat_ws(' ', outdex.tenant_rows_query(tenant, names), case when may_defer then tenant.layout->>'guard' end);
-        if may_defer and (select relkind = 'p' from pg_class where oid = tenant.relation) then
-            query := format('select * from (%s) q where outdex.require_parts(%L, %L)', query, tenant.relation, tenant.parts);
+        if may_defer and exists (select from pg_class where oid = any (tenant.parts) and relkind = 'p') then
+            query := format('select * from (%s) q where outdex.require_parts(%L)', query, tenant.parts);
         end if;
         lacks := nullif(array(select name from unnest(names) name where name <> '' and not tenant.layout->'values' ? name), '{}');
         begin

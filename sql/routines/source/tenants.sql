@@ -180,7 +180,8 @@ begin
         where id = known.id and (has_gained or resync_from is distinct from 0
                                  and (fresh.spec->'watch' <> known.spec->'watch' or not known.layout->'values' @> (fresh.layout->'values')))
           and exists (select from outdex.family_of(target) member where pg_relation_size(member) > 0);
-        perform outdex.reread_tenant(known, target, known.owed) where known.owed <> '{}' and not has_lost and fresh.relation is not null;
+        perform outdex.reread_tenant(known, target, known.owed)
+        where known.owed <> '{}' and not (has_lost and has_gained) and fresh.relation is not null;
         fresh.relation := target;
         fresh.lacks := array(select name from unnest(outdex.texts(captured.layout->'value_names')) name
                              where not fresh.layout->'values' ? name);
