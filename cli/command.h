@@ -59,4 +59,4 @@ static inline bool flag_timeout(const struct invocation *invocation, const char 
 
 extern const struct command apply_command, run_command, wait_command, rebuild_command, uninstall_command;
 extern const struct command status_command;
-extern const struct command get_command, dlq_command, verify_command, advise_command;
+extern const struct command get_command, dlq_command, duplicates_command, verify_command, advise_command;

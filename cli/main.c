@@ -16,8 +16,8 @@ enum {
 };
 
 static const struct command *const commands[] = {
-    &apply_command, &run_command,     &wait_command,   &status_command, &get_command,
-    &dlq_command,   &rebuild_command, &verify_command, &advise_command, &uninstall_command,
+    &apply_command,      &run_command,     &wait_command,   &status_command, &get_command,       &dlq_command,
+    &duplicates_command, &rebuild_command, &verify_command, &advise_command, &uninstall_command,
 };
 
 static void print_version(void)

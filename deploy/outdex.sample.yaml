@@ -44,6 +44,7 @@ indexes:
     table: customers
     key: [town, last_name]        # add `desc` for descending order, as in `created_at desc`
 #    include: [email]             # copy these columns too, or `all`
+#    unique: false                # true lets applications claim keys, and reports rows that share a key
 #    where: deleted_at is null    # index only the rows that meet this condition
 
 #  films_by_actor:

@@ -185,6 +185,8 @@ static bool do_job(struct job_thread *thread, const struct job *job, struct erro
         return request_refill(thread, job, error);
     if (text_equal(job->kind, "widen"))
         return take_step(thread, "select outdex.widen($1)", job, error);
+    if (text_equal(job->kind, "keys"))
+        return take_step(thread, "select null from outdex.find_duplicates($1)", job, error);
     if (!text_equal(job->kind, "finish"))
         return true;
     thread->round_due = least(thread->round_due, clock_ms() + POLL_MS);
@@ -264,7 +266,8 @@ static bool do_sweepers_work(struct job_thread *thread, struct error *error)
         return false;
     if (clock_ms() >= maintenance->purge_due) {
         maintenance->purge_due = clock_ms() + PURGE_MS;
-        if (!pg_run(thread->pg, error, "select outdex.purge_tombstones(), outdex.trim_notes()") &&
+        if (!pg_run(thread->pg, error,
+                    "select outdex.purge_tombstones(), outdex.trim_notes(), outdex.purge_claims()") &&
             !pg_is_lock_conflict(error))
             return false;
     }

@@ -58,6 +58,8 @@ static const char *differing_setting(const struct index_config *written, const s
         return "include";
     if (!text_equal(written->where, applied->where))
         return "where";
+    if (written->is_unique != applied->is_unique)
+        return "unique";
     return written->hash_partitions == applied->hash_partitions ? NULL : "hash_partitions";
 }
 

@@ -72,6 +72,11 @@ static void write_indexes(struct buffer *out, const struct health_report *report
     each (index, report->indexes)
         if (index->dead_letters >= 0)
             write_number(gauge, (double)index->dead_letters, LABELS("index", index->name));
+
+    gauge = declare(out, "outdex_duplicate_keys", "The keys of a unique index that several rows share.");
+    each (index, report->indexes)
+        if (index->duplicate_keys >= 0)
+            write_number(gauge, (double)index->duplicate_keys, LABELS("index", index->name));
 }
 
 static void write_audits(struct buffer *out, const struct health_report *report)

@@ -133,6 +133,18 @@ static void add_dead_letters(struct index_health *index, struct readings reading
     }
 }
 
+/* Equal keys are in the same store, so the stores' counts add up. A store that cannot be read counts with its last
+ * answer. */
+static void add_duplicates(struct index_health *index, struct readings readings)
+{
+    each_name (name, index->stores) {
+        const struct index_reading *part = reading_find_index(readings_find(readings, ROLE_STORE, name), index->name);
+
+        if (part && part->duplicate_keys >= 0)
+            index->duplicate_keys = greatest(index->duplicate_keys, 0) + part->duplicate_keys;
+    }
+}
+
 /* The audit's record is in the index's first store. A pass may run late, so it is overdue only after two periods. */
 static void add_audit(struct index_health *index, int64_t period_ms, struct readings readings)
 {
@@ -172,6 +184,7 @@ static void add_index(struct health_report *report, const struct index_reading *
     add_state(index, readings);
     add_lags(index, first, readings, probe_interval_ms(report->config));
     add_dead_letters(index, readings);
+    add_duplicates(index, readings);
     add_export(index, readings);
     add_audit(index, report->config->audit_ms, readings);
 }

@@ -87,12 +87,13 @@ static json_t *encode_index(const struct index_health *index)
                             json_integer(member_integer(counts, letters->sqlstate) + letters->count));
         json_array_append_new(causes, encode_cause(letters));
     }
-    return json_pack("{ss? so ss? ss? so so sb so so so so so so}", "state", index_state_names[index->state],
+    return json_pack("{ss? so ss? ss? so so sb so so so so so so so}", "state", index_state_names[index->state],
                      "lag_seconds", health_json_seconds(index->lag_seconds), "topic", index->topic, "table",
                      index->table, "sources", sources, "stores", names_encode(index->stores), "rebuilding",
                      index->is_rebuilding, "progress", encode_progress(index->progress), "dead_letters",
                      health_json_count(index->dead_letters), "dead_letters_by_sqlstate", counts, "dead_letter_causes",
-                     causes, "audit", encode_audit(index), "export", encode_export(&index->export));
+                     causes, "duplicate_keys", health_json_count(index->duplicate_keys), "audit", encode_audit(index),
+                     "export", encode_export(&index->export));
 }
 
 json_t *health_json(const struct health_report *report, bool with_details)

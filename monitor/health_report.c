@@ -10,6 +10,7 @@ const char *const problem_kind_names[PROBLEM_KINDS] = {
     [PROBLEM_OUTBOX] = "outbox",
     [PROBLEM_INVALID] = "invalid",
     [PROBLEM_DRIFT] = "drift",
+    [PROBLEM_DUPLICATES] = "duplicates",
     [PROBLEM_TROUBLE] = "trouble",
     [PROBLEM_STALLED] = "stalled",
     [PROBLEM_LAG] = "lag",
@@ -47,8 +48,8 @@ const struct index_health *health_report_find_index(const struct health_report *
 
 struct index_health *health_report_add_index(struct health_report *report, const char *name, struct names stores)
 {
-    return list_add(report->indexes,
-                    (struct index_health){name, .stores = stores, .lag_seconds = NAN, .dead_letters = -1});
+    return list_add(report->indexes, (struct index_health){name, .stores = stores, .lag_seconds = NAN,
+                                                           .dead_letters = -1, .duplicate_keys = -1});
 }
 
 /* libpq writes some messages in the locale's encoding. If the text is not UTF-8, only its ASCII is kept. */

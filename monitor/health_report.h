@@ -14,6 +14,7 @@ enum problem_kind {
     PROBLEM_TENANT,
     PROBLEM_INVALID,
     PROBLEM_DRIFT,
+    PROBLEM_DUPLICATES,
     PROBLEM_TROUBLE,
     PROBLEM_STALLED,
     PROBLEM_LAG,
@@ -67,6 +68,7 @@ struct index_health {
     LIST_OF(struct source_lag) lags;
     int64_t dead_letters; /* negative if they are not known */
     LIST_OF(struct dead_letter_count) dead_letters_by_cause;
+    int64_t duplicate_keys; /* negative if the index is not unique, or they are not known */
     struct audit_reading audit;
     bool is_audit_overdue;
     struct export_status export; /* from its first store, with the greatest lag of all stores or NAN */

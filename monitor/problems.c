@@ -252,6 +252,17 @@ static void check_drift(struct health_report *report, const struct index_health 
                                   index->audit.unmended, index->audit.unmended == 1 ? "" : "s");
 }
 
+static void check_duplicates(struct health_report *report, const struct index_health *index)
+{
+    struct problem problem = {PROBLEM_DUPLICATES, "index", index->name, .is_never_merged = true,
+                              .remedy = "`outdex duplicates` lists the rows. Change or delete all but one for each "
+                                        "key, and make the code that wrote them claim its keys"};
+
+    if (index->duplicate_keys > 0)
+        health_report_add_problem(report, problem, NULL, "is unique, but has %" PRId64 " key%s that several rows share",
+                                  index->duplicate_keys, index->duplicate_keys == 1 ? "" : "s");
+}
+
 static void check_dead_letters(struct health_report *report, const struct index_health *index)
 {
     struct problem problem = {PROBLEM_DEAD_LETTERS, "index", index->name,
@@ -310,6 +321,7 @@ void problems_find(struct health_report *report, struct readings readings)
     each (index, report->indexes) {
         check_unknown_databases(report, index);
         check_drift(report, index);
+        check_duplicates(report, index);
         check_lag(report, index, readings);
         check_export(report, index);
         check_dead_letters(report, index);

@@ -82,7 +82,7 @@ static struct build_progress decode_progress(const json_t *json)
 
 static struct index_reading decode_index(const char *name, const json_t *json)
 {
-    const json_t *stall = json_object_get(json, "stall");
+    const json_t *stall = json_object_get(json, "stall"), *duplicates = json_object_get(json, "duplicate_keys");
     struct index_reading index = {.name = name,
                                   .table = member_text(json, "table"),
                                   .topic = member_text(json, "topic"),
@@ -90,6 +90,7 @@ static struct index_reading decode_index(const char *name, const json_t *json)
                                   .recent_error = member_text(json, "recent_error"),
                                   .is_rebuilding = member_flag(json, "rebuilding"),
                                   .definition = index_definition_decode(json_object_get(json, "definition")),
+                                  .duplicate_keys = json_is_integer(duplicates) ? json_integer_value(duplicates) : -1,
                                   .audit = decode_audit(json_object_get(json, "audit")),
                                   .export = export_status_decode(json_object_get(json, "export")),
                                   .progress = decode_progress(json_object_get(json, "build")),

@@ -84,6 +84,7 @@ struct index_reading {
     struct build_progress progress;
     double stalled_seconds; /* since an unfinished build last made progress with `stalled_source` */
     const char *stalled_source;
+    int64_t duplicate_keys; /* negative unless the live build is unique and loaded */
     struct audit_reading audit;
     struct export_status export;
 };

@@ -2,6 +2,7 @@
  * step is a transaction of its own. The system works after any step, so an `apply` that failed halfway can simply be
  * run again. */
 #include "cli/apply/erasure.h"
+#include "cli/apply/fences.h"
 #include "cli/apply/lineage.h"
 #include "cli/apply/planner.h"
 #include "cli/apply/watches.h"
@@ -163,7 +164,8 @@ static bool carry_out(struct applying *applying, struct error *error)
 {
     if (!create_topics(applying, error) || !install_schemas(applying, ROLE_STORE, error) ||
         !install_schemas(applying, ROLE_SOURCE, error) || !take_steps(applying, ROLE_SOURCE, error) ||
-        !delete_retired_rows(applying, error) || !take_steps(applying, ROLE_STORE, error))
+        !delete_retired_rows(applying, error) || !take_steps(applying, ROLE_STORE, error) ||
+        !fences_give_tokens(&applying->plan, error))
         return false;
     watches_describe(&applying->plan, &applying->script);
     if (applying->plan.kafka)

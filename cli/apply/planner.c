@@ -303,6 +303,8 @@ static bool plan_index_in_store(struct plan *plan, struct plan_database *store, 
     json_object_set_new(draft, "stores", names_encode(written->stores));
     if (written->hash_partitions)
         json_object_set_new(draft, "hash_partitions", json_integer(written->hash_partitions));
+    if (written->is_unique)
+        json_object_set_new(draft, "unique", json_true());
 
     AUTO_FREE char *draft_text = json_text(draft);
     AUTO_FREE char *written_text = json_text(written->json);

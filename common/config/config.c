@@ -106,6 +106,7 @@ static struct index_config index_config_decode(const json_t *json)
                                  .readers = names_decode(json_object_get(json, "readers")),
                                  .include = names_decode(json_object_get(json, "include")),
                                  .where = member_text(json, "where"),
+                                 .is_unique = member_flag(json, "unique"),
                                  .hash_partitions = (int)member_integer(json, "hash_partitions")};
     const json_t *export = json_object_get(json, "export");
 

@@ -40,6 +40,7 @@ struct index_config {
     struct names include; /* empty for `all` */
     const char *where;    /* NULL if it has none */
     int hash_partitions;  /* 0 if it has none */
+    bool is_unique;
     struct {
         const char *to, *table; /* NULL if it has none */
         int line;
@@ -68,7 +69,7 @@ struct config {
      * maps each setting that was given, and "name", to its line.
      *
      * [{name, table, key: [{name, descending}], include: [name] | "all", compute: [{name, sql, line}],
-     *   where?: sql, hash_partitions?: n, stores: [store], readers: [role], export?: {to, table}, lines}] */
+     *   unique, where?: sql, hash_partitions?: n, stores: [store], readers: [role], export?: {to, table}, lines}] */
     json_t *indexes_json;
     /* [{name, sources: [source], identity?: [name], carry: [name] | "all", derive: [{name, sql, line}],
      *   watch: [{name, sql, line}], lines}] */

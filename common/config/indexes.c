@@ -82,6 +82,7 @@ static const struct setting index_settings[] = {
     {"key", read_list, .required = true, .each = &key_column, .least = 1, .most = MAX_KEY_COLUMNS,
      .example = "[town, last_name]"},
     {"include", read_list_or_all, "", .each = &list_item, .most = MAX_COLUMNS, .example = "[email, phone]"},
+    {"unique", read_boolean, "false", .example = "true"},
     {"where", read_sql, .example = "deleted_at is null"},
     {"compute", read_map, "", .each = &expression, .check_name = check_new_identifier, .most = MAX_EXPRESSIONS,
      .example = "{login: lower(email)}"},

@@ -10,6 +10,7 @@ struct index_definition index_definition_decode(json_t *json)
                                           .where = member_text(json, "where"),
                                           .partitions = (int)member_integer(json, "partitions"),
                                           .hash_partitions = (int)member_integer(json, "hash_partitions"),
+                                          .is_unique = member_flag(json, "unique"),
                                           .identity = names_decode(json_object_get(json, "identity")),
                                           .columns = names_decode(json_object_get(json, "columns")),
                                           .stores = names_decode(json_object_get(json, "stores"))};

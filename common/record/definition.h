@@ -34,6 +34,7 @@ struct index_definition {
     const char *topic;             /* NULL with no broker */
     const char *where;
     int partitions, hash_partitions;
+    bool is_unique;
     struct names identity, columns, stores;
     LIST_OF(struct index_input) inputs; /* the identity's columns come first */
     LIST_OF(struct key_column) key;

@@ -224,6 +224,21 @@ tests:
               runbook: docs/monitoring.md#the-audit-finds-drift
       - {alertname: OutdexDriftNotMended, eval_time: 11m}
 
+  - name: a writer that does not claim causes duplicates, until they are removed
+    interval: 1m
+    input_series:
+      - {series: 'outdex_duplicate_keys{job="outdex", index="by_email"}', values: 0x2 2x5 0x5}
+    alert_rule_test:
+      - {alertname: OutdexDuplicateKeys, eval_time: 4m}
+      - alertname: OutdexDuplicateKeys
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {job: outdex, severity: warning, index: by_email}
+            exp_annotations:
+              summary: "Keys of the unique index by_email that several rows share: 2"
+              runbook: docs/unique-keys.md#duplicates
+      - {alertname: OutdexDuplicateKeys, eval_time: 11m}
+
   - name: a daemon is started on a copy
     interval: 1m
     input_series:

@@ -157,6 +157,14 @@ groups:
           summary: "Rows with wrong entries in index {{ $labels.index }} that could not be mended: {{ $value }}"
           runbook: docs/monitoring.md#the-audit-finds-drift
 
+      - alert: OutdexDuplicateKeys
+        expr: max by (job, index) (outdex_duplicate_keys) > 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "Keys of the unique index {{ $labels.index }} that several rows share: {{ $value }}"
+          runbook: docs/unique-keys.md#duplicates
+
       - alert: OutdexAuditOverdue
         expr: max by (job, index) (outdex_audit_overdue) == 1
         for: 15m

@@ -7,10 +7,10 @@ const MOST_LINKS = 12;
 const STATE_TONES = {ready: "good", building: "busy", invalid: "bad"};
 // The badge that an index gets for each kind of problem that affects it. The worst comes first.
 const BADGE_TEXTS = new Map([
-  ["invalid", "invalid"], ["drift", "wrong entries"], ["unreachable", "cut off"], ["copy", "cut off"],
-  ["not_applied", "not as applied"], ["no_relay", "no relay"], ["trouble", "held up"], ["stalled", "stalled"],
-  ["lag", "behind"], ["export", "export behind"], ["tenant", "tenant left out"], ["dead_letters", "dead letters"],
-  ["outbox", "outbox nearly full"], ["slot", "slot at risk"],
+  ["invalid", "invalid"], ["drift", "wrong entries"], ["duplicates", "duplicate keys"], ["unreachable", "cut off"],
+  ["copy", "cut off"], ["not_applied", "not as applied"], ["no_relay", "no relay"], ["trouble", "held up"],
+  ["stalled", "stalled"], ["lag", "behind"], ["export", "export behind"], ["tenant", "tenant left out"],
+  ["dead_letters", "dead letters"], ["outbox", "outbox nearly full"], ["slot", "slot at risk"],
 ]);
 
 export const anchorOf = (kind, name) => `${kind}-${encodeURIComponent(name)}`;

@@ -18,6 +18,7 @@
 --   where             the SQL of the index's condition, or null
 --   columns           [{name, type, collation?}]: the index table's columns, without _source and _version
 --   key               [{name, descending}]
+--   unique            true, or absent
 --   is_leftover       present only in a build that was adopted; see store/leftovers.sql
 
 -- One of `inputs` or of `columns`. Each `place` counts from 1, and each `type` is a name that the store knows.

@@ -7,6 +7,8 @@ select coalesce(json_object_agg(i.name, json_build_object(
     'recent_error', (select min(message) from outdex.build_errors
                 where build in (live.id, newest.id) and met_at > now() - interval '15 s'),
     'complete_to', f.complete_to,
+    'duplicate_keys', case when live.built and live.definition ? 'unique'
+                           then (select count(*) from outdex.duplicate_keys where build = live.id) end,
     'export', case when i.name in (select index from outdex.exports) then outdex.export_state(i.name) end,
     'audit', (select json_build_object(
                   'completed_at', case when outdex.unmended_rows(a) = 0

@@ -20,6 +20,8 @@ def declaration(index: Index) -> dict[str, object]:
     settings: dict[str, object] = {"table": index.table, "key": [index.key]}
     if index.include:
         settings["include"] = list(index.include)
+    if index.is_unique:
+        settings["unique"] = True
     if index.key_expression and not index.is_derived:
         settings["compute"] = {index.key: index.key_expression}
     return settings

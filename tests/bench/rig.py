@@ -120,10 +120,10 @@ class Rig(contextlib.ExitStack):
         if topics := [name for name in self.kafka.topics() if name not in keep and not name.startswith("__")]:
             self.kafka.administer("delete_topics", topics)
 
-    def alternate(self, trials: dict[str, Callable[[], Measures]]) -> Samples:
+    def alternate(self, trials: dict[str, Callable[[], Measures]], rounds_in_a_run: int = 1) -> Samples:
         """Runs each contender once in a round, and reverses their order from round to round."""
         samples: Samples = {name: {} for name in trials}
-        for run in range(self.runs):
+        for run in range(self.runs * rounds_in_a_run):
             for name in reversed(trials) if run % 2 else trials:
                 start = time.monotonic()
                 measures = trials[name]()

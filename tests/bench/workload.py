@@ -24,6 +24,7 @@ class Index:
     key_expression: str | None = None
     is_derived: bool = False  # the key's expression is under `derive`, and not under `compute`
     watch: tuple[tuple[str, str], ...] = ()
+    is_unique: bool = False
 
     @property
     def columns(self) -> tuple[str, ...]:

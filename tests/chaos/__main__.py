@@ -15,8 +15,8 @@ from .storm import run_storm
 def main():
     parser = argparse.ArgumentParser(prog="tests/chaos/run.sh", description=(
         "Runs writers on two shards while faults hit the daemons, the databases, the broker and the network, all of "
-        "which it starts itself. Fails if an index differs from its source at a quiet point, if a write fails, or if "
-        "a token is reported applied too early. Prints its figures as JSON."))
+        "which it starts itself. Fails if an index differs from its source at a quiet point, if a write fails, if a "
+        "token is reported applied too early, or if a claimed key is held twice. Prints its figures as JSON."))
     parser.add_argument("--seed", type=int, default=1, help="fixes the faults, their targets and their times")
     parser.add_argument("--faults", type=int, default=1000, help="how many to inflict (default: 1000)")
     parser.add_argument("--kafka", action="store_true", help="go through a broker")

@@ -28,6 +28,7 @@ class Server(PostgresWithClock):
         super().__init__(shared_buffers="32MB", wal_keep_size="32MB", log_lock_waits="on", **FOR_WAL)
         self.outages = 0  # odd during one
         self.restores = 0
+        self.doubts = 0  # odd between a backup and its restore
         self.is_just_restored = False  # since the last quiet point
         self.admin(f"create role heir role {OWNER}; create role stranger")
 

@@ -19,6 +19,8 @@ TABLES = tenants(3) + """
     insert into actors select n, 'actor ' || n from generate_series(-1, 30) n;
     insert into roles select id, case when id < 0 then -1 else id % 30 end from films;
 
+    create table accounts (id int primary key, login text, owner int);
+
     -- These are written only by faults, so they rest in between.
     create table ledger (day int, id int, v int, primary key (day, id)) partition by list (day);
     create table day_1 partition of ledger for values in (1);
@@ -49,6 +51,7 @@ def indexes(is_widened):
         "by_actor": {"table": "films", "compute": {"name": "unnest(names)"}, "key": ["name"],
                      "include": ["title", "stamp"], "stores": ["north"]},
         "by_email": BY_EMAIL["by_email"] | {"stores": ["south"]},
+        "by_login": {"table": "accounts", "key": ["login"], "unique": True, "stores": ["north", "south"]},
     } | {f"{table}_by_v": {"table": table, "key": ["v"], "include": ["day"], "stores": [store]}
          for table, store in QUIET_INDEXES.items()}
 
@@ -60,4 +63,5 @@ def queries(is_widened):
         "sparse": "select stamp, town, id from customers where town < 'town 4'",
         "by_actor": f"select distinct unnest({DERIVED['names']}) as name, title, {DERIVED['stamp']} as stamp, id "
                     "from films",
+        "by_login": "select login, id from accounts",
     } | BY_EMAIL_QUERY | {f"{table}_by_v": f"select v, day, id from {table}" for table in QUIET_INDEXES}

@@ -16,6 +16,7 @@ from . import schema
 from .application import Application
 from .cluster import Cluster
 from .faults import KINDS, Fault, targets
+from .sign_ups import SignUps
 
 FAULTS_IN_ROUND = 25
 MEAN_GAP_SECONDS = 0.45
@@ -46,6 +47,7 @@ class Storm:
     def __init__(self, cluster, seed, say):
         self.cluster, self.site, self.say = cluster, cluster.site, say
         self.dice, self.application = random.Random(seed), Application(cluster.site, seed)
+        self.sign_ups = SignUps(cluster.site, seed, self.application.tallies)
         self.inflicted, self.recoveries = collections.Counter(), []
         self.is_over = False
         self.seconds = collections.Counter()  # for each kind, in all
@@ -81,6 +83,7 @@ class Storm:
             found = export_differences(self.site, self.cluster.azurite, schema.EXPORTS)
             assert not found, f"after `outdex wait`, exports differ from their indexes: {found}"
         assert not self.site.dead_letters(), "an outage was taken for a bad record"
+        self.sign_ups.judge()
         for name in self.cluster.roles:
             self.cluster.running_daemon(name)
         for server in self.cluster.servers.values():
@@ -97,7 +100,8 @@ class Storm:
         with contextlib.ExitStack() as cleanup:
             for fault in faults:
                 self.prepare(fault, cleanup)
-            with meanwhile(*self.application.writes, pause=0.02), meanwhile(*self.application.probes, pause=0.1):
+            with (meanwhile(*self.application.writes, pause=0.02),
+                  meanwhile(*self.application.probes, *self.sign_ups.steps, pause=0.1)):
                 with concurrent.futures.ThreadPoolExecutor(count) as pool:
                     try:
                         list(pool.map(self.inflict, faults))

@@ -14,4 +14,4 @@ def test_indexes_writes_and_tokens_survive_random_faults(request, tmp_path, with
     if with_kafka:
         request.getfixturevalue("kafka")  # skips where no broker can run
     figures = run_storm(tmp_path, 1, 25, int(with_kafka), [name for name in KINDS if name not in SLOW_KINDS])
-    assert figures["writes"] > 0
+    assert figures["writes"] > 0 and figures["claims granted"] > 0 and figures["claims refused"] > 0

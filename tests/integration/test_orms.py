@@ -44,13 +44,13 @@ def test_the_django_example_passes_its_tests(direct, examples, with_daemon):
     direct.postgres.admin(f"alter role {role} createdb")
     said = python(examples / "django", direct.add_source("select").url(role), "manage.py", "test", "--no-input",
                   WITH_DAEMON=with_daemon)
-    assert "Ran 2 tests" in said and ("started, with no broker" in said) == bool(with_daemon)
+    assert "Ran 4 tests" in said and ("started, with no broker" in said) == bool(with_daemon)
 
 
 @pytest.mark.parametrize("with_daemon", ["", "1"], ids=["view", "daemon"])
 def test_the_sqlalchemy_example_passes_its_tests(direct, examples, with_daemon):
     source = direct.add_source("select")
-    assert "2 passed" in python(examples / "sqlalchemy", source.url(), "-m", "pytest", WITH_DAEMON=with_daemon)
+    assert "4 passed" in python(examples / "sqlalchemy", source.url(), "-m", "pytest", WITH_DAEMON=with_daemon)
     assert source.value("select relkind from pg_class where relname = 'customers_by_town'") == "vr"[bool(with_daemon)]
 
 
@@ -92,7 +92,7 @@ def test_alembic_generates_nothing_for_outdex_even_during_a_rebuild(direct, exam
 
 
 def test_a_dump_without_the_schema_outdex_restores_as_the_manual_says(direct, examples, monkeypatch, deploy):
-    source = direct.add_source("create table customers (id serial primary key, name text, town text)")
+    source = direct.add_source("create table customers (id serial primary key, name text, town text, email text)")
     launch_example(direct, examples / "django", monkeypatch)
     server, dump, contents = source.server, f"{source.name}.dump", source.server.directory / f"{source.name}.list"
     server.program("pg_dump", "-Fc", "-N", "outdex", "-f", dump, source.url())

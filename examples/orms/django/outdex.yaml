@@ -5,3 +5,8 @@ indexes:
     table: customers
     key: [town]
     include: [name]
+  customers_by_email:
+    table: customers
+    compute: {login: lower(email)}
+    key: [login]
+    unique: true

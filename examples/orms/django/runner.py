@@ -5,7 +5,7 @@ import pathlib
 import subprocess
 from typing import Any
 
-from django.db import connection
+from django.db import connection, connections
 from django.test.runner import DiscoverRunner
 from psycopg2.extensions import make_dsn
 
@@ -22,6 +22,7 @@ class OutdexRunner(DiscoverRunner):
             environment = os.environ | {"SHOP_URL": url}
             subprocess.run(["outdex", "apply"], cwd=HERE, env=environment, check=True)
             self.daemon = subprocess.Popen(["outdex", "run", "--listen", "none"], cwd=HERE, env=environment)
+            subprocess.run(["outdex", "wait"], cwd=HERE, env=environment, check=True)
         else:
             with connection.cursor() as cursor:
                 cursor.execute((HERE.parent / "without_daemon.sql").read_text())
@@ -31,4 +32,5 @@ class OutdexRunner(DiscoverRunner):
         if self.daemon:  # Its connections would keep the database from being dropped.
             self.daemon.terminate()
             self.daemon.wait()
+        connections["store"].close()
         super().teardown_databases(databases, **options)

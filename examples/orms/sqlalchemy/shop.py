@@ -13,6 +13,7 @@ class Customer(Base):
     id = Column(BigInteger, primary_key=True)
     name = Column(Text, nullable=False)
     town = Column(Text, nullable=False)
+    email = Column(Text)
 
 
 class CustomerByTown(IndexTable):

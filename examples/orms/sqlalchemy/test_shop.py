@@ -8,6 +8,7 @@ import pytest
 from sqlalchemy import create_engine, select
 from sqlalchemy.orm import Session
 
+from accounts import EmailTaken, change_email, sign_up
 from shop import Base, Customer, CustomerByTown, move, names_in
 
 HERE = pathlib.Path(__file__).parent
@@ -24,6 +25,7 @@ def engine():
         return
     subprocess.run(["outdex", "apply"], cwd=HERE, check=True)
     with subprocess.Popen(["outdex", "run", "--listen", "none"], cwd=HERE) as daemon:
+        subprocess.run(["outdex", "wait"], cwd=HERE, check=True)
         yield engine
         daemon.terminate()
 
@@ -50,3 +52,21 @@ def test_an_entry_cannot_be_saved(session):
     session.scalars(select(CustomerByTown)).one().name = "Cy"
     with pytest.raises(TypeError):
         session.flush()
+
+
+def test_an_email_signs_up_once(session, engine):
+    """In this example, the store is the same database."""
+    sign_up(session, engine, "Ada", "Leeds", "ada@example.com")
+    with pytest.raises(EmailTaken):
+        sign_up(session, engine, "Another Ada", "York", "ADA@example.com")
+    assert session.scalars(select(Customer.name)).all() == ["Ada"]
+
+
+def test_an_email_changes_only_to_a_free_one(session, engine):
+    bo = sign_up(session, engine, "Bo", "Leeds", "bo@example.com")
+    sign_up(session, engine, "Cy", "Leeds", "cy@example.com")
+    with pytest.raises(EmailTaken):
+        change_email(session, engine, bo, "cy@example.com")
+    change_email(session, engine, bo, "Bo@example.com")
+    change_email(session, engine, bo, "bo@example.org")
+    assert session.scalar(select(Customer.email).filter_by(name="Bo")) == "bo@example.org"

@@ -124,7 +124,7 @@ create or replace function outdex.share_one_owner() returns void language sql as
 $$;
 
 -- Pins every routine's search path, and revokes all privileges in the schema. It then grants those that anyone may
--- have, and those that the runners need.
+-- have, and those that the runners need. The grants on outdex.claim() are the operator's, and stay.
 create or replace function outdex.settle_privileges() returns void language plpgsql as $$
 declare
     routine record;
@@ -137,6 +137,7 @@ begin
         if routine.proname <> 'changes' then
             execute format('alter function %s set search_path = pg_catalog, pg_temp', routine.signature);
         end if;
+        continue when routine.proname = 'claim';
         perform outdex.revoke_others('function', routine.signature, routine.proacl, routine.proowner);
         if routine.proname in ('token', 'wait', 'store_for', 'partition_key', 'row_key') then
             execute format('grant execute on function %s to public', routine.signature);
@@ -192,7 +193,7 @@ begin
         return;
     end if;
     perform outdex.check_unused('pg_proc', to_regproc('outdex.' || name))
-    from unnest('{wait, store_for, partition_key, row_key}'::text[]) name;
+    from unnest('{wait, claim, store_for, partition_key, row_key}'::text[]) name;
     perform outdex.check_unused('pg_class', to_regclass(name))
     from unnest('{outdex.indexes, outdex.dead_letters}'::text[]
                 || array(select outdex.table_of(c) from outdex.builds c)) name;

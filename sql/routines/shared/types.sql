@@ -55,6 +55,19 @@ create or replace function outdex.is_plain(type oid) returns boolean language sq
     select outdex.base_type(type) = any ('{int2, int4, int8, text, varchar, uuid}'::regtype[])
 $$;
 
+-- Whether equal values of a column always have the same text under outdex's own settings. 1.0 and 1.00 do not.
+create or replace function outdex.has_one_spelling(type oid, collation_name text) returns boolean
+language sql stable as $$
+    select (outdex.is_plain(type) or type = any ('{bool, bytea, date, timestamp, timestamptz}'::regtype[]))
+       and not exists (select from pg_collation where oid = to_regcollation(collation_name) and not collisdeterministic)
+$$;
+
+-- The SET clauses that give a function those settings.
+create or replace function outdex.text_setting_clauses() returns text language sql immutable as $$
+    select string_agg(format('set %s = %L', split_part(setting, '=', 1), split_part(setting, '=', 2)), ' ')
+    from string_to_table('@TEXT_SETTINGS@', ';') setting
+$$;
+
 -- SQL for the text of `expression`, as the type's output function writes it. A cast is not always the same: it trims a
 -- char(n), and a user may have defined a cast of their own.
 create or replace function outdex.as_text(expression text, type oid) returns text language sql stable as $$

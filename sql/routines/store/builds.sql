@@ -91,7 +91,7 @@ begin
         update outdex.builds set relation = '_outdex_' || id where id = fresh.id returning * into fresh;
     end if;
     statements := outdex.run_statements(outdex.table_statements(fresh));
-    perform outdex.grant_to_runners(outdex.table_of(fresh));
+    perform outdex.grant_to_runners(outdex.table_of(fresh)), outdex.write_claim_statements(fresh);
     perform outdex.add_build_source(fresh, key, value::bigint, has_history) from jsonb_each_text(sources);
     perform outdex.carry_additions(serving, fresh)
     where not fresh.live and to_regclass(outdex.table_of(fresh)) is not null;
@@ -109,6 +109,8 @@ create or replace function outdex.forget_build(build_id int) returns void langua
     select outdex.forget_lease('@AUDIT_LEASE@' || build_id);
     delete from outdex.builds where id = build_id;
     delete from outdex.tombstones where build = build_id;
+    delete from outdex.claims where build = build_id;
+    delete from outdex.key_notes where build = build_id;
     select outdex.bump_generation('store');
 $$;
 
@@ -143,6 +145,7 @@ declare
     change text;
     build_id int;
     added text;
+    fenced text[] := outdex.sources_to_fence(wanted, sources);
 begin
     if serving.id is null then
         perform outdex.adopt_leftover(wanted, sources);
@@ -171,6 +174,9 @@ begin
         change := case when serving.id is null then 'create' when serving.definition ? 'is_leftover' then 'rebuild'
                        else 'redefine' end;
     end if;
+    perform outdex.add_fences(wanted->>'name', fenced);
+    -- An upgrade may have changed how these are written.
+    perform outdex.write_claim_statements(c) from outdex.builds c where index = wanted->>'name';
     return case when change is not null then jsonb_build_object('change', change, 'statements', statements) end;
 end $$;
 

@@ -1,4 +1,5 @@
--- Parks the records that a build cannot apply, as dead letters. Touches outdex.dead_letter_records.
+-- Parks the records that a build cannot apply, as dead letters. Touches outdex.dead_letter_records and
+-- outdex.parked_keys.
 
 -- Null if the bytes are not UTF-8, or have a character that this database's encoding lacks.
 create or replace function outdex.text_if_storable(utf8 bytea) returns text language plpgsql immutable as $$
@@ -8,9 +9,9 @@ exception when data_exception then
     return null;
 end $$;
 
--- Each array has one element for each record. The source is empty if the record names no row. The lane and the place
--- are the Kafka partition and offset, or -1 with no broker. A row has at most one dead letter in a build, and its id is
--- the same in every store and every build.
+-- Each array has one element for each record, and all records are for one build. The source is empty if the record
+-- names no row. The lane and the place are the Kafka partition and offset, or -1 with no broker. A row has at most one
+-- dead letter in a build, and its id is the same in every store and every build.
 --
 -- Two kinds of row can never have entries, and so a delete for them only removes their dead letter:
 --   - This database's encoding lacks a character of the identity. The dead letter then has no `identity`, and is
@@ -36,15 +37,22 @@ create or replace function outdex.park_all(build_ids bigint[], sources text[], v
     ), cleared as (
         delete from outdex.dead_letter_records p using letter l
         where is_cleared and (p.build, p.source, p.digest) = (l.build, l.source, l.digest) and p.version < l.version
+    ), freed as (
+        delete from outdex.parked_keys p using letter l
+        where is_cleared and (p.build, p.source, p.digest) = (l.build, l.source, l.digest) and p.version < l.version
+    ), parked as (
+        insert into outdex.dead_letter_records as stored (build, source, digest, id, identity, version, sqlstate, error,
+                                                          key, value, kafka_partition, kafka_offset)
+        select build, source, digest, ('x' || left(md5(concat_ws(':', index, source, digest)), 12))::bit(48)::bigint,
+               identity - '_source', version, state, coalesce(outdex.text_if_storable(cause), encode(cause, 'escape')),
+               key, value, nullif(lane, -1), nullif(place, -1)
+        from letter where not is_cleared
+        on conflict (build, source, digest) do update
+            set (version, sqlstate, error, key, value, kafka_offset, parked_at) = (excluded.version, excluded.sqlstate,
+                 excluded.error, excluded.key, excluded.value, excluded.kafka_offset, excluded.parked_at)
+            where stored.version < excluded.version
+        returning stored, source <> '' and value is not null as is_row
     )
-    insert into outdex.dead_letter_records (build, source, digest, id, identity, version, sqlstate, error, key, value,
-                                            kafka_partition, kafka_offset)
-    select build, source, digest, ('x' || left(md5(concat_ws(':', index, source, digest)), 12))::bit(48)::bigint,
-           identity - '_source', version, state, coalesce(outdex.text_if_storable(cause), encode(cause, 'escape')), key,
-           value, nullif(lane, -1), nullif(place, -1)
-    from letter where not is_cleared
-    on conflict (build, source, digest) do update
-        set (version, sqlstate, error, key, value, kafka_offset, parked_at) = (excluded.version, excluded.sqlstate,
-             excluded.error, excluded.key, excluded.value, excluded.kafka_offset, excluded.parked_at)
-        where dead_letter_records.version < excluded.version
+    select outdex.hold_parked_keys(c, array(select stored from parked where is_row))
+    from outdex.builds c where id = build_ids[1] and outdex.is_unique(definition)
 $$;

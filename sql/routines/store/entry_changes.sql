@@ -205,8 +205,8 @@ create or replace function outdex.batch_order(build outdex.builds) returns text 
     from outdex.key_columns(build.definition) where build.keyed and place = 1
 $$;
 
--- The statements that act on "outdex went" and "outdex came": two that change the index table, and one that leaves
--- notes for an export. They become parts of the batch's statement, and so commit with it.
+-- The statements that act on "outdex went" and "outdex came": two that change the index table, one that leaves notes
+-- for an export, and those of a unique index. They become parts of the batch's statement, and so commit with it.
 create or replace function outdex.entry_change_followers(build outdex.builds)
 returns table (name text, statement text) language sql stable as $$
     select 'outdex removed', format(
@@ -223,4 +223,6 @@ returns table (name text, statement text) language sql stable as $$
     from outdex.columns_of(build.definition)
     union all
     select 'outdex noted', outdex.noting_statement(build)
+    union all
+    select * from outdex.unique_followers(build)
 $$;

@@ -135,11 +135,7 @@ declare
     home text;
 begin
     select * into first from outdex.entry_columns(definition) where name = outdex.first_key_name(definition);
-    if request->'values' = '[]'
-       or not (outdex.is_plain(first.type)
-               or first.type = any ('{bool, bytea, date, timestamp, timestamptz}'::regtype[]))
-       or exists (select from pg_collation
-                  where oid = to_regcollation(first.collation_name) and not collisdeterministic) then
+    if request->'values' = '[]' or not outdex.has_one_spelling(first.type, first.collation_name) then
         return definition->'stores';
     end if;
     execute format('select %L::%s::text', request->'values'->>0, outdex.cast_type(first.type)) into spelling;

@@ -15,6 +15,7 @@ end $$;
 --   widen   a column's type has been widened in a source; see widening.sql
 --   timing  some build is incomplete, so outdex.note_advances() must be called
 --   sweep   the entries of `source` below `version` must be deleted. For a retired source that is all of them
+--   keys    a unique index has notes, so outdex.find_duplicates() must be called
 --   finish  the build is not in service yet, or its table is gone. If the job `is_due`, outdex.finish() has work
 create or replace function outdex.maintenance_jobs() returns json language plpgsql stable as $$
 begin
@@ -39,6 +40,8 @@ begin
             || array(select json_build_object('kind', 'sweep', 'build', build, 'index', index, 'source', source,
                                               'version', 9223372036854775807)
                      from outdex.build_sources join outdex.builds c on id = build where retired)
+            || array(select json_build_object('kind', 'keys', 'build', id, 'index', index) from outdex.builds c
+                     where definition ? 'unique' and exists (select from outdex.key_notes where build = c.id offset 0))
             || array(select json_build_object('kind', 'finish', 'build', id, 'index', index, 'is_due',
                                               is_gone or (select complete from outdex.build_states s where s.id = c.id))
                      from outdex.builds c, lateral (select to_regclass(outdex.table_of(c)) is null) g (is_gone)
@@ -105,6 +108,8 @@ begin
     using format('(%s,0)', page)::tid, format('(%s,0)', page + pages)::tid, threshold, source_name, spared;
     get diagnostics deleted = row_count;
     perform outdex.note_all_entries(build_id) where deleted > 0;
+    perform outdex.note_all_keys(build_id)
+    where deleted > 0 and exists (select from outdex.duplicate_keys where build = build_id);
     if (page + pages) * current_setting('block_size')::int < pg_relation_size(leaves[leaf]) then
         return jsonb_build_object('files', files, 'leaf', leaf, 'page', page + pages);
     elsif leaf < cardinality(leaves) then
@@ -114,6 +119,9 @@ begin
     delete from outdex.dead_letter_records
     where build = build_id and source = source_name and version < threshold
       and (identity->>'_schema' = any (spared)) is not true;
+    delete from outdex.parked_keys
+    where build = build_id and source = source_name and version < threshold
+      and digest not in (select digest from outdex.dead_letter_records where build = build_id and source = source_name);
     delete from outdex.tombstones where build = build_id and source = source_name and version < threshold;
     delete from outdex.build_sources
     where build = build_id and source = source_name and retired and threshold = 9223372036854775807;
@@ -127,9 +135,12 @@ create or replace function outdex.reload_build(old outdex.builds) returns void l
 declare
     sources outdex.build_sources[] := array(select s from outdex.build_sources s where build = old.id and not retired
                                             order by has_history desc);
+    claims outdex.claims[];
     fresh outdex.builds;
 begin
     perform outdex.skip_used_ids();
+    perform outdex.lock_claims(old.index, false) where old.live and old.definition ? 'unique';
+    claims := array(select c from outdex.claims c where build = old.id);
     perform outdex.forget_build(old.id);
     perform outdex.take_locks(array[to_regclass(outdex.table_of(old))], 'access exclusive');
     insert into outdex.builds (index, definition, live, relation, keyed)
@@ -140,7 +151,8 @@ begin
     else
         perform outdex.run_statements(array['truncate ' || outdex.table_of(fresh), outdex.key_statement(fresh)]);
     end if;
-    perform outdex.grant_to_runners(outdex.table_of(fresh));
+    perform outdex.grant_to_runners(outdex.table_of(fresh)), outdex.write_claim_statements(fresh);
+    insert into outdex.claims select fresh.id, hash, key, source, token, made_at from unnest(claims);
     perform outdex.add_build_source(fresh, source, since, has_history) from unnest(sources);
     perform outdex.note_all_entries(fresh.id);
 end $$;
@@ -185,8 +197,10 @@ begin
     elsif not build.live then
         return case when outdex.tenant_awaited_by(build_id) is null then outdex.swap(build) end;
     end if;
+    -- A batch that is under way has noted no keys, so it must commit before all keys are looked at.
+    perform outdex.take_locks(array[outdex.table_of(build)::regclass], 'share') where build.definition ? 'unique';
     update outdex.builds set built = true where id = build_id;
-    perform outdex.count_build_as_audit(build_id);
+    perform outdex.count_build_as_audit(build_id), outdex.note_all_keys(build_id);
     perform outdex.bump_generation('store');
     return 'ready';
 end $$;

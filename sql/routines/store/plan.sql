@@ -161,6 +161,7 @@ begin
         'columns', array(select c - '{sql, is_set, source_collation}'::text[]
                          from jsonb_array_elements_text(definition->'columns') with ordinality n (name, place)
                          join jsonb_array_elements(inputs || computed) c on c->>'name' = name order by place));
+    perform outdex.check_unique(definition, lines->'unique');
     perform outdex.check_readers(index->'readers', definition->>'schema', lines->'readers');
     objection := coalesce(
         objection,

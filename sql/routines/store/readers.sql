@@ -16,54 +16,16 @@ end $$;
 
 -- The store that holds the entries whose first key column has this text. Each store's name is hashed with the value,
 -- and the highest hash wins, so adding a store moves only the entries that the new store gets.
+create or replace function outdex.store_of(definition jsonb, value text) returns text language plpgsql immutable as $$
+begin
+    return (select store from jsonb_array_elements_text(definition->'stores') s (store)
+            order by md5(store || ':' || coalesce(value, '')) collate "C" desc limit 1);
+end $$;
+
 create or replace function outdex.store_for(index text, value text) returns text language sql stable security definer
 set search_path = pg_catalog, pg_temp as $$
-    select store from unnest(outdex.texts((outdex.live_build(index)).definition->'stores')) store
-    order by md5(store || ':' || coalesce(value, '')) collate "C" desc limit 1
+    select outdex.store_of((outdex.live_build(index)).definition, value)
 $$;
-
--- Whether a build has all that a token stands for, in every lane. Null if the token's source is not one of the build's.
--- shared/token_parts.sql has the token's form.
---
---   - A token with a writer needs a snapshot that sees that transaction. The snapshot must also be no older than the
---     token's moment, since transaction ids are used again after a restore.
---   - A token with no writer needs a snapshot that was taken after its moment.
---   - A token from another lineage than the mark's counts only if it is older than the mark's lineage. A later one is
---     from a primary that went on writing after its standby was promoted.
---   - If `minds_left_out`, a token that may have written to a left-out tenant is judged by the last snapshot that
---     spoke for all tenants.
-create or replace function outdex.covers_token(build_id int, token text, minds_left_out boolean) returns boolean
-language plpgsql stable set enable_seqscan = off set jit = off as $$
-declare
-    part text[] := regexp_match(token, '^([^:]+):(\d{0,19}):(\d{1,18})(?::([0-9a-f]*)(?::([0-9a-f.]+))?)?$');
-    writer xid8 := nullif(part[2], '');
-    moment bigint := part[3];
-    issuer text := nullif(part[4], '');
-    written text[] := string_to_array(part[5], '.');
-begin
-    if part is null then
-        raise exception 'malformed token "%"', token using errcode = 'invalid_parameter_value',
-            hint = 'Pass what outdex.token() returned on the source, unchanged.';
-    end if;
-    return (
-        select bool_and(coalesce(
-            (issuer <> outdex.token_digest(lineage) and moment >= coalesce(lineage_since, 0)) is not true
-            and seen.snapshot is not null
-            and case when writer is null then seen.as_of >= moment
-                     else greatest(seen.as_of, seen.time) >= moment
-                          and pg_visible_in_snapshot(writer, seen.snapshot::pg_snapshot) end,
-            false))
-        from outdex.marks m,
-             lateral (select case when left_out is null or not minds_left_out then false
-                                  when written is null then true
-                                  else exists (select from jsonb_object_keys(left_out) tenant
-                                               where outdex.token_digest(tenant) = any (written)) end
-                      offset 0) l (needs_whole),
-             lateral (select whole_snapshot, whole_as_of, whole_time where needs_whole
-                      union all
-                      select m.snapshot, m.as_of, complete_to where not needs_whole) seen (snapshot, as_of, "time")
-        where build = build_id and source = part[1]);
-end $$;
 
 -- Returns true once the index covers the token, or false after the timeout. It refuses to wait where that could never
 -- end.

@@ -209,14 +209,16 @@ begin
        and outdex.has_same_shape(serving.definition, fresh.definition) then
         perform outdex.carry_drift(serving, fresh.id);
         perform outdex.swap_contents(serving, fresh);
+        perform outdex.carry_claims(serving, fresh);
     else
         perform outdex.check_replaceable(serving, fresh.definition, 0);
         perform outdex.carry_additions(serving, fresh);  -- those made since the rebuild began
+        perform outdex.carry_claims(serving, fresh);  -- A claim takes its own lock before the table's, so we do too.
         perform outdex.swap_tables(serving, fresh);
     end if;
     perform outdex.forget_build(serving.id);
     update outdex.builds set live = true, built = true, relation = serving.relation, older_readers = null
     where id = fresh.id;
-    perform outdex.count_build_as_audit(fresh.id), outdex.note_all_entries(fresh.id);
+    perform outdex.count_build_as_audit(fresh.id), outdex.note_all_entries(fresh.id), outdex.note_all_keys(fresh.id);
     return 'swapped the new build in';
 end $$;

@@ -7,8 +7,9 @@ from ..results import Results
 
 LABELS = {"debezium": "Debezium", "limit": "PostgreSQL alone", "image": "`jsonb` trigger", "small": "a tenth the rows",
           "nothing": "no capture", "scan": "shards, unindexed", "native": "shards, each indexed",
-          "released": "the last release", "outdex": "outdex's trigger", "client": "Microsoft's client"}
-RATES = ("rows/s", "updates/s", "tps", "entities/s")  # in every other unit, less is better
+          "released": "the last release", "outdex": "outdex's trigger", "client": "Microsoft's client",
+          "central": "a central table"}
+RATES = ("rows/s", "updates/s", "tps", "entities/s", "sign-ups/s")  # in every other unit, less is better
 
 
 def number(value: float) -> str:
@@ -117,6 +118,11 @@ WAL = (
 )
 
 EXPORT = (Figure("Into Azurite", "entities/s", "export", "entities", "client", aim="≥ 1"),)
+
+SIGN_UPS = (
+    Figure("With a million keys", "sign-ups/s", "signups", "million", "central", aim="≥ 0.8"),
+    Figure("With ten million keys", "sign-ups/s", "signups", "ten_million", "central", aim="≥ 0.8"),
+)
 
 LOOKUPS = (
     Figure("Lookup by key in SQL", "ms", "lookup", "milliseconds", "scan"),

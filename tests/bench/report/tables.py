@@ -14,6 +14,7 @@ def sections(results: Results) -> dict[str, str]:
         "further": comparison(results, figures.FURTHER),
         "wal": comparison(results, figures.WAL),
         "export": comparison(results, figures.EXPORT),
+        "signups": comparison(results, figures.SIGN_UPS),
         "lookups": comparison(results, figures.LOOKUPS),
         "shapes": grid(results, "shapes", "Shape", figures.SHAPE_COLUMNS),
         "peer": grid(results, "peer", "Settings", figures.PEER_COLUMNS),

@@ -34,6 +34,7 @@ def freeze_database(cluster, fault):
 
 
 def lose_history(server, fault, new_timeline):
+    server.doubts += 1
     back_up(server)
     fault.last()
     with server.outage():
@@ -41,6 +42,7 @@ def lose_history(server, fault, new_timeline):
         server.restores += 1
         server.is_just_restored = True
         restore(server, new_timeline)
+        server.doubts += 1
 
 
 # These never overlap `apply`, since an operator would have to apply a lost definition again.

@@ -6,6 +6,7 @@ from django.db import models
 class Customer(models.Model):
     name = models.TextField()
     town = models.TextField()
+    email = models.TextField(null=True)
 
     class Meta:
         db_table = "customers"

@@ -51,8 +51,7 @@ begin
     into is_unchanged from pg_attribute where attrelid = capture.relation and attname = any (capture.compared);
 
     -- A key's text must not depend on the writer's settings. Pinning them costs time, so plain keys go without.
-    select string_agg(format('set %s = %L', split_part(setting, '=', 1), split_part(setting, '=', 2)), ' ')
-    into settings from string_to_table('@TEXT_SETTINGS@', ';') setting
+    select outdex.text_setting_clauses() into settings
     where exists (select from outdex.key_parts(capture.relation, capture.noted) where not outdex.is_plain(type));
 
     return format('create or replace function outdex.%I() returns trigger language plpgsql security definer '

@@ -57,3 +57,21 @@ begin
            or relname::text in (select (spec).table_name from outdex.tables where (spec).has_tenants)
         having count(distinct nspname) <= 8 and not bool_or(is_shared));
 end $$;
+
+-- Tokens that together stand for all that has been written so far, and for each transaction that is writing now. They
+-- become the fences of a unique index; see store/unique/fences.sql.
+create or replace function outdex.tokens_of_writers() returns text[] language plpgsql as $$
+declare
+    own xid8 := pg_current_xact_id();
+    -- A transaction that is being prepared leaves the first view after it has entered the second.
+    writers xid[] := array(select backend_xid from pg_stat_activity
+                           where datname = current_database() and backend_xid is not null and usesysid is not null);
+    parts outdex.token_parts;
+begin
+    writers := writers || array(select transaction from pg_prepared_xacts where database = current_database());
+    parts := outdex.parse_token(outdex.token());
+    -- Those views have only the low 32 bits of an id.
+    return array(select distinct format('%s:%s:%s:%s', parts.source, own::text::bigint - age(writer), parts.moment,
+                                        parts.issuer)
+                 from unnest(writers || own::xid) writer);
+end $$;
