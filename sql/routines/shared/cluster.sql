@@ -4,7 +4,7 @@
 -- The system identifier, or null if the server refuses.
 create or replace function outdex.cluster_id() returns text language plpgsql as $$
 begin
-    return (select system_identifier::text from pg_control_system());
+    return (pg_control_system()).system_identifier::text;
 exception when others then
     return null;
 end $$;

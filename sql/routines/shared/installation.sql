@@ -3,9 +3,10 @@
 -- The schema has three "parts": shared, source and store. A database has the shared part, and the part of each role
 -- that it plays. A "runner" is a role that outdex.grant_run() has equipped to run the daemon.
 
-create or replace function outdex.microseconds(moment timestamptz) returns bigint language sql immutable as $$
-    select (extract(epoch from moment) * 1000000)::bigint
-$$;
+create or replace function outdex.microseconds(moment timestamptz) returns bigint language plpgsql immutable as $$
+begin
+    return (extract(epoch from moment) * 1000000)::bigint;
+end $$;
 
 create or replace function outdex.texts(list jsonb) returns text[] language sql immutable as $$
     select array(select jsonb_array_elements_text(nullif(list, 'null')))

@@ -2,11 +2,12 @@
 
 -- Returns 'cluster:database:timeline'. A restored dump has another cluster or database, and a promoted standby has
 -- another timeline.
-create or replace function outdex.lineage() returns text language sql security definer
+create or replace function outdex.lineage() returns text language plpgsql security definer
 set search_path = pg_catalog, pg_temp as $$
-    select format('%s:%s:%s', outdex.cluster_id(), oid, outdex.timeline())
-    from pg_database where datname = current_database()
-$$;
+begin
+    return format('%s:%s:%s', outdex.cluster_id(), (select oid from pg_database where datname = current_database()),
+                  outdex.timeline());
+end $$;
 
 -- `struct lineage` in common/pg/lineage.h explains the members. `reached_by` is the address of the caller's connection.
 create or replace function outdex.lineage_state(role text, reached_by text) returns json language sql as $$

@@ -201,6 +201,7 @@ begin
     perform outdex.take_locks(array[outdex.table_of(build)::regclass], 'share') where build.definition ? 'unique';
     update outdex.builds set built = true where id = build_id;
     perform outdex.count_build_as_audit(build_id), outdex.note_all_keys(build_id);
+    perform outdex.purge_claims() where build.definition ? 'unique';  -- Each claim would have to judge the old fences.
     perform outdex.bump_generation('store');
     return 'ready';
 end $$;

@@ -28,9 +28,10 @@ create or replace function outdex.relay_state() returns json language sql stable
             from outdex.tables t order by id))
 $$;
 
-create or replace function outdex.lock_versions() returns void language sql set lock_timeout = '10s' as $$
-    select pg_advisory_xact_lock('outdex.last_version'::regclass::int, 0)
-$$;
+create or replace function outdex.lock_versions() returns void language plpgsql set lock_timeout = '10s' as $$
+begin
+    perform pg_advisory_xact_lock('outdex.last_version'::regclass::int, 0);
+end $$;
 
 -- Returns the first of `wanted` new versions, which are all above `above`.
 --
