@@ -1,5 +1,6 @@
 #include "audit/comparison.h"
 
+#include "common/explanation.h"
 #include "common/pg/await.h"
 #include "common/pg/lineage.h"
 #include "common/pg/rows.h"
@@ -54,7 +55,7 @@ static bool open_source(struct comparison *comparison, const char *name, struct 
     if (member_text(json, "left_out"))
         comparison->findings.left_out = member_text(json, "left_out");
     if (member_text(json, "problem"))
-        return error_set(error, ERROR_ANSWER_IS_NO, "source %s: %s", name, member_text(json, "problem"));
+        return explanation_fail(member_text(json, "problem"), ERROR_ANSWER_IS_NO, error) || error_wrap(error, "source %s", name);
     return json || error_wrap(error, "source %s", name);
 }
 

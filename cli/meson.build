@@ -10,6 +10,7 @@ cli_sources = files(
     'apply/erasure.c',
     'apply/exports.c',
     'apply/fences.c',
+    'apply/further_indexes.c',
     'apply/lineage.c',
     'apply/plan.c',
     'apply/planner.c',

@@ -29,6 +29,7 @@ static pthread_mutex_t running_lock = PTHREAD_MUTEX_INITIALIZER;
 static _Thread_local struct task *current;
 static atomic_bool stopping;
 static int stop_event = -1;
+static _Atomic int64_t stop_deadline = INT64_MAX;
 
 static void *run_task(void *argument)
 {
@@ -111,15 +112,25 @@ void stop_request(void)
 
 bool stop_requested(void)
 {
-    return stopping;
+    return stopping || (stop_is_timed() && clock_ms() >= stop_deadline);
+}
+
+void stop_at(int64_t deadline)
+{
+    stop_deadline = deadline;
+}
+
+bool stop_is_timed(void)
+{
+    return stop_deadline != INT64_MAX;
 }
 
 int task_await(int descriptor, short events, int64_t deadline)
 {
     struct pollfd watched[] = {{.fd = descriptor, .events = events}, {.fd = stop_event, .events = POLLIN}};
 
-    while (!stopping) {
-        int64_t left = greatest(deadline - clock_ms(), 0);
+    while (!stop_requested()) {
+        int64_t left = greatest(least(deadline, stop_deadline) - clock_ms(), 0);
 
         task_keep_alive();
         if (poll(watched, COUNT_OF(watched), (int)least(left, KEEP_ALIVE_MS)) > 0 && watched[0].revents)
@@ -133,5 +144,5 @@ int task_await(int descriptor, short events, int64_t deadline)
 bool task_sleep(int64_t milliseconds)
 {
     task_await(-1, 0, clock_ms() + milliseconds);
-    return !stopping;
+    return !stop_requested();
 }

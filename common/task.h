@@ -25,6 +25,9 @@ char *task_find_hung(void);
 void stop_enable(void);
 void stop_request(void);
 bool stop_requested(void);
+/* For a command's --timeout: from this time on clock_ms(), all waits end as they do after stop_request(). */
+void stop_at(int64_t deadline);
+bool stop_is_timed(void);
 
 /* Returns false if asked to stop. */
 bool task_sleep(int64_t milliseconds);

@@ -66,6 +66,7 @@ static void leave_behind(const struct direct_sink *self, struct store_writer *wr
     put_off(writer, maintenance_reaches_store(writer->maintenance) ? LONGEST_PAUSE_MS : SHORTEST_PAUSE_MS);
     if (self->writer_count > 1)
         retry_failed(&writer->retry, writer->subject, error);
+    error->is_from_sink = true;
     error_record_attempt(error, "store %s", maintenance_store(writer->maintenance)->name);
 }
 

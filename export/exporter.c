@@ -1,5 +1,6 @@
 #include "export/exporter.h"
 
+#include "common/explanation.h"
 #include "common/audit_pace.h"
 #include "common/clock.h"
 #include "common/log.h"
@@ -73,8 +74,7 @@ static bool connect_home(struct exporter *exporter, struct error *error)
 static void store_error(const struct exporter *exporter, const struct error *cause)
 {
     const struct held_export *held = &exporter->held;
-    AUTO_FREE char *text =
-        cause ? text_format("%s%s%s", cause->message, *cause->remedy ? ". " : "", cause->remedy) : NULL;
+    AUTO_FREE char *text = cause ? explanation_of(cause) : NULL;
 
     if (held->pg && !stop_requested())
         (void)!pg_run(held->pg, &(struct error){0}, "select outdex.note_export_error($1, $2, $3)", PG_INTEGER(held->id),

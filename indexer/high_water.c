@@ -108,8 +108,8 @@ static char *describe_unlike(const struct described_type *ours, const struct des
     static const char remedy[] = "Make the two alike, and the index goes on by itself";
 
     if (strncmp(theirs->description, DEFINITION_PREFIX, strlen(DEFINITION_PREFIX)) == 0)
-        return text_format("the %s has another definition in the store than in the source. %s", ours->name, remedy);
-    return text_format("type %s is %s in the source, but %s in the store. %s", ours->name, theirs->description,
+        return text_format("the %s has another definition in the store than in the source.\n%s", ours->name, remedy);
+    return text_format("type %s is %s in the source, but %s in the store.\n%s", ours->name, theirs->description,
                        ours->description, remedy);
 }
 
@@ -119,20 +119,20 @@ static char *mismatch_of(const struct index_definition *definition, struct descr
                          const struct mark *mark)
 {
     if (!names_equal(mark->identity, definition->identity))
-        return text_copy("the table's identity has changed. Run `outdex apply`");
+        return text_copy("the table's identity has changed.\nRun `outdex apply`");
     each (input, definition->inputs) {
         struct published_column column = published_column(mark->columns, input->name);
 
         if (column.fault)
             return text_copy(column.fault);
         if (!column.type)
-            return text_format("column \"%s\" is not published. Run `outdex apply`", input->name);
+            return text_format("column \"%s\" is not published.\nRun `outdex apply`", input->name);
         const struct compared_type *compared = index_input_compared(input, column.type);
         if (!compared || !(compared->fits || compared->is_wider))
-            return text_format("column \"%s\" has changed from %s to %s. Run `outdex apply` to rebuild the index",
+            return text_format("column \"%s\" has changed from %s to %s.\nRun `outdex apply` to rebuild the index",
                                input->name, input->type, column.type);
         if (!text_equal(column.collation, input->source_collation))
-            return text_format("column \"%s\" has another collation. Run `outdex apply` to rebuild the index",
+            return text_format("column \"%s\" has another collation.\nRun `outdex apply` to rebuild the index",
                                input->name);
     }
     each (ours, store_types)

@@ -280,7 +280,7 @@ bool indexer_recover(struct indexer *indexer, struct error *error)
         retry_failed(&failed->retry, failed->subject, error);
         if (indexer->scope == INDEXER_DIRECT)
             failed->retry.due = INT64_MAX;
-        if (!error->transient || failed->retry.failures >= FAILURES_THAT_PERSIST)
+        if (!error->transient || pg_is_lock_conflict(error) || failed->retry.failures >= FAILURES_THAT_PERSIST)
             store_build_error(indexer->pg, failed->build.id, STAGE_WORKER, error);
     }
     return indexer_reload(indexer, error);

@@ -1,5 +1,6 @@
 #include "indexer/maintenance.h"
 
+#include "common/explanation.h"
 #include "common/clock.h"
 #include "common/list.h"
 #include "common/log.h"
@@ -75,14 +76,13 @@ struct maintenance {
 
 void store_build_error(struct pg *pg, int64_t build_id, const char *stage, const struct error *cause)
 {
-    AUTO_FREE char *text =
-        cause ? text_format("%s%s%s", cause->message, *cause->remedy ? ". " : "", cause->remedy) : NULL;
+    AUTO_FREE char *text = cause ? explanation_of(cause) : NULL;
     struct error unrecorded;
 
     /* Stopping cuts waits short. The next daemon must not find that as a fault of the index. */
     if (cause && stop_requested())
         return;
-    if (!pg_run(pg, &unrecorded, "select outdex.note_build_error($1, $2, $3)", PG_INTEGER(build_id), stage, text))
+    if (!pg_run(pg, &unrecorded, "select outdex.note_build_error($1, $2, $3, $4)", PG_INTEGER(build_id), stage, text, PG_BOOLEAN(cause && pg_is_lock_conflict(cause))))
         pg_rollback(pg);
 }
 
@@ -193,6 +193,14 @@ static bool do_job(struct job_thread *thread, const struct job *job, struct erro
     return !job->is_due || take_step(thread, "select outdex.finish($1)", job, error);
 }
 
+/* A request fails while its source is down, which `status` sees for itself. That is no fault of the store. */
+static bool is_worth_storing(const struct job *job, const struct error *error)
+{
+    if (text_equal(job->kind, "refill") || text_equal(job->kind, "mark"))
+        return !error->transient && !pg_is_outage(error);
+    return !error->transient || pg_is_lock_conflict(error);
+}
+
 /* One job's failure does not keep the others waiting. */
 static bool do_jobs(struct job_thread *thread, struct error *error)
 {
@@ -220,7 +228,7 @@ static bool do_jobs(struct job_thread *thread, struct error *error)
             continue;
         if (pg_is_lost(thread->pg))
             return false;
-        if (!error->transient)
+        if (is_worth_storing(job, error))
             store_build_error(thread->pg, job->build_id, STAGE_MAINTENANCE, error);
         failure = *error;
         error_record_attempt(&failure, "index %s", job->index);

@@ -91,15 +91,6 @@ char *health_names_text(struct names names, size_t count)
     return text.data;
 }
 
-char *health_duration_text(double seconds)
-{
-    if (seconds < 120)
-        return text_format("%.*f s", seconds < 10, seconds);
-    if (seconds < 2 * 3600)
-        return text_format("%.0f min", seconds / 60);
-    return text_format("%.1f h", seconds / 3600);
-}
-
 char *health_size_text(int64_t bytes)
 {
     double mebibytes = (double)bytes / (1 << 20);

@@ -102,7 +102,5 @@ enum {
 /* Formats a list such as "a, b and 3 more". `count` may be larger than the number of names given. The caller frees
  * it. */
 char *health_names_text(struct names names, size_t count);
-/* Such as "0.4 s", "12 min" or "3.5 h". The caller frees it. */
-char *health_duration_text(double seconds);
 /* Such as "16 MiB" or "2.5 GiB". The caller frees it. */
 char *health_size_text(int64_t bytes);

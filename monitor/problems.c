@@ -161,7 +161,7 @@ static void add_invalid(struct health_report *report, const char *name, const ch
 
 static void check_index_in_store(struct health_report *report, const struct index_reading *index, const char *store)
 {
-    AUTO_FREE char *duration = health_duration_text(index->stalled_seconds);
+    AUTO_FREE char *duration = duration_text(index->stalled_seconds);
     struct problem stalled = {PROBLEM_STALLED,
                               "index",
                               index->name,
@@ -206,7 +206,7 @@ static void check_lag(struct health_report *report, const struct index_health *i
             worst = *lag;
     if (!worst.source || index->state == INDEX_INVALID)
         return;
-    AUTO_FREE char *duration = health_duration_text(worst.seconds);
+    AUTO_FREE char *duration = duration_text(worst.seconds);
     const char *remedy = lag_remedy(index, readings_find(readings, ROLE_SOURCE, worst.source), report->config);
     health_report_add_problem(
         report, (struct problem){PROBLEM_LAG, "index", index->name, .remedy = remedy, .source = worst.source}, NULL,
@@ -221,7 +221,7 @@ static void check_export(struct health_report *report, const struct index_health
     struct problem problem = {
         PROBLEM_EXPORT, "index", index->name, .merge_key = export->target,
         .remedy = "It catches up by itself. If it does not, see whether the service is throttling the account"};
-    AUTO_FREE char *lag = health_duration_text(export->lag_seconds);
+    AUTO_FREE char *lag = duration_text(export->lag_seconds);
     bool is_late = export->lag_seconds * 1000 > (double)report->config->max_lag_ms;
 
     if (!export->target || isnan(export->lag_seconds))

@@ -3,17 +3,21 @@
  * run again. */
 #include "cli/apply/erasure.h"
 #include "cli/apply/fences.h"
+#include "cli/apply/further_indexes.h"
 #include "cli/apply/lineage.h"
 #include "cli/apply/planner.h"
 #include "cli/apply/watches.h"
 #include "cli/command.h"
 #include "cli/failure.h"
+#include "common/clock.h"
 #include "common/kafka/topics.h"
 #include "common/pg/lock_retry.h"
+#include "common/pg/lock_watch.h"
+#include "common/task.h"
 
 struct applying {
     struct plan plan;
-    bool as_json;
+    bool as_json, is_check;
     json_t *changes;      /* texts to print */
     struct buffer script; /* a dry run's SQL, topics and ACLs */
 };
@@ -32,6 +36,24 @@ static void note_change(struct applying *applying, json_t *change)
     if (!applying->plan.is_dry_run && !applying->as_json)
         puts(json_string_value(change));
     json_array_append_new(applying->changes, change);
+}
+
+/* Only --check shows the cost, which may be NULL. */
+static void note_costly_change(struct applying *applying, json_t *change, const char *cost)
+{
+    AUTO_JSON json_t *plain = change;
+
+    note_change(applying,
+                applying->is_check && cost ? json_sprintf("%s (%s)", json_string_value(plain), cost) : json_incref(plain));
+}
+
+static bool take_action(struct plan_database *database, step_action *action, struct error *error)
+{
+    struct lock_watch *watch = lock_watch_start(database->pg);
+    bool succeeded = action(database, error);
+
+    lock_watch_stop(watch, !succeeded && (error->timed_out || stop_requested()) ? error : NULL);
+    return succeeded;
 }
 
 static bool try_step(struct pg *pg, void *context, struct error *error)
@@ -63,7 +85,7 @@ static bool take_step(struct applying *applying, struct plan_database *database,
     bool succeeded = false;
 
     if (step && step->action)
-        return applying->plan.is_dry_run || step->action(database, error) || error_wrap(error, "%s %s", role, name);
+        return applying->plan.is_dry_run || take_action(database, step->action, error) || error_wrap(error, "%s %s", role, name);
     do
         succeeded = transact_retrying_locks(database->pg, !applying->plan.is_dry_run, try_step, &attempt, error);
     while (succeeded && member_flag(attempt.outcome, "again"));
@@ -74,12 +96,14 @@ static bool take_step(struct applying *applying, struct plan_database *database,
     if (!succeeded)
         return error_wrap(error, "%s %s", role, name);
     if (!step && database->damage)
-        note_change(applying,
-                    json_sprintf("%s %s: install the schema outdex again, since %s", role, name, database->damage));
+        note_costly_change(
+            applying, json_sprintf("%s %s: install the schema outdex again, since %s", role, name, database->damage),
+            database->role == ROLE_SOURCE ? "a resync of every table" : "a rebuild of every index");
     else if (!step && !database->is_installed)
         note_change(applying, json_sprintf("%s %s: install the schema outdex, version %d", role, name, SCHEMA_VERSION));
     if (step && change)
-        note_change(applying, json_sprintf("%s %s: %s %s %s", role, name, change, step->kind, step->name));
+        note_costly_change(applying, json_sprintf("%s %s: %s %s %s", role, name, change, step->kind, step->name),
+                           member_text(outcome, "cost"));
     each_item (warning, json_object_get(outcome, "warnings"))
         plan_warn(&applying->plan, json_incref(warning));
     each_item (statement, json_object_get(outcome, "statements"))
@@ -159,6 +183,15 @@ static bool delete_retired_rows(struct applying *applying, struct error *error)
     return succeeded;
 }
 
+/* This comes last, since all else works without it. */
+static bool build_further_indexes(struct applying *applying, struct error *error)
+{
+    each (store, applying->plan.databases)
+        if (store->role == ROLE_STORE && !take_step(applying, store, &(struct step){.action = further_indexes_build}, error))
+            return false;
+    return true;
+}
+
 /* The stores get their schemas first, because they must understand the tokens that an upgraded source gives out. */
 static bool carry_out(struct applying *applying, struct error *error)
 {
@@ -170,27 +203,30 @@ static bool carry_out(struct applying *applying, struct error *error)
     watches_describe(&applying->plan, &applying->script);
     if (applying->plan.kafka)
         describe_kafka(&applying->script, &applying->plan);
-    return delete_topics(applying, error);
+    return delete_topics(applying, error) && build_further_indexes(applying, error);
 }
 
 static void report(const struct applying *applying)
 {
+    bool shows_script = applying->plan.is_dry_run && !applying->is_check;
+    const char *margin = shows_script ? "--   " : "";
+
     if (applying->as_json) {
         AUTO_JSON json_t *whole =
             json_pack("{sb sO sO ss*}", "dry_run", applying->plan.is_dry_run, "changes", applying->changes, "warnings",
-                      applying->plan.warnings, "script", applying->plan.is_dry_run ? applying->script.data : NULL);
+                      applying->plan.warnings, "script", shows_script ? applying->script.data : NULL);
         AUTO_FREE char *text = json_text(whole);
 
         puts(text);
         return;
     }
-    if (applying->plan.is_dry_run) {
+    if (shows_script)
         printf("%s-- A dry run: nothing was changed.\n", applying->script.data ? applying->script.data : "");
+    if (applying->plan.is_dry_run)
         each_item (change, applying->changes)
-            printf("--   %s\n", json_string_value(change));
-    }
+            printf("%s%s\n", margin, json_string_value(change));
     if (json_array_size(applying->changes) == 0)
-        printf("%snothing to change\n", applying->plan.is_dry_run ? "--   " : "");
+        printf("%snothing to change\n", margin);
 }
 
 static bool make_plan(struct plan *plan, struct error *error)
@@ -201,18 +237,40 @@ static bool make_plan(struct plan *plan, struct error *error)
            lineage_add_peers(plan, check, error);
 }
 
+static bool set_deadline(const struct invocation *invocation, struct error *error)
+{
+    int64_t timeout_ms = 0;
+
+    if (!flag_text(invocation, "timeout"))
+        return true;
+    if (!flag_timeout(invocation, NULL, &timeout_ms, error))
+        return false;
+    stop_at(clock_ms() + timeout_ms);
+    return true;
+}
+
 static bool run_apply(const struct invocation *invocation, struct error *error)
 {
-    struct applying applying = {
-        .plan = plan_of(invocation->config, flag_is_set(invocation, "prune"), flag_is_set(invocation, "dry-run")),
-        .as_json = flag_is_set(invocation, "json"),
-        .changes = json_array()};
+    if (!set_deadline(invocation, error))
+        return false;
+    bool is_check = flag_is_set(invocation, "check");
+    struct applying applying = {.plan = plan_of(invocation->config, flag_is_set(invocation, "prune"),
+                                                is_check || flag_is_set(invocation, "dry-run")),
+                                .as_json = flag_is_set(invocation, "json"),
+                                .is_check = is_check,
+                                .changes = json_array()};
 
     applying.plan.takes_over = flag_is_set(invocation, "take-over");
     bool succeeded = make_plan(&applying.plan, error) && carry_out(&applying, error);
 
     if (succeeded)
         report(&applying);
+    if (succeeded && is_check && json_array_size(applying.changes)) {
+        succeeded = error_set(error, ERROR_ANSWER_IS_NO, "%s", "");
+    } else if (!succeeded && stop_requested() && error->kind == ERROR_SERVER) {
+        error->kind = ERROR_ANSWER_IS_NO;
+        error_record_attempt(error, "timed out after %s", flag_text(invocation, "timeout"));
+    }
     fflush(stdout);
     /* A step that was committed does not run again, so its warnings are printed even if a later step has failed. */
     if (!applying.plan.mistakes.count)
@@ -230,9 +288,11 @@ const struct command apply_command = {
     .summary = "Make the databases and topics match the file",
     .flags =
         (const struct flag[]){
+            {"check", NULL, "change nothing; list each change with its cost, and exit with 1 if there is any"},
             {"dry-run", NULL, "change nothing; show the SQL, the watched tables, the topics and the Kafka ACLs"},
             {"prune", NULL, "drop the indexes, and retire the sources, that the file no longer has"},
             {"take-over", NULL, "let another database, at another address, replace a source or a store"},
+            {"timeout", "DURATION", "give up after this long, and name the session that is in the way"},
             JSON_FLAG,
             {0}},
     .run = run_apply,

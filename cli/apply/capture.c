@@ -1,5 +1,6 @@
 #include "cli/apply/capture.h"
 
+#include "common/task.h"
 #include "outbox/capture/slot.h"
 
 enum {
@@ -14,7 +15,7 @@ static bool make_slot(struct plan_database *source, struct error *error)
     if (!error->timed_out)
         return false;
     fputs("waiting for open transactions to end, in any database of the server\n", stderr);
-    return slot_ensure(source->pg, GIVE_UP_SECONDS, error) ||
+    return slot_ensure(source->pg, stop_is_timed() ? PG_BULK_SECONDS : GIVE_UP_SECONDS, error) ||
            (error->timed_out &&
             error_remedy(error, "A transaction has been open for minutes: end it, and run this again"));
 }

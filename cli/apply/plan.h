@@ -35,8 +35,8 @@ struct plan_database;
 
 typedef bool step_action(struct plan_database *database, struct error *error);
 
-/* One statement, which runs in a transaction of its own. It returns {change, statements}, or null if nothing
- * changed. */
+/* One statement, which runs in a transaction of its own. It returns {change, cost?, statements}, or null if
+ * nothing changed. */
 struct step {
     const char *sql;
     const char *kind, *name; /* what it changes, such as "index" and "by_town" */

@@ -5,6 +5,7 @@
 #include "cli/apply/enums.h"
 #include "cli/apply/erasure.h"
 #include "cli/apply/exports.h"
+#include "cli/apply/further_indexes.h"
 #include "cli/apply/lineage.h"
 
 /* Adds a step that handles one tenant in each transaction, since a single transaction could not lock thousands of
@@ -76,6 +77,7 @@ static bool add_store_steps(struct plan *plan, struct plan_database *store, stru
     each (index, store->wanted_indexes) {
         if (!retire_sources(plan, store, index, error))
             return false;
+        further_indexes_declare(plan, store, index);
         define_index(plan, store, index);
         const struct index_config *written = config_index(plan->config, index->name);
         if (written->export.to || member_text(json_object_get(store->applied_json, index->name), "export_owner"))

@@ -3,6 +3,7 @@
  * updated instead of dropped, because dropping it would hide a row that matches. */
 #include "cli/get/fetch.h"
 
+#include "common/explanation.h"
 #include "common/pg/rows.h"
 
 /* The columns of a fetched row. */
@@ -24,7 +25,7 @@ static const char *fetch_statement(struct lookup *lookup, struct pg *pg, const c
         AUTO_JSON json_t *statements = rows_json(pg, error, "select outdex.reading_statements($1)", definition);
 
         if (member_text(statements, "problem"))
-            error_record(error, ERROR_ANSWER_IS_NO, "%s", member_text(statements, "problem"));
+            explanation_fail(member_text(statements, "problem"), ERROR_ANSWER_IS_NO, error);
         member_set_text(lookup->fetch_sql, source, member_text(statements, "fetch"));
     }
     return member_text(lookup->fetch_sql, source);

@@ -18,7 +18,7 @@ static json_t *state_cell(const struct index_health *index)
     if (index->progress.total)
         buffer_printf(&cell, " %" PRId64 "%%", 100 * index->progress.done / index->progress.total);
     if (index->progress.total && !isnan(index->progress.seconds_left)) {
-        AUTO_FREE char *left = health_duration_text(index->progress.seconds_left);
+        AUTO_FREE char *left = duration_text(index->progress.seconds_left);
 
         buffer_printf(&cell, ", %s left", left);
     }
@@ -27,7 +27,7 @@ static json_t *state_cell(const struct index_health *index)
 
 static json_t *lag_cell(double seconds)
 {
-    AUTO_FREE char *duration = health_duration_text(seconds);
+    AUTO_FREE char *duration = duration_text(seconds);
 
     return json_string(isnan(seconds) ? unknown : duration);
 }
@@ -39,7 +39,7 @@ static json_t *count_cell(int64_t count, bool is_estimate)
 
 static json_t *audit_cell(const struct index_health *index)
 {
-    AUTO_FREE char *age = health_duration_text(index->audit.age_seconds);
+    AUTO_FREE char *age = duration_text(index->audit.age_seconds);
     AUTO_BUFFER struct buffer cell = {0};
 
     if (index->audit.unmended)

@@ -1,5 +1,6 @@
 #include "cli/verify/source_rows.h"
 
+#include "common/explanation.h"
 #include "common/clock.h"
 #include "common/kafka/message.h"
 #include "common/pg/array.h"
@@ -59,7 +60,7 @@ static bool read_page(struct walk *walk, struct error *error)
 
     batch_truncate(&walk->publisher.batch, 0);
     if (table->layout.problem)
-        return error_set(error, ERROR_ANSWER_IS_NO, "%s", table->layout.problem);
+        return explanation_fail(table->layout.problem, ERROR_ANSWER_IS_NO, error);
     statement->binary_result = true;
     statement->deadline_seconds = PG_BATCH_SECONDS;
     AUTO_RESULT PGresult *page = pg_execute(walk->tables.pg, statement, error);

@@ -104,6 +104,7 @@ static struct index_config index_config_decode(const json_t *json)
                                  .line = section_line(json, "name"),
                                  .stores = names_decode(json_object_get(json, "stores")),
                                  .readers = names_decode(json_object_get(json, "readers")),
+                                 .also_index = names_decode(json_object_get(json, "also_index")),
                                  .include = names_decode(json_object_get(json, "include")),
                                  .where = member_text(json, "where"),
                                  .is_unique = member_flag(json, "unique"),
@@ -124,6 +125,7 @@ static void index_config_finish(struct index_config *index)
 {
     names_finish(&index->stores);
     names_finish(&index->readers);
+    names_finish(&index->also_index);
     names_finish(&index->include);
     free(index->key.items);
     free(index->compute.items);

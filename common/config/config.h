@@ -35,6 +35,7 @@ struct index_config {
     int line;
     struct names stores;
     struct names readers; /* roles, as written */
+    struct names also_index;
     LIST_OF(struct key_column) key;
     LIST_OF(struct computed_column) compute;
     struct names include; /* empty for `all` */
@@ -69,10 +70,11 @@ struct config {
      * maps each setting that was given, and "name", to its line.
      *
      * [{name, table, key: [{name, descending}], include: [name] | "all", compute: [{name, sql, line}],
-     *   unique, where?: sql, hash_partitions?: n, stores: [store], readers: [role], export?: {to, table}, lines}] */
+     *   unique, where?: sql, hash_partitions?: n, stores: [store], readers: [role], also_index?: [sql],
+     *   export?: {to, table}, lines}] */
     json_t *indexes_json;
     /* [{name, sources: [source], identity?: [name], carry: [name] | "all", derive: [{name, sql, line}],
-     *   watch: [{name, sql, line}], lines}] */
+     *   watch: [{name, sql, line}], renamed?: [{name, to, line}], exclude_schemas?: [name], lines}] */
     json_t *tables_json;
 };
 

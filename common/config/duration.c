@@ -33,3 +33,12 @@ bool duration_parse(const char *text, int64_t *milliseconds, struct error *error
     error_record(error, ERROR_USAGE, "`%.40s` is not a duration of at most %d days", text, MAX_DAYS);
     return error_remedy(error, "Write a number and a unit: 500ms, 30s, 5m, 2h or 1d.");
 }
+
+char *duration_text(double seconds)
+{
+    if (seconds < 120)
+        return text_format("%.*f s", seconds < 10, seconds);
+    if (seconds < 2 * 3600)
+        return text_format("%.0f min", seconds / 60);
+    return text_format("%.1f h", seconds / 3600);
+}

@@ -16,6 +16,8 @@ enum {
     MAX_WATCHES = 99,
     MAX_HASH_PARTITIONS = 1024,
     MAX_READERS = 100,
+    MAX_FURTHER_INDEXES = 32,
+    MAX_EXCLUDED_SCHEMAS = 1000,
 };
 
 bool check_new_identifier(const char *name, int line, struct error *error)
@@ -75,6 +77,8 @@ static const struct setting list_item = {.read = read_name, .example = "[first, 
 static const struct setting key_column = {.read = read_key_column, .example = "[town, created_at desc]"};
 static const struct setting expression = {"sql", read_sql, .example = "lower(email)"};
 static const struct setting watch_query = {"sql", read_sql, .example = "select changed.film_id"};
+static const struct setting further_index = {.read = read_sql, .example = "[\"using gin (email gin_trgm_ops)\"]"};
+static const struct setting new_name = {"to", read_name, .example = "address"};
 
 /* clang-format off */
 static const struct setting index_settings[] = {
@@ -89,6 +93,8 @@ static const struct setting index_settings[] = {
     {"hash_partitions", read_integer, .least = 1, .most = MAX_HASH_PARTITIONS, .example = "8"},
     {"stores", read_list, .each = &list_item, .least = 1, .most = MAX_STORES, .example = "[main]"},
     {"readers", read_list, "", .each = &list_item, .most = MAX_READERS, .example = "[web, oncall]"},
+    {"also_index", read_list, .each = &further_index, .most = MAX_FURTHER_INDEXES,
+     .example = "[\"using gin (email gin_trgm_ops)\"]"},
     {"export", read_section, .fields = index_export_settings, .example = "{to: cloud, table: FilmsByActor}"},
     {0},
 };
@@ -101,6 +107,9 @@ static const struct setting table_settings[] = {
      .example = "{country: (select name from country where id = city.country_id)}"},
     {"watch", read_map, "", .each = &watch_query, .most = MAX_WATCHES,
      .example = "{film_actor: select changed.film_id}"},
+    {"renamed", read_map, .each = &new_name, .check_name = check_new_identifier, .most = MAX_COLUMNS,
+     .example = "{email: address}"},
+    {"exclude_schemas", read_list, .each = &list_item, .most = MAX_EXCLUDED_SCHEMAS, .example = "[public, \"*_bak\"]"},
     {0},
 };
 /* clang-format on */

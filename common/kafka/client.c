@@ -137,6 +137,7 @@ bool kafka_failed(struct kafka_client *client, const char *attempt, const char *
                  client->last_logged);
     client->last_logged[0] = '\0';
     pthread_mutex_unlock(&client->lock);
+    error->is_from_sink = true;
     if (client->scram_is_broken)
         return error_remedy(error, "librdkafka %s cannot do SCRAM with Kafka 4: use 2.6.1 or later, or PLAIN over TLS",
                             rd_kafka_version_str());

@@ -2,6 +2,7 @@
 
 #include "common/clock.h"
 #include "common/embedded.h"
+#include "common/explanation.h"
 #include "common/progress.h"
 #include "common/task.h"
 
@@ -74,7 +75,7 @@ static bool note_index_state(struct waiting *waiting, struct awaited_store *stor
         return error_remedy(error, "`outdex status` says why. Fix or drop the tenant, and the swap will follow");
     }
     if (problem)
-        return error_set(error, ERROR_ANSWER_IS_NO, "index %s is invalid: %s", index->name, problem);
+        return explanation_fail(problem, ERROR_ANSWER_IS_NO, error) || error_wrap(error, "index %s is invalid", index->name);
     list_add(store->behind, index->name);
     text_replace(&waiting->slowest.index, index->name);
     text_replace(&waiting->slowest.error, member_text(state, "recent_error"));
@@ -136,7 +137,8 @@ static bool check_daemons(struct waiting *waiting, struct error *error)
 
 static bool time_out(const struct waiting *waiting, struct error *error)
 {
-    const char *index = waiting->slowest.index, *cause = waiting->slowest.error;
+    const char *index = waiting->slowest.index;
+    AUTO_FREE char *cause = explanation_sentences(waiting->slowest.error);
 
     error_record(error, ERROR_ANSWER_IS_NO, "timed out waiting for %s%s%s", index ? index : "the store",
                  cause ? ": " : "", cause ? cause : "");

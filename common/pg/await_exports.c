@@ -1,6 +1,7 @@
 #include "common/pg/await_exports.h"
 
 #include "common/clock.h"
+#include "common/explanation.h"
 #include "common/pg/constants.h"
 #include "common/pg/rows.h"
 #include "common/progress.h"
@@ -84,8 +85,10 @@ static bool pause_and_read(struct waiting *waiting, const char *store, struct er
     if (!text_equal(store, first_store_of(waiting)) && !read_status(waiting, first_store_of(waiting), error))
         return false;
     if (clock_ms() >= waiting->deadline) {
+        AUTO_FREE char *cause = explanation_sentences(first->error);
+
         error_record(error, ERROR_ANSWER_IS_NO, "timed out waiting for the export of %s to %s%s%s",
-                     waiting->index->name, first->target, first->error ? ": " : "", first->error ? first->error : "");
+                     waiting->index->name, first->target, cause ? ": " : "", cause ? cause : "");
         return error_remedy(error, "See what `outdex status` says");
     }
     if (clock_ms() - waiting->began > ABSENCE_MS && first->idle_seconds * 1000 > ABSENCE_MS) {

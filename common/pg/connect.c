@@ -166,6 +166,8 @@ static struct pg *open_connection(const char *url, const char *purpose, bool is_
     AUTO_FREE char *application = text_format("outdex %s", purpose);
     struct pg *pg = allocate(1, sizeof *pg);
 
+    pg->url = text_copy(url);
+    pg->purpose = text_copy(purpose);
     pg->deadline_seconds = PG_BRIEF_SECONDS;
     buffer_printf(&pg->opening, "begin isolation level read committed");
     pg->connection = pg_dial(url, application, is_replication, error);

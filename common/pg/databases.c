@@ -81,8 +81,15 @@ static bool read_store(struct databases *databases, const char *store, struct ap
     struct pg *pg = databases_store(databases, store, error);
     AUTO_JSON json_t *held = pg ? pg_json(pg, error, embedded_text("sql/queries/applied_indexes.sql")) : NULL;
 
-    each_member (name, index, held)
-        names_include(&add_once(all, name, index)->stores, store);
+    each_member (name, index, held) {
+        struct names *stores = &add_once(all, name, index)->stores;
+
+        names_include(stores, store);
+        if (text_equal(store, member_text(index, "first_store"))) {
+            stores->items[stores->count - 1] = stores->items[0];
+            stores->items[0] = store;
+        }
+    }
     return held != NULL;
 }
 

@@ -16,7 +16,8 @@ struct applied_index {
     char *name;
     json_t *json;                       /* owns the names of the sources */
     struct index_definition definition; /* of the live build in its first store */
-    struct names sources, stores;
+    struct names sources;
+    struct names stores; /* the first of them keeps the state of its export */
     bool has_export;
     int64_t dead_letters; /* negative until await_indexes() has counted them */
     char *left_out;       /* set by await_indexes() to a tenant that it could not wait for */

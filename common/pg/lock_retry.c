@@ -2,6 +2,7 @@
 
 #include "common/clock.h"
 #include "common/pg/event_triggers.h"
+#include "common/pg/lock_watch.h"
 #include "common/task.h"
 
 enum {
@@ -15,21 +16,28 @@ bool transact_retrying_locks(struct pg *pg, bool commit,
                              bool (*work)(struct pg *pg, void *context, struct error *error), void *context,
                              struct error *error)
 {
-    int64_t give_up = clock_ms() + GIVE_UP_MS;
+    int64_t give_up = stop_is_timed() ? INT64_MAX : clock_ms() + GIVE_UP_MS;
+    struct lock_watch *watch = NULL;
+    bool succeeded = false;
 
     pg_set_deadline(pg, PG_BATCH_SECONDS);
     for (int64_t tries = 1;; tries++) {
-        bool succeeded = pg_begin(pg, error) && work(pg, context, error) && (!commit || pg_commit(pg, error));
-
+        succeeded = pg_begin(pg, error) && work(pg, context, error) && (!commit || pg_commit(pg, error));
         pg_rollback(pg);
-        if (!succeeded)
-            name_event_triggers(pg, error);
-        if (succeeded || !pg_is_lock_conflict(error))
-            return succeeded;
-        if (clock_ms() > give_up)
-            return error_remedy(error, "A transaction has held a lock for minutes: end it, and run this again");
+        if (succeeded || !pg_is_lock_conflict(error) || clock_ms() > give_up)
+            break;
+        watch = watch ? watch : lock_watch_start(pg);
         if (tries == TRIES_BEFORE_TELLING)
             fputs("waiting for open transactions to end\n", stderr);
-        task_sleep(least(tries * PAUSE_STEP_MS, LONGEST_PAUSE_MS));
+        if (!task_sleep(least(tries * PAUSE_STEP_MS, LONGEST_PAUSE_MS)))
+            break;
     }
+    bool has_given_up = !succeeded && (pg_is_lock_conflict(error) || stop_requested());
+
+    if (!succeeded && pg_is_lock_conflict(error))
+        error_record_remedy(error, "Another transaction holds a lock: end it, and run this again");
+    else if (!succeeded)
+        name_event_triggers(pg, error);
+    lock_watch_stop(watch, has_given_up ? error : NULL);
+    return succeeded;
 }

@@ -5,7 +5,7 @@
 #include "common/pg/pg.h"
 
 /* Runs `work` in a transaction, and commits it if `commit` is set. After a lock conflict it starts again, for up to
- * five minutes. */
+ * five minutes, or until the time that was given to stop_at(). */
 bool transact_retrying_locks(struct pg *pg, bool commit,
                              bool (*work)(struct pg *pg, void *context, struct error *error), void *context,
                              struct error *error) MUST_CHECK;

@@ -20,6 +20,8 @@ void pg_close(struct pg *pg)
     if (!pg)
         return;
     PQfinish(pg->connection);
+    free(pg->url);
+    free(pg->purpose);
     buffer_finish(&pg->opening);
     json_decref(pg->prepared);
     free(pg);
@@ -229,6 +231,11 @@ bool pg_script(struct pg *pg, const char *sql, struct error *error)
 {
     if (needs_transaction(pg))
         return end_transaction(pg, pg_begin(pg, error) && send_script(pg, sql, 0, error), error);
+    return send_script(pg, sql, 0, error);
+}
+
+bool pg_run_outside_transaction(struct pg *pg, const char *sql, struct error *error)
+{
     return send_script(pg, sql, 0, error);
 }
 

@@ -32,6 +32,8 @@ bool pg_commit(struct pg *pg, struct error *error) MUST_CHECK;
 void pg_rollback(struct pg *pg);
 /* Runs any number of statements. They cannot have parameters. */
 bool pg_script(struct pg *pg, const char *sql, struct error *error) MUST_CHECK;
+/* For a statement such as CREATE INDEX CONCURRENTLY. Behind a pooler it runs without the pinned settings. */
+bool pg_run_outside_transaction(struct pg *pg, const char *sql, struct error *error) MUST_CHECK;
 
 /* Call this when a function or a text search configuration has changed. A cached plan may hold a constant that was
  * worked out with the old definition, and PostgreSQL does not always notice. */
@@ -118,6 +120,12 @@ static inline struct bytes pg_value(const PGresult *result)
 static inline bool pg_is_lock_conflict(const struct error *error)
 {
     return error_is(error, "55P03") || error_is(error, "40P01");
+}
+
+/* Whether the server could not be reached, or was starting or stopping. */
+static inline bool pg_is_outage(const struct error *error)
+{
+    return error->kind == ERROR_SERVER && (!*error->sqlstate || error_is(error, "08") || error_is(error, "57P"));
 }
 
 static inline void pg_close_at_exit(struct pg **pg)

@@ -12,6 +12,7 @@ enum {
 
 struct pg {
     PGconn *connection;
+    char *url, *purpose; /* as it was opened */
     bool pooled;
     bool abandoned; /* a reply may still be on its way, so nothing more can be sent */
     bool watches_read_only;

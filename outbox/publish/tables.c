@@ -36,7 +36,7 @@ static struct table_layout layout_decode(const json_t *state)
                                   .has_refilling_watches = member_flag(state, "has_refilling_watches")};
 
     if (!layout.problem && !(layout.rows_sql && layout.keys_sql && layout.first_page_sql))
-        layout.problem = "the table's layout in outdex.tables is incomplete. Run `outdex apply`";
+        layout.problem = "the table's layout in outdex.tables is incomplete.\nRun `outdex apply`";
     return layout;
 }
 
@@ -204,7 +204,7 @@ bool table_pause(struct tables *tables, struct table *table, struct error *error
     retry_failed(&table->retry, table->subject, error);
     if (!pg_is_lock_conflict(error) && table->retry.failures >= FAILURES_THAT_PERSIST) {
         free(table->failure);
-        table->failure = text_format("the relay cannot follow table %s: %s. It goes on by itself once that is mended",
+        table->failure = text_format("the relay cannot follow table %s: %s.\nIt goes on by itself once that is mended",
                                      tables->streams[table->stream].table, error->message);
     }
     return true;

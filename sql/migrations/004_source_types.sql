@@ -22,7 +22,9 @@ create type outdex.spec as (
     topic text,          -- null with no broker
     topic_partitions int,
     store_sql text[],    -- those expressions of its indexes' `compute` and `where` that use users' definitions
-    pattern text         -- for a tenant, the `schema_name` of its pattern
+    pattern text,        -- for a tenant, the `schema_name` of its pattern
+    excluded_schemas text[], -- patterns for the schemas that are no tenants; null if there are none
+    renamed jsonb        -- {published name: the other name that the column may have}; null if there are none
 );
 
 -- A B-tree that a query needs. The keys and the predicate are SQL, as CREATE INDEX takes them.

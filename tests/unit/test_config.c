@@ -57,7 +57,7 @@ START_TEST(the_smallest_file_gets_the_defaults)
     ck_assert_int_eq(config->workers, 1);
     assert_json(config->tables_json, "[]");
     assert_json(config->indexes_json,
-                "[{'name': 'by_town', 'table': 'customers', 'include': [], 'compute': [], 'readers': [],"
+                "[{'name': 'by_town', 'table': 'customers', 'include': [], 'compute': [], 'readers': [], 'unique': false,"
                 "  'key': [{'name': 'town', 'descending': false}], 'stores': ['main'],"
                 "  'lines': {'name': 4, 'table': 4, 'key': 4}}]");
 }
@@ -128,7 +128,7 @@ START_TEST(every_setting_of_an_index_and_a_table)
                 "  'compute': [{'name': 'z', 'sql': 'unnest(actors)', 'line': 7},"
                 "              {'name': 'a', 'sql': 'lower(z)', 'line': 8}],"
                 "  'include': 'all', 'where': 'a is not null', 'hash_partitions': 8,"
-                "  'readers': [], 'stores': ['y', 'x'],"
+                "  'readers': [], 'unique': false, 'stores': ['y', 'x'],"
                 "  'lines': {'name': 4, 'table': 5, 'compute': 6, 'key': 9, 'include': 10, 'where': 11,"
                 "            'hash_partitions': 12, 'stores': 13}}]");
     assert_json(config->tables_json,
@@ -241,7 +241,7 @@ START_TEST(other_spellings_give_the_same)
     ck_assert_msg(config, "line %d: %s", error.line, error.message);
     assert_json(config->indexes_json,
                 "[{'name': 'ix', 'table': 'caf\u00e9', 'key': [{'name': 'a', 'descending': false}],"
-                "  'include': [], 'compute': [], 'readers': [], 'stores': ['main'],"
+                "  'include': [], 'compute': [], 'readers': [], 'unique': false, 'stores': ['main'],"
                 "  'lines': {'name': 4, 'table': 5, 'key': 6}}]");
 }
 

@@ -21,7 +21,7 @@ $$;
 -- Says why these columns cannot be a source table's identity, or gives null. A tenant's identity also has its schema.
 create or replace function outdex.obstacle_in_encoding(relation oid, names text[]) returns text
 language sql stable as $$
-    select format('%s, but in the encoding %s some text does not come back from UTF-8 unchanged. '
+    select format(E'%s, but in the encoding %s some text does not come back from UTF-8 unchanged.\n'
                   '%s, or convert the database to UTF8', cause, getdatabaseencoding(), remedy)
     from (select format('the column %s of table %s names rows and can hold text', attname, relation::regclass),
                  'Use a number or a uuid instead'

@@ -11,9 +11,17 @@ create or replace function outdex.keep_mistakes(list text) returns void language
     select set_config('outdex.mistakes', list, true)
 $$;
 
+-- With a null remedy, the cause is an explanation, whose last line is its remedy; see common/explanation.h.
 create or replace function outdex.note_mistake(line anyelement, cause text, remedy text) returns void language sql as $$
     select outdex.keep_mistakes((outdex.mistakes() || jsonb_build_object(
-        'line', coalesce(line::text, '0')::int, 'cause', cause, 'remedy', coalesce(remedy, '')))::text)
+        'line', coalesce(line::text, '0')::int, 'cause', coalesce(part[1], cause),
+        'remedy', coalesce(remedy, part[2], '')))::text)
+    from regexp_match(case when remedy is null then cause end, '^(.*)\.\n([^\n]*)$') part
+$$;
+
+-- An explanation's cause and remedy on one line.
+create or replace function outdex.as_sentences(explanation text) returns text language sql immutable as $$
+    select replace(regexp_replace(explanation, '\.\n$', ''), E'\n', ' ')
 $$;
 
 -- If there are mistakes, raises the first, with the whole list as the error's detail.

@@ -78,7 +78,7 @@ create or replace view outdex.build_states as
 select c.id, c.index, c.definition, c.live, c.relation, c.keyed, c.built, c.older_readers, c.created_at,
        s.complete, s.complete_to, s.problem,
        (select min(message) from outdex.build_errors
-        where build = c.id and met_at > now() - interval '15 s') as recent_error,
+        where build = c.id and not is_lock and met_at > now() - interval '15 s') as recent_error,
        s.is_outgrown, s.whole_to
 from outdex.builds c, lateral (
     select coalesce(bool_and(is_complete), false) as complete,
@@ -99,7 +99,7 @@ select live.index as name,
        -- Any role may read this view, and the relay's error may quote a row, as a dead letter does.
        (select case when has_table_privilege('outdex.dead_letter_records', 'select') then cause
                     else regexp_replace(cause, '(the relay cannot follow).*', '\1 its table; see `outdex status`') end
-        from (select case when next.id is null then live.problem else next.problem end) p (cause)) as problem,
+        from replace(case when next.id is null then live.problem else next.problem end, E'\n', ' ') cause) as problem,
        next.id is not null as rebuilding,
        live.definition->>'table' as source_table,
        coalesce(next.definition, live.definition)->>'topic' as topic

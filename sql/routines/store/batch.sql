@@ -115,10 +115,11 @@ $$;
 
 -- Records, for `status`, the error that holds up a build. `at_stage` is `worker` or `maintenance`. A null cause clears
 -- the error.
-create or replace function outdex.note_build_error(build_id int, at_stage text, cause text) returns void
-language sql as $$
+create or replace function outdex.note_build_error(build_id int, at_stage text, cause text, is_lock boolean)
+returns void language sql as $$
     delete from outdex.build_errors where build = build_id and stage = at_stage;
-    insert into outdex.build_errors select id, at_stage, cause from outdex.builds
+    insert into outdex.build_errors (build, stage, message, is_lock)
+    select id, at_stage, cause, is_lock from outdex.builds
     where id = build_id and cause is not null
     on conflict do nothing;
 $$;
@@ -132,7 +133,8 @@ declare
 begin
     for given in select * from jsonb_populate_recordset(null::outdex.progress, lanes) loop
         update outdex.progress
-        set serial = serial + 1, next_offset = given.next_offset, read_at = given.read_at, marks = given.marks
+        set serial = serial + 1, next_offset = given.next_offset, read_at = given.read_at, marks = given.marks,
+            moved_at = now()
         where build = given.build and lane = given.lane and serial = given.serial;
         if not found then
             raise exception 'the index''s progress was moved by another process' using errcode = '@SQLSTATE_FENCED@';

@@ -15,6 +15,16 @@ create or replace function outdex.key_statement(build outdex.builds) returns tex
                   outdex.key_order(build.definition))
 $$;
 
+create or replace function outdex.table_creation(definition jsonb, target text) returns text language sql stable as $$
+    select format('create table %s (%s, _source text not null, _version bigint not null)%s', target,
+                  string_agg(concat_ws(' ', quote_ident(name), type, 'collate ' || collation_name,
+                                       case when definition->'identity' ? name then 'not null' end),
+                             ', ' order by place),
+                  case when definition ? 'hash_partitions'
+                       then format(' partition by hash (%I)', outdex.first_key_name(definition)) end)
+    from outdex.columns_of(definition)
+$$;
+
 -- The statements that create a build's table, with its partitions and its B-trees.
 create or replace function outdex.table_statements(build outdex.builds) returns text[] language plpgsql stable as $$
 declare
@@ -23,16 +33,10 @@ declare
     modulus int := definition->>'hash_partitions';
     leaves text[] := array(select format('%I.%I', definition->>'schema', format('_outdex_%s_part_%s', build.id, n))
                            from generate_series(0, modulus - 1) n);
-    columns text := (
-        select string_agg(concat_ws(' ', quote_ident(name), type, 'collate ' || collation_name,
-                                    case when definition->'identity' ? name then 'not null' end), ', ' order by place)
-        from outdex.columns_of(definition));
     identity text := (select string_agg(concat_ws(' ', quote_ident(name), collated), ', ' order by place)
                       from outdex.identity_parts(definition));
 begin
-    return format('create table %s (%s, _source text not null, _version bigint not null)%s', target, columns,
-                  case when modulus is not null
-                       then format(' partition by hash (%I)', outdex.first_key_name(definition)) end)
+    return outdex.table_creation(definition, target)
         || array(select format('create table %s partition of %s for values with (modulus %s, remainder %s)',
                                leaves[n], target, modulus, n - 1)
                  from generate_subscripts(leaves, 1) n)
@@ -93,6 +97,7 @@ begin
     statements := outdex.run_statements(outdex.table_statements(fresh));
     perform outdex.grant_to_runners(outdex.table_of(fresh)), outdex.write_claim_statements(fresh);
     perform outdex.add_build_source(fresh, key, value::bigint, has_history) from jsonb_each_text(sources);
+    perform outdex.add_further_indexes(fresh);
     perform outdex.carry_additions(serving, fresh)
     where not fresh.live and to_regclass(outdex.table_of(fresh)) is not null;
     return statements;
@@ -132,7 +137,9 @@ begin
     perform outdex.check_droppable(index_name), outdex.forget_export(index_name);
     statements := array(select unnest(outdex.drop_build(c)) from outdex.builds c where index = index_name);
     delete from outdex.enum_keys where index = index_name;
-    return jsonb_build_object('change', 'drop', 'statements', statements || outdex.forget_readers(index_name));
+    delete from outdex.further_indexes where index = index_name;
+    return jsonb_build_object('change', 'drop', 'cost', 'deletes its table',
+                              'statements', statements || outdex.forget_readers(index_name));
 end $$;
 
 -- Makes the index match the definition `wanted`: creates it, adds sources, starts a rebuild, or calls off a rebuild
@@ -143,6 +150,7 @@ declare
     next outdex.builds := (select c from outdex.builds c where index = wanted->>'name' and not live);
     statements text[] := '{}';
     change text;
+    cost text;
     build_id int;
     added text;
     fenced text[] := outdex.sources_to_fence(wanted, sources);
@@ -167,17 +175,21 @@ begin
         perform outdex.add_build_source(c, added, (sources->>added)::bigint, false)
         from outdex.builds c where id = build_id;
         change := 'add sources to';
+        cost := 'a resync of each new source';
     end loop;
 
     if next.id is null and serving.definition is distinct from wanted then
         statements := statements || outdex.create_build(wanted, sources, true);
         change := case when serving.id is null then 'create' when serving.definition ? 'is_leftover' then 'rebuild'
                        else 'redefine' end;
+        cost := case when serving.id is null then 'a first build'
+                     else 'a rebuild, which needs room for a second table; the old table serves meanwhile' end;
     end if;
     perform outdex.add_fences(wanted->>'name', fenced);
     -- An upgrade may have changed how these are written.
     perform outdex.write_claim_statements(c) from outdex.builds c where index = wanted->>'name';
-    return case when change is not null then jsonb_build_object('change', change, 'statements', statements) end;
+    return case when change is not null
+                then jsonb_build_object('change', change, 'cost', cost, 'statements', statements) end;
 end $$;
 
 -- Maintenance then deletes the source's entries. Moving the serials on fails any batch under way that would add more.
@@ -189,7 +201,7 @@ create or replace function outdex.retire_source(index_name text, source_name tex
     update outdex.progress set serial = serial + 1, marks = marks - source_name
     where build in (select build from retired);
     select outdex.bump_generation('store');
-    select jsonb_build_object('change', format('retire source %s from', source_name), 'statements', '[]'::jsonb);
+    select jsonb_build_object('change', format('retire source %s from', source_name), 'cost', 'deletes its entries');
 $$;
 
 -- Returns the id of the next build. If a rebuild is under way already, that goes on, unless it reads the topic and the

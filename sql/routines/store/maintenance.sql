@@ -147,7 +147,7 @@ begin
     values (old.index, old.definition, old.live, old.relation, true) returning * into fresh;
     if to_regclass(outdex.table_of(fresh)) is null then
         perform outdex.run_statements(outdex.table_statements(fresh));
-        perform outdex.grant_to_readers(fresh);
+        perform outdex.grant_to_readers(fresh), outdex.add_further_indexes(fresh);
     else
         perform outdex.run_statements(array['truncate ' || outdex.table_of(fresh), outdex.key_statement(fresh)]);
     end if;

@@ -61,6 +61,11 @@ exception when others then
     return case when sqlstate <> '@SQLSTATE_UNDO@' then sqlerrm end;
 end $$;
 
+-- The same for a statement over outdex.probe, an empty table with the shape that the definition gives an index table.
+create or replace function outdex.objection_in_table(definition jsonb, statement text) returns text language sql as $$
+    select outdex.objection_to(outdex.table_creation(definition, 'outdex.probe') || '; ' || statement)
+$$;
+
 -- Returns {type, collation, is_set} for an expression of the file, and notes a mistake unless it is immutable.
 create or replace function outdex.plan_result(alias text, sql text, setting text, line anyelement) returns jsonb
 language plpgsql as $$
@@ -113,7 +118,7 @@ begin
 end $$;
 
 -- Completes the source's draft, in which `columns` has only names and `compute` only names and SQL. `index` is the
--- index as the file has it, and gives `readers` and the lines for mistakes.
+-- index as the file has it, and gives `readers`, `also_index` and the lines for mistakes.
 create or replace function outdex.plan_store(definition jsonb, index jsonb) returns jsonb language plpgsql as $$
 declare
     lines jsonb := index->'lines';
@@ -173,6 +178,7 @@ begin
         perform outdex.refuse(lines->'key', 'this key cannot be indexed: ' || objection,
                               'Under `compute`, cast it to a type that sorts, such as text or jsonb');
     end if;
+    perform outdex.check_further_indexes(definition, index->'also_index', lines->'also_index');
     perform outdex.check_replaceable(c, plan_store.definition, lines->'name') from outdex.builds c
     where c.index = plan_store.definition->>'name' and live and c.definition <> plan_store.definition;
     perform outdex.stop_at_mistakes();

@@ -9,6 +9,27 @@ create or replace function outdex.views_on(target regclass) returns setof pg_cla
         where refclassid = 'pg_class'::regclass and refobjid = target and ev_class <> target)
 $$;
 
+create or replace function outdex.is_own_index(name name) returns boolean language sql immutable as $$
+    select name ~ '^_outdex_\d+_(key$|identity$|also_)'
+$$;
+
+-- The indexes and check constraints that users have added to the table `old`, each with the statement that gives it to
+-- the table `new`, which is that of the build `build_id`.
+create or replace function outdex.additions_to(old regclass, new text, build_id int)
+returns table (addition text, statement text) language sql stable as $$
+    select format('the index %s', relname),
+           format('create %s index if not exists %I on %s %s', case when indisunique then 'unique' end,
+                  format('_outdex_%s_for_%s', build_id, indexrelid), new,
+                  substr(text, strpos(text, old::text || ' USING ') + length(old::text)))
+    from pg_index join pg_class c on c.oid = indexrelid, pg_get_indexdef(indexrelid) text
+    where indrelid = old and indisvalid and not outdex.is_own_index(relname)
+    union all
+    select format('the constraint %s', conname),
+           format('alter table %s add constraint %I %s not valid', new, conname,
+                  regexp_replace(pg_get_constraintdef(oid), ' NOT VALID$', ''))
+    from pg_constraint where conrelid = old and contype = 'c'
+$$;
+
 -- Describes something that is attached to the table and cannot be moved to another table, or gives null.
 create or replace function outdex.anchor_of(target regclass) returns text language sql stable as $$
     select min(anchor) from (
@@ -23,6 +44,13 @@ create or replace function outdex.anchor_of(target regclass) returns text langua
         where refclassid = 'pg_type'::regclass and refobjid = reltype and deptype = 'n'
         union all
         select format('the foreign key %s', conname) from pg_constraint where confrelid = target
+        union all
+        select format('the exclusion constraint %s', conname) from pg_constraint
+        where conrelid = target and contype = 'x'
+        union all
+        select format('the index %s on one partition', relname)
+        from pg_inherits join pg_index on indrelid = inhrelid join pg_class c on c.oid = indexrelid
+        where inhparent = target and not relispartition and not outdex.is_own_index(relname)
         union all
         select 'row-level security' from pg_class where oid = target and relrowsecurity) a (anchor)
 $$;
@@ -45,31 +73,28 @@ declare
         where refclassid = 'pg_class'::regclass and refobjid = target and attname not in ('_source', '_version')
           and attname not in (select name from outdex.columns_of(wanted))));
 begin
-    if obstacle is not null and not outdex.has_same_shape(serving.definition, wanted) then
-        perform outdex.refuse(line, format('%s cannot follow index %s to its new shape', obstacle, serving.index),
-                              'Drop it, apply again, and make it anew once the index is ready');
+    if outdex.has_same_shape(serving.definition, wanted) then
+        return;
     end if;
+    perform outdex.refuse(line, format('%s cannot follow index %s to its new shape', obstacle, serving.index),
+                          'Drop it, apply again, and make it anew once the index is ready')
+    where obstacle is not null;
+    perform outdex.refuse(
+        line, format('%s, which was added by hand, cannot follow index %s to its new shape: %s', addition,
+                     serving.index, objection), 'Drop it and apply again, or keep the columns that it uses')
+    from outdex.additions_to(target, 'outdex.probe', 0), outdex.objection_in_table(wanted, statement) objection
+    where objection is not null;
 end $$;
 
--- Gives a build the indexes and check constraints that users have added to the live build. One that no longer fits the
--- columns is left out.
+-- Gives a build what users have added to the live build. Whatever does not fit the columns is left out here, and
+-- outdex.check_replaceable() then holds up the swap.
 create or replace function outdex.carry_additions(serving outdex.builds, fresh outdex.builds) returns void
 language plpgsql as $$
 declare
-    old regclass := to_regclass(outdex.table_of(serving));
-    new regclass := outdex.table_of(fresh);
     statement text;
 begin
-    for statement in
-        select format('create %s index if not exists %I on %s %s', case when indisunique then 'unique' end,
-                      format('_outdex_%s_for_%s', fresh.id, indexrelid), new,
-                      substr(text, strpos(text, old::text || ' USING ') + length(old::text)))
-        from pg_index join pg_class c on c.oid = indexrelid, pg_get_indexdef(indexrelid) text
-        where indrelid = old and indisvalid and relname !~ '^_outdex_\d+_(key|identity)$'
-        union all
-        select format('alter table %s add constraint %I %s not valid', new, conname,
-                      regexp_replace(pg_get_constraintdef(oid), ' NOT VALID$', ''))
-        from pg_constraint where conrelid = old and contype = 'c'
+    for statement in select a.statement
+                     from outdex.additions_to(to_regclass(outdex.table_of(serving)), outdex.table_of(fresh), fresh.id) a
     loop
         begin
             execute statement;
@@ -212,7 +237,8 @@ begin
         perform outdex.carry_claims(serving, fresh);
     else
         perform outdex.check_replaceable(serving, fresh.definition, 0);
-        perform outdex.carry_additions(serving, fresh);  -- those made since the rebuild began
+        -- These are for what has been added since the rebuild began.
+        perform outdex.carry_additions(serving, fresh), outdex.add_further_indexes(fresh);
         perform outdex.carry_claims(serving, fresh);  -- A claim takes its own lock before the table's, so we do too.
         perform outdex.swap_tables(serving, fresh);
     end if;

@@ -25,8 +25,8 @@ $$;
 -- stale catalogs after ALTER PUBLICATION or ATTACH PARTITION. Before 15.6 and 16.2, pgoutput also sent null as a
 -- column's old value if that value was the default with which the column had been added.
 create or replace function outdex.obstacle_in_version(version int) returns text language sql immutable as $$
-    select format('PostgreSQL %1$s.%2$s can lose changes in logical decoding, so `capture: wal` needs %1$s.%3$s or '
-                  'later. Install the latest minor version, or use `capture: trigger`',
+    select format(E'PostgreSQL %1$s.%2$s can lose changes in logical decoding, so `capture: wal` needs %1$s.%3$s or '
+                  'later.\nInstall the latest minor version, or use `capture: trigger`',
                   major, version % 10000, first_sound)
     from (values (14, 18), (15, 13), (16, 9), (17, 5)) v (major, first_sound)
     where major = version / 10000 and version % 10000 < first_sound
@@ -38,15 +38,15 @@ create or replace function outdex.obstacle_to_decoding(relation oid, names text[
 language sql stable as $$
     select coalesce(
         outdex.obstacle_in_version(current_setting('server_version_num')::int),
-        (select format('table %s has no primary key, or a deferrable one, so under `capture: wal` a new partition '
-                       'would have no replica identity, and its updates would fail. Add a primary key, or use '
+        (select format(E'table %s has no primary key, or a deferrable one, so under `capture: wal` a new partition '
+                       'would have no replica identity, and its updates would fail.\nAdd a primary key, or use '
                        '`capture: trigger`', parent::regclass)
          from outdex.keyless_parents(relation) parent limit 1),
-        (select format('the column %s of table %s is generated, so `capture: wal` does not get it. Use the columns '
+        (select format(E'the column %s of table %s is generated, so `capture: wal` does not get it.\nUse the columns '
                        'that it is made of', min(attname::text), relation::regclass)
          from pg_attribute where attrelid = relation and attname = any (names) and attgenerated <> ''
          having count(*) > 0),
-        (select format('the replica identity of table %1$s %2$s, which `capture: wal` needs. Run ALTER TABLE %1$s '
+        (select format(E'the replica identity of table %1$s %2$s, which `capture: wal` needs.\nRun ALTER TABLE %1$s '
                        'REPLICA IDENTITY %3$s USING INDEX with a unique index that will do', member::regclass,
                        case when held is not null then 'lacks the column ' || lacking
                             when relreplident = 'f' then 'has a virtual column, and so is missing'

@@ -22,18 +22,23 @@ returns table (cause text, remedy text) language sql stable as $$
     select cause, remedy
     from pg_roles, lateral (select not exists (select from pg_replication_slots
                                                where slot_name = outdex.slot_name())) s (lacks_slot),
+    -- Amazon RDS and Aurora allow neither ALTER SYSTEM nor ALTER ROLE ... REPLICATION.
+    lateral (select to_regrole('rds_replication')) r (rds_role),
     lateral (values
         (current_setting('wal_level') <> 'logical',
          format('needs wal_level = logical, and it is %s', current_setting('wal_level')),
-         'Run ALTER SYSTEM SET wal_level = logical, and restart the server'),
-        (not (rolreplication or rolsuper) and not exists (  -- Amazon RDS grants it through a role.
-             select from pg_roles where rolname = 'rds_replication' and pg_has_role(oid, 'usage')),
+         case when rds_role is null then 'Run ALTER SYSTEM SET wal_level = logical, and restart the server'
+              else 'Set rds.logical_replication to 1 in the parameter group, and reboot the instance' end),
+        (not (rolreplication or rolsuper or coalesce(pg_has_role(rds_role::oid, 'usage'), false)),
          format('needs a role with REPLICATION, which %I lacks', rolname),
-         format('Run ALTER ROLE %I REPLICATION', rolname)),
+         format(case when rds_role is null then 'Run ALTER ROLE %I REPLICATION'
+                     else 'Run GRANT rds_replication TO %I' end, rolname)),
         (current_setting('max_slot_wal_keep_size') = '-1' and not may_fill_disk,
          'could fill the disk while no daemon reads its slot, because the server has no max_slot_wal_keep_size',
-         'Run ALTER SYSTEM SET max_slot_wal_keep_size = ''20GB'' and SELECT pg_reload_conf(). If that cannot be set, '
-         'accept the risk with `slot_may_fill_disk: true`'),
+         case when rds_role is null
+              then 'Run ALTER SYSTEM SET max_slot_wal_keep_size = ''20GB'' and SELECT pg_reload_conf()'
+              else 'Set max_slot_wal_keep_size to 20480 in the parameter group' end
+         || '. If that cannot be set, accept the risk with `slot_may_fill_disk: true`'),
         (is_pooled, 'cannot work through a pooler', 'Give this source the address of the server itself'),
         (lacks_slot and (select count(*) from pg_replication_slots) >= current_setting('max_replication_slots')::int,
          format('needs a free replication slot, and max_replication_slots is %s',

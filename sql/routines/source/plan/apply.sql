@@ -1,7 +1,7 @@
 -- The steps of `apply` and `uninstall` that add, change and remove tables. Touches outdex.tables.
 --
--- A step returns null if it had nothing to do, and otherwise {change, statements} for the report. A step that returns
--- {again: true} is run again in a new transaction.
+-- A step returns null if it had nothing to do, and otherwise {change, cost?, statements} for the report. A step
+-- that returns {again: true} is run again in a new transaction.
 
 -- The step for a table of the file. `wanted` is the JSON of its planned spec, with two more members:
 --   kept          see outdex.keep_columns()
@@ -22,6 +22,19 @@ begin
     return outcome;
 end $$;
 
+-- For `apply --check`. Null if the change costs nothing.
+create or replace function outdex.cost_of_change(spec outdex.spec, needs_refill boolean, needs_lock boolean)
+returns text language sql stable as $$
+    select nullif(concat_ws('; ', case when needs_refill then 'a resync of ' || (
+        select case when sum(estimate) > 0 then format('about %s rows', sum(estimate)) else 'all rows' end
+        from (select relation from outdex.matching_tables(spec) where spec.has_tenants
+              union all
+              select outdex.relation_of(spec) where not spec.has_tenants) t,
+             outdex.family_of(relation) member join pg_class c on c.oid = member,
+             greatest(reltuples::bigint, pg_stat_get_live_tuples(member)) estimate
+        where relkind = 'r') end, case when needs_lock then 'blocks its writers for a moment' end), '')
+$$;
+
 -- Makes a table's capture match a spec. Only a pattern needs `shared_types`.
 create or replace function outdex.define_table(table_name text, new_spec outdex.spec,
                                                shared_types outdex.published_column[]) returns jsonb
@@ -36,7 +49,7 @@ begin
     if not exists (select from outdex.tables where name = table_name) then
         insert into outdex.tables (name, spec, log)
         values (table_name, new_spec, outdex.microseconds(clock_timestamp())) returning * into known;
-        return jsonb_build_object('change', 'capture',
+        return jsonb_build_object('change', 'capture', 'cost', outdex.cost_of_change(new_spec, true, true),
                                   'statements', outdex.adopt_layout(known.id, inspected, 'the table is new'));
     end if;
 
@@ -77,25 +90,37 @@ declare
     added text[] := array(select name from unnest(wanted) name where name <> all (published));
     is_redefined boolean := outdex.invalidates_records(
         known, new_spec, array(select unnest(wanted) intersect select unnest(published)))
-        or not outdex.watches_still_serve(known.layout, inspected);
+        or not outdex.watches_still_serve(known.layout, inspected)
+        -- `renamed` now leads to other columns.
+        or (known.spec).renamed is distinct from new_spec.renamed and exists (
+            select from unnest((known.layout).columns) was join unnest(inspected.columns) present using (name)
+            where was.sql is distinct from present.sql);
+    changes_columns boolean := added <> '{}' or not (new_spec.columns || new_spec.identity) @> (known.spec).columns;
+    keeps_triggers boolean := not is_redefined and added = '{}'
+                              and cardinality(inspected.captures) = cardinality((known.layout).captures);
     change text := case when is_redefined then 'redefine the capture of'
                         when added <> '{}' then format('also publish %s of', array_to_string(added, ', '))
                         when (known.layout).is_wal <> inspected.is_wal then 'switch the capture of'
                         when known.spec = new_spec then 'renew the capture of'
+                        when (known.spec).excluded_schemas is distinct from new_spec.excluded_schemas
+                            then 'update the excluded schemas of'
+                        when (known.spec).renamed is distinct from new_spec.renamed
+                            then 'update the renamed columns of'
                         else 'narrow the capture of' end;
 begin
     update outdex.tables set spec = new_spec where id = known.id;
     -- Marks need not wait for these: the builds in service read none of the columns that come or go. A column that goes
     -- needs a refill because the topic and the dead letters still hold its values.
-    if added <> '{}' or not (new_spec.columns || new_spec.identity) @> (known.spec).columns then
+    if changes_columns then
         perform outdex.request_refill(known.id, 'its published columns have changed', marks_wait => false,
                                       new_columns => added);
     end if;
-    return jsonb_build_object('change', change, 'statements', outdex.adopt_layout(
-        known.id, inspected, case when is_redefined then 'its definition has changed' end,
-        takes_new_ids => is_redefined,
-        functions_only => not is_redefined and added = '{}'
-                          and cardinality(inspected.captures) = cardinality((known.layout).captures)));
+    return jsonb_build_object(
+        'change', change, 'cost', outdex.cost_of_change(
+            new_spec, is_redefined or changes_columns, not keeps_triggers or (known.layout).is_wal <> inspected.is_wal),
+        'statements', outdex.adopt_layout(
+            known.id, inspected, case when is_redefined then 'its definition has changed' end,
+            takes_new_ids => is_redefined, functions_only => keeps_triggers));
 end $$;
 
 -- The step for a table that is no longer in the file, but that an index still reads. It keeps its spec, and follows the
@@ -155,7 +180,7 @@ create or replace function outdex.shed_tenants(table_name text) returns jsonb la
 declare
     the_table int := (select id from outdex.tables where name = table_name and (spec).has_tenants);
 begin
-    update outdex.tables set layout.problem = 'the table is being removed. Run `outdex apply`'
+    update outdex.tables set layout.problem = E'the table is being removed.\nRun `outdex apply`'
     where id = the_table and (layout).problem is null;
     perform outdex.bump_generation('source') where found;
     delete from outdex.tenants where table_id = the_table;

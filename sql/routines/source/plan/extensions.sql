@@ -7,7 +7,7 @@ language plpgsql stable as $$
 begin
     if has_table_privilege(to_regclass('pg_catalog.pg_dist_partition'), 'select') then
         return query
-        select logicalrelid::oid, 'is managed by Citus, which keeps its rows in shards that outdex cannot follow. '
+        select logicalrelid::oid, E'is managed by Citus, which keeps its rows in shards that outdex cannot follow.\n'
                                   'Index a table that is not distributed'
         from pg_catalog.pg_dist_partition where logicalrelid::oid = any (relations);
     end if;
@@ -15,8 +15,8 @@ begin
         return;
     elsif has_table_privilege(to_regclass('_timescaledb_catalog.hypertable'), 'select') then
         return query
-        select member, 'is a TimescaleDB hypertable, or a chunk of one, whose rows can be compressed or dropped '
-                       'unseen. Index an ordinary table'
+        select member, E'is a TimescaleDB hypertable, or a chunk of one, whose rows can be compressed or dropped '
+                       'unseen.\nIndex an ordinary table'
         from _timescaledb_catalog.hypertable h, outdex.table_in(h.schema_name::text, h.table_name::text) root,
              lateral (select root union all select inhrelid from pg_inherits where inhparent = root) m (member)
         where member = any (relations);

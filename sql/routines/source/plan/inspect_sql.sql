@@ -15,13 +15,13 @@ $$;
 -- What PostgreSQL makes of a `derive`.
 create or replace function outdex.probe_derive(spec outdex.spec, name text) returns jsonb language plpgsql as $$
 begin
-    return outdex.probe('source',
-                        format(E'select (%s\n) as value from %s', spec.derive->>name, outdex.from_list(spec)));
+    return outdex.probe('source', format(E'select (%s\n) as value from %s', outdex.derive_sql(spec, name),
+                                         outdex.from_list(spec)));
 exception when others then
     if not outdex.is_mistake(sqlstate) then
         raise;
     end if;
-    return jsonb_build_object('fault', format('derive %s: %s. Correct it and run `outdex apply`', name, sqlerrm));
+    return jsonb_build_object('fault', format(E'derive %s: %s.\nCorrect it and run `outdex apply`', name, sqlerrm));
 end $$;
 
 -- Also judges what the SQL depends on, and adds that as the member `uses`: a list of outdex.dependency. A report with a
@@ -45,13 +45,13 @@ begin
         where id::oid <> outdex.relation_of(spec) or report->'read_twice' ? id));
     fault := case
         when outdex.describe_session_read(uses) is not null then format(
-            'derive %s %s, so it would change unseen. Leave that out: write `_schema` for the tenant''s name, give '
+            E'derive %s %s, so it would change unseen.\nLeave that out: write `_schema` for the tenant''s name, give '
             'text search functions a configuration, and keep other values in a table', name,
             outdex.describe_session_read(uses))
         when outdex.has_clock_literal(expression, report) or (report->'reads_system_column')::boolean then format(
-            'derive %s reads the clock or a system column, so it would change unseen. Make it immutable', name)
+            E'derive %s reads the clock or a system column, so it would change unseen.\nMake it immutable', name)
         when (report->'returns_set')::boolean then format(
-            'derive %s returns a set. Wrap it in array(select ...), and unnest that under `compute`', name)
+            E'derive %s returns a set.\nWrap it in array(select ...), and unnest that under `compute`', name)
         when outdex.obstacle_in_dynamic_sql(spec, uses) is not null
             then format('derive %s %s', name, outdex.obstacle_in_dynamic_sql(spec, uses))
         else (select format('derive %s %s a table that outdex cannot watch: %s', inspect_derive.name,
@@ -95,7 +95,7 @@ begin
     noted := outdex.columns_read(array[report], watched);
     if outdex.virtual_column(watched, noted) is not null then
         return jsonb_build_object('fault', format(
-            'watch %s reads the virtual column %s, which a trigger cannot read. Write out its expression instead',
+            E'watch %s reads the virtual column %s, which a trigger cannot read.\nWrite out its expression instead',
             watch.table_name, outdex.virtual_column(watched, noted)));
     elsif outdex.obstacle_to_noting(watched, noted) is not null then
         return jsonb_build_object('fault', format('watch %s: %s', watch.table_name,
@@ -112,7 +112,7 @@ exception when others then
     if not outdex.is_mistake(sqlstate) then
         raise;
     end if;
-    return jsonb_build_object('fault', format('watch %s: %s. It must select the identity (%s) from `changed`',
+    return jsonb_build_object('fault', format(E'watch %s: %s.\nIt must select the identity (%s) from `changed`',
                                               watch.table_name, sqlerrm,
                                               array_to_string(outdex.identity_columns(spec), ', ')));
 end $$;

@@ -48,11 +48,13 @@ declare
     layout outdex.layout := outdex.empty_layout();
     reports jsonb[] := '{}';
     uses outdex.dependency[] := '{}';
+    identity text[];
     column_name text;
     report jsonb;
 begin
     if problem is null then
         perform outdex.take_locks(array[relation], 'access share');
+        identity := outdex.present_identity(spec);
         problem := outdex.obstacle_to_identity(spec);
     end if;
     if problem is not null then
@@ -73,8 +75,8 @@ begin
         end if;
     end loop;
 
-    layout.captures := array[row(0, relation, spec.identity,
-                                 outdex.without_repeats(spec.identity || outdex.columns_read(reports, relation)),
+    layout.captures := array[row(0, relation, identity,
+                                 outdex.without_repeats(identity || outdex.columns_read(reports, relation)),
                                  null, null, null, null)::outdex.capture];
     if uses <> '{}' then
         layout := outdex.with_watches(spec, layout, array(select r from unnest(reports) r where r ? 'uses'));
@@ -88,14 +90,15 @@ create or replace function outdex.inspect_column(spec outdex.spec, name text) re
         when attnum is not null then jsonb_build_object(
             'columns', jsonb_build_array(jsonb_build_object('type', atttypid, 'modifier', atttypmod,
                                                             'collation', attcollation)),
-            'reads', jsonb_build_object(relation::oid, array[name]))
+            'reads', jsonb_build_object(relation::oid, array[attname]))
         when spec.is_tenant then jsonb_build_object('fault', format(
-            'table %s has no column "%s". Add it, and its rows are indexed by themselves', relation, name))
+            E'table %s has no column "%s".\nAdd it, and its rows are indexed by themselves', relation, name))
         else jsonb_build_object('fault', format(
-            'table %s has no column "%s" any more. Bring it back, or change the file and run `outdex apply`',
+            E'table %s has no column "%s" any more.\nBring it back, or change the file and run `outdex apply`',
             relation, name)) end
     from outdex.relation_of(spec) relation
-    left join pg_attribute on attrelid = relation and attname::text = name and attnum > 0 and not attisdropped
+    left join pg_attribute on attrelid = relation and attnum > 0 and not attisdropped
+                          and attname::text = (select outdex.present_name(relation, spec.renamed, name))
 $$;
 
 create or replace function outdex.column_from_report(spec outdex.spec, name text, report jsonb)
@@ -104,7 +107,8 @@ returns outdex.published_column language sql stable as $$
     union all
     select name, outdex.portable_type(type, modifier), outdex.collation_name("collation"),
            case when name <> all (spec.identity) then outdex.as_text(
-               coalesce('(' || (spec.derive->>name) || E'\n)', format('%I.%I', spec.table_name, name)), type) end,
+               coalesce('(' || outdex.derive_sql(spec, name) || E'\n)',
+                        format('%I.%I', spec.table_name, (outdex.present_names(spec, array[name]))[1])), type) end,
            null
     from jsonb_to_record(report->'columns'->0) c (type oid, modifier int, "collation" oid) where not report ? 'fault'
 $$;

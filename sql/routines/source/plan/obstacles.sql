@@ -3,23 +3,24 @@
 create or replace function outdex.obstacle_to_capture(schema_name text, table_name text) returns text
 language sql stable as $$
     with member as (
-        select relkind, relpersistence
+        select id, relkind, relpersistence
         from outdex.family_of(outdex.relation_named(schema_name, table_name)) id join pg_class c on c.oid = id
     )
     select format('table %s.%s ', schema_name, table_name) || case
-        when relation is null then 'does not exist. Bring it back, or change the file and run `outdex apply`'
+        when relation is null then E'does not exist.\nBring it back, or change the file and run `outdex apply`'
         when extension_obstacle is not null then extension_obstacle
         when exists (select from member where relkind not in ('r', 'p'))
-            then 'is a view or a foreign table, or has such a partition. Name an ordinary table'
+            then E'is a view or a foreign table, or has such a partition.\nName an ordinary table'
         when exists (select from member where relpersistence <> 'p')
-            then 'is unlogged, so a crash would empty it unseen. Run ALTER TABLE ... SET LOGGED'
+            then (select format(E'is unlogged, so a crash would empty it unseen.\nRun ALTER TABLE %s SET LOGGED',
+                                min(id)::regclass) from member where relpersistence <> 'p')
         when exists (select from pg_inherits join pg_class c on c.oid = inhparent
                      where c.oid = relation and relkind = 'r')
-            then 'is a parent in old-style inheritance. Index its children, or use declarative partitions'
+            then E'is a parent in old-style inheritance.\nIndex its children, or use declarative partitions'
         when row_security_active(relation)
-            then 'hides rows by row-level security. Use a role that bypasses it'
+            then E'hides rows by row-level security.\nUse a role that bypasses it'
         when current_setting('outdex.tenant', true) <> '' and '_schema' = any (outdex.column_names(relation))
-            then 'has a column _schema, which is the name for its tenant. Rename it' end
+            then E'has a column _schema, which is the name for its tenant.\nRename it' end
     from outdex.relation_named(schema_name, table_name) relation,
          lateral (select min(obstacle) from outdex.extension_tables(array(select outdex.family_of(relation)))
                  ) e (extension_obstacle)
@@ -34,7 +35,7 @@ $$;
 
 -- Why not even the fact that a row of this table has changed can be noted.
 create or replace function outdex.obstacle_to_watching(relation oid) returns text language sql stable as $$
-    select case when relkind = 'm' then format('%s is a materialized view, which has no triggers. Use a plain view',
+    select case when relkind = 'm' then format(E'%s is a materialized view, which has no triggers.\nUse a plain view',
                                                relation::regclass)
                 else coalesce(outdex.obstacle_to_capture(nspname, relname),
                               outdex.obstacle_to_noting(relation, '{}')) end
@@ -46,10 +47,10 @@ create or replace function outdex.obstacle_to_identity(spec outdex.spec) returns
         format('the identity (%s) of table %s ', array_to_string(identity, ', '), outdex.name_of(spec)) || case
             when outdex.unique_key(relation, identity) is null or cardinality(identity) <> (
                 select count(*) from pg_attribute where attrelid = relation and attname = any (identity) and attnotnull)
-                then 'is not unique and not null. It needs a primary key, or NOT NULL and a unique index'
+                then E'is not unique and not null.\nIt needs a primary key, or NOT NULL and a unique index'
             when virtual is not null
-                then format('has the virtual column %s, which a trigger cannot read. Leave it out', virtual)
-            else (select format('may hold nulls, since the constraint %1$I is NOT VALID. Run ALTER TABLE %2$s VALIDATE '
+                then format(E'has the virtual column %s, which a trigger cannot read.\nLeave it out', virtual)
+            else (select format(E'may hold nulls, since the constraint %1$I is NOT VALID.\nRun ALTER TABLE %2$s VALIDATE '
                                 'CONSTRAINT %1$I', conname, relation)
                   from pg_constraint join pg_attribute on attrelid = conrelid and attnum = conkey[1]
                   where conrelid = relation and contype = 'n' and not convalidated and attname = any (identity)

@@ -1,12 +1,35 @@
 -- A table whose schema is a pattern, such as tenant_*.users, stands for one table in each schema that matches. Its
 -- identity begins with `_schema`. This works out the spec of each such tenant, and the types that they all share.
 
+-- In a pattern, a star stands for any text.
+create or replace function outdex.like_pattern(pattern text) returns text language sql immutable as $$
+    select replace(regexp_replace(pattern, '[\\%_]', '\\\&', 'g'), '*', '%')
+$$;
+
+create or replace function outdex.is_excluded(pattern outdex.spec, schema text) returns boolean
+language sql immutable as $$
+    select schema like any (array(select outdex.like_pattern(unnest(pattern.excluded_schemas))))
+$$;
+
 create or replace function outdex.matching_tables(pattern outdex.spec) returns table (schema text, relation oid)
 language sql stable as $$
     select nspname::text, c.oid from pg_class c join pg_namespace n on n.oid = relnamespace
     where relname = pattern.table_name::name and relkind in ('r', 'p', 'v', 'm', 'f')
-      and nspname like replace(regexp_replace(pattern.schema_name, '[\\%_]', '\\\&', 'g'), '*', '%')
+      and nspname like (select outdex.like_pattern(pattern.schema_name))
+      and nspname not like all (array(select outdex.like_pattern(unnest(pattern.excluded_schemas))))
       and nspname !~ '^(pg_|outdex$|information_schema$)'
+$$;
+
+-- The spec's form of `exclude_schemas`. A name with no quotes also stands for its lower-case form, unless some schema
+-- matches it as it is written.
+create or replace function outdex.plan_exclusions(settings jsonb) returns text[] language sql stable as $$
+    select array_agg(distinct pattern order by pattern)
+    from unnest(outdex.texts(settings->'exclude_schemas')) written, unnest(array[
+        outdex.unquoted(written),
+        case when written = outdex.unquoted(written)
+                  and not exists (select from pg_namespace where nspname like outdex.like_pattern(written))
+             then lower(written) end]) pattern
+    where pattern is not null
 $$;
 
 -- From now on in this transaction, the file's SQL finds this tenant's tables first. Null is no tenant.
@@ -66,7 +89,8 @@ declare
 begin
     for seen in
         select name, outdex.portable_type(type, modifier) as type, outdex.collation_name(collated) as collated, tenants
-        from (select attname::text, atttypid, atttypmod, attcollation, count(*)
+        from (select outdex.published_name(relation, pattern.renamed, attname), atttypid, atttypmod, attcollation,
+                     count(*)
               from outdex.matching_tables(pattern) join pg_attribute on attrelid = relation
               where attnum > 0 and not attisdropped group by 1, 2, 3, 4) c (name, type, modifier, collated, tenants)
         union all

@@ -8,6 +8,10 @@ begin
     drop table if exists outdex.probe_row;
     execute format('create table outdex.probe_row (%s like %s)',
                    case when spec.is_tenant then '_schema text collate "C",' end, outdex.relation_of(spec));
+    perform outdex.run_now(array(
+        select format('alter table outdex.probe_row rename %I to %I', present, name)
+        from jsonb_object_keys(spec.renamed) name,
+             outdex.present_name(outdex.relation_of(spec), spec.renamed, name) present where present <> name));
     perform outdex.add_probe_column(name, type, collation_name) from unnest(outdex.derived_types(spec, false))
     where name <> all (outdex.column_names(to_regclass('outdex.probe_row')));
     perform outdex.run_statements(array(

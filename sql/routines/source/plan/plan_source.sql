@@ -56,6 +56,16 @@ declare
     detail text;
 begin
     place := outdex.locate(index->>'table', line);
+    place.excluded_schemas := outdex.plan_exclusions(settings);
+    if place.excluded_schemas is not null and not place.has_tenants then
+        perform outdex.refuse(settings->'lines'->'exclude_schemas',
+                              format('table %s has no tenants to exclude', outdex.name_of(place)),
+                              'Remove `exclude_schemas`, or give the schema as a pattern, such as "*.users"');
+    elsif outdex.is_vacant(index->>'table', settings) then
+        perform outdex.refuse(settings->'lines'->'exclude_schemas',
+                              format('`exclude_schemas` leaves table %s with no tenant', outdex.name_of(place)),
+                              'Exclude fewer schemas, or create the first tenant');
+    end if;
     planned_spec := specs->outdex.name_of(place);
     if planned_spec->>'schema' <> place.schema_name then
         perform outdex.refuse(line, format('tables %s and %s would both go by the name %s',
@@ -131,7 +141,7 @@ begin
         continue when not settings->'sources' ? source;
 
         result := null;
-        if outdex.is_vacant(index->>'table') then
+        if outdex.is_vacant(index->>'table', settings) then
             would_borrow := true;
             select jsonb_build_object('spec', spec, 'definition', definition) into result
             from jsonb_extract_path(lent, 'indexes', index->>'name') definition,

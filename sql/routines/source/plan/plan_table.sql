@@ -6,7 +6,7 @@
 create or replace function outdex.find_place(written text) returns outdex.spec language plpgsql stable as $$
 declare
     part text[] := outdex.split_name(written);
-    place outdex.spec := row(null, null, false, false, '{}', '{}', '{}', '{}', null, null, '{}', null);
+    place outdex.spec := row(null, null, false, false, '{}', '{}', '{}', '{}', null, null, '{}', null, null, null);
 begin
     select nspname, relname into place.schema_name, place.table_name
     from pg_class c join pg_namespace n on n.oid = relnamespace where c.oid = (select outdex.find_table(written));
@@ -30,11 +30,20 @@ begin
     return null;
 end $$;
 
--- Whether a name in the file is a pattern that matches nothing in this source.
-create or replace function outdex.is_vacant(written text) returns boolean language sql stable as $$
-    select case when strpos((outdex.split_name(written))[1], '*') > 0
-                then (outdex.find_place(written)).table_name is null else false end
-$$;
+-- Whether a name in the file is a pattern that matches no tenant in this source. `settings` is its entry under
+-- `tables`.
+create or replace function outdex.is_vacant(written text, settings jsonb default null) returns boolean
+language plpgsql stable as $$
+declare
+    place outdex.spec;
+begin
+    if (strpos((outdex.split_name(written))[1], '*') > 0) is not true then
+        return false;
+    end if;
+    place := outdex.find_place(written);
+    place.excluded_schemas := outdex.plan_exclusions(settings);
+    return place.table_name is null or place.has_tenants and not exists (select from outdex.matching_tables(place));
+end $$;
 
 -- outdex.find_place(), but it refuses a table that does not exist or cannot be captured.
 create or replace function outdex.locate(written text, line anyelement) returns outdex.spec language plpgsql as $$
@@ -94,7 +103,7 @@ end $$;
 -- The fault of a `derive`, or else why this role cannot set up the capture of a table that it reads. Null if neither.
 create or replace function outdex.mistake_in_derive(spec outdex.spec, name text) returns text language sql as $$
     select coalesce(report->>'fault', (
-        select format('derive %s %s table %s, which role %s does not own. Connect as its owner, or as a member of that '
+        select format(E'derive %s %s table %s, which role %s does not own.\nConnect as its owner, or as a member of that '
                       'role', name, case when via is null then 'reads'
                                          else format('calls the function %s, which reads', via::regproc) end,
                       relation::regclass, current_user)
@@ -119,14 +128,17 @@ returns outdex.spec language plpgsql as $$
 declare
     relation regclass := outdex.relation_of(
         case when tenant is null then place else outdex.locate(format('%I.%I', tenant, place.table_name), line) end);
-    known text[] := outdex.column_names(relation);
-    identity text[] := outdex.unique_key(relation, null);
+    renamed jsonb := outdex.plan_renamed(settings, relation);
+    known text[] := array(select outdex.published_name(relation, renamed, unnest(outdex.column_names(relation))));
+    identity text[] := nullif(
+        array(select outdex.published_name(relation, renamed, unnest(outdex.unique_key(relation, null)))), '{}');
     watches outdex.watch[] := array(
         select outdex.plan_watch(entry, place, tenant) from jsonb_array_elements(settings->'watch') entry);
     spec outdex.spec := place;
     own outdex.spec;
     has_identity boolean;
 begin
+    spec.renamed := renamed;
     if settings ? 'identity' then
         identity := array(select outdex.find_column(name, known, 'table ' || relation, settings->'lines'->'identity')
                           from unnest(outdex.texts(settings->'identity')) name);
@@ -148,7 +160,7 @@ begin
     if cardinality(spec.watches) = cardinality(watches) then
         perform outdex.note_mistake(entry->'line', fault, null) from (
             select d, case when outdex.unquoted(d->>'name') = any (known || spec.identity)
-                           then format('derive %s has the name of a column. Rename it', d->>'name')
+                           then format(E'derive %s has the name of a column.\nRename it', d->>'name')
                            else outdex.mistake_in_derive(own, outdex.unquoted(d->>'name')) end
             from jsonb_array_elements(settings->'derive') d
             union all

@@ -48,9 +48,9 @@ begin
                  except select null);
 end $$;
 
--- The identity without a tenant's `_schema`, which is no real column.
-create or replace function outdex.identity_columns(spec outdex.spec) returns text[] language sql immutable as $$
-    select spec.identity[1 + spec.is_tenant::int:]
+-- The identity's columns in the table. A tenant's `_schema` is not among them.
+create or replace function outdex.identity_columns(spec outdex.spec) returns text[] language sql stable as $$
+    select (outdex.present_identity(spec))[1 + spec.is_tenant::int:]
 $$;
 
 -- A spec travels through C as JSON: from planning to the steps of `apply`, and to the relay. C sets `topic` and
@@ -59,7 +59,8 @@ create or replace function outdex.spec_to_json(spec outdex.spec) returns jsonb l
     select jsonb_strip_nulls(jsonb_build_object(
         'schema', spec.schema_name, 'table', spec.table_name, 'has_tenants', spec.has_tenants,
         'identity', spec.identity, 'columns', spec.columns, 'derive', spec.derive, 'watch', spec.watches,
-        'topic', spec.topic, 'partitions', spec.topic_partitions, 'store_sql', spec.store_sql))
+        'topic', spec.topic, 'partitions', spec.topic_partitions, 'store_sql', spec.store_sql,
+        'excluded_schemas', spec.excluded_schemas, 'renamed', spec.renamed))
 $$;
 
 create or replace function outdex.spec_from_json(spec jsonb) returns outdex.spec language sql stable as $$

@@ -35,7 +35,7 @@ create or replace function outdex.origins_of(spec outdex.spec, published text[])
 returns table (relation oid, columns text[], views oid[]) language sql as $$
     with derived as materialized (
         select outdex.inspect_derive(spec, name) as report from unnest(published) name where spec.derive ? name)
-    select outdex.table_in(spec.schema_name, spec.table_name), published, '{}'::oid[]
+    select outdex.table_in(spec.schema_name, spec.table_name), outdex.present_names(spec, published), '{}'::oid[]
     union all
     select id::oid, outdex.columns_read(array[report], id::oid), outdex.texts(report->'views')::oid[]
     from derived, jsonb_object_keys(report->'reads') id

@@ -134,7 +134,7 @@ begin
         where reader is not null);
     layout.trace_state := outdex.state_of_traces(spec_name, layout.traces);
     if (select count(distinct relation) from unnest(uses)) >= @CAPTURE_IDS_PER_TABLE@ then
-        return outdex.failed_layout(format('the derived columns of table %s read more than %s tables. Use fewer',
+        return outdex.failed_layout(format(E'the derived columns of table %s read more than %s tables.\nUse fewer',
                                            spec_name, @CAPTURE_IDS_PER_TABLE@ - 1));
     end if;
 

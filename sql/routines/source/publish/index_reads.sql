@@ -30,7 +30,7 @@ begin
     end if;
     relation := outdex.relation_of(spec);
     the_row := format('from %s where %s offset 0', relation,
-                      outdex.key_match(relation, spec.identity, quote_ident(spec.table_name)));
+                      outdex.key_match(relation, outdex.present_identity(spec), quote_ident(spec.table_name)));
     select format('array[%s]::text', string_agg(format('(%s) collate "C"', outdex.column_text(spec, name)), ', '
                                                 order by place))
     into inputs from unnest(input_names) with ordinality i (name, place);
@@ -38,8 +38,9 @@ begin
     return json_build_object(
         'check', format(
             'select case when pg_catalog.octet_length(inputs) > $2::int then '''' else inputs end, '
-            'pg_catalog.hashtextextended(inputs, 0), writer from %s left join lateral (select %s, %I.xmin %s) '
-            '"outdex row" (inputs, writer) on true order by "outdex n"', keys, inputs, spec.table_name, the_row),
+            'pg_catalog.hashtextextended(inputs, 0), writer from %s left join lateral (select %s, %s %s) '
+            '"outdex row" (inputs, writer) on true order by "outdex n"', keys, inputs,
+            outdex.with_readable_writer(format('%I.xmin ', spec.table_name), spec.table_name, relation), the_row),
         'fetch', format(
             'select "outdex row".* from %s left join lateral (select %s, %s %s) "outdex row" on true '
             'order by "outdex n"', keys, inputs, outdex.whole_row_text(spec), the_row),
@@ -76,9 +77,10 @@ $$;
 create or replace function outdex.column_text(spec outdex.spec, name text) returns text language sql stable as $$
     select case when spec.derive ? name
         then format(E'(select %s from (select (%s\n) offset 0) "outdex derived" (value))',
-                    outdex.as_text('"outdex derived".value', null), spec.derive->>name)
-        else outdex.as_text(format('%I.%I', spec.table_name, name), (
-            select atttypid from pg_attribute where attrelid = outdex.relation_of(spec) and attname = name)) end
+                    outdex.as_text('"outdex derived".value', null), outdex.derive_sql(spec, name))
+        else outdex.as_text(format('%I.%I', spec.table_name, present), (
+            select atttypid from pg_attribute where attrelid = outdex.relation_of(spec) and attname = present)) end
+    from unnest(outdex.present_names(spec, array[name])) present
 $$;
 
 -- SQL for the whole row as a JSON object of texts.
@@ -152,7 +154,8 @@ begin
         'inputs_first', inputs_page, 'inputs_next', inputs_page, 'touch', 'select',
         'has_watches', exists (select from outdex.tenants where table_id = the_table and cardinality(homes) > 1),
         'rows', outdex.estimate_rows(the_table),
-        'left_out', (select format('tenant %s: %s', schema, coalesce(problem, fault)) from outdex.tenants
+        'left_out', (select format('tenant %s: %s', schema, outdex.as_sentences(coalesce(problem, fault)))
+                     from outdex.tenants
                      where table_id = the_table
                        and (problem is not null or fault is not null and not outdex.given_columns(layout) @> names)
                      order by schema limit 1));

@@ -61,7 +61,16 @@ language sql stable as $$
                   min(outdex.operator_for(type, symbol) collate "C"),  -- unqualified, if any column needs that
                   string_agg(format('%s::%s', replace(part, '"outdex key"', parameter), outdex.cast_type(type)), ', '
                              order by rank))
-    from outdex.relation_of(spec) relation, outdex.key_parts(relation, spec.identity),
-         array_position(outdex.unique_key(relation, spec.identity), name) rank
+    from outdex.relation_of(spec) relation, outdex.present_identity(spec) identity,
+         outdex.key_parts(relation, identity), array_position(outdex.unique_key(relation, identity), name) rank
     where rank is not null
 $$;
+
+-- SQL that reads the xmin of the row `alias`, as this session may run it. A role that may select only some of a table's
+-- columns may not select its system columns, and gets a null instead. No result depends on that value, only speed.
+create or replace function outdex.with_readable_writer(sql text, alias text, relation oid) returns text
+language plpgsql stable as $$
+begin
+    return case when has_column_privilege(relation, 'xmin', 'select') then sql
+                else replace(sql, format('%I.xmin ', alias), 'null::xid ') end;
+end $$;

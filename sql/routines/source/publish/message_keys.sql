@@ -61,7 +61,7 @@ begin
     query := outdex.checking_names((known.layout).queries.names_check, format(
         'select "outdex n" from pg_catalog.unnest($1) with ordinality "outdex keys" ("outdex key", "outdex n") '
         'where not exists (select from %s t where %s offset 0)',
-        relation, outdex.key_match(relation, (known.spec).identity, 't')));
+        relation, outdex.key_match(relation, outdex.present_identity(known.spec), 't')));
     perform set_config('search_path', outdex.search_path_of('source'), true);
     return query execute query using keys;
 end $$;
@@ -105,7 +105,8 @@ begin
     end if;
     perform outdex.fail_as_renamed() where outdex.relation_of(known.spec) is null;
     query := outdex.rows_query(array(select outdex.column_text(known.spec, name) from unnest(names) name),
-                               (known.layout).queries.row_clause);
+                               outdex.with_readable_writer((known.layout).queries.row_clause, (known.spec).table_name,
+                                                           outdex.relation_of(known.spec)));
     query := outdex.checking_names((known.layout).queries.names_check,
                                    concat_ws(' ', query, (known.layout).queries.types_check));
     query := outdex.noting_reads(known.spec, known.layout,

@@ -16,6 +16,7 @@ create or replace function outdex.table_queries(spec outdex.spec, layout outdex.
 language plpgsql stable as $$
 declare
     relation regclass := outdex.relation_of(spec);
+    identity text[] := outdex.present_identity(spec);
     types_check text := outdex.types_check(layout);
     queries outdex.queries;
     key_texts text;
@@ -30,9 +31,9 @@ begin
     queries.first_page_sql := outdex.scan_query(spec, true);
     queries.next_page_sql := outdex.scan_query(spec, false);
 
-    select array_agg(name order by name collate "C"),
-           format('array[%s]', string_agg(part, ', ' order by name collate "C"))
-    into queries.key_names, key_texts from outdex.key_parts(relation, spec.identity);
+    select array_agg(spec.identity[place] order by spec.identity[place] collate "C"),
+           format('array[%s]', string_agg(part, ', ' order by spec.identity[place] collate "C"))
+    into queries.key_names, key_texts from outdex.key_parts(relation, identity);
     queries.keys_sql := format('select %s from pg_catalog.unnest($1::text[]) "outdex key"', key_texts);
 
     -- A message has its columns in the order of a jsonb object's members: the shortest names first.
@@ -49,13 +50,13 @@ begin
     queries.rows_sql := outdex.checking_names(queries.names_check, format(
         'select %s, (select %s from (select %s from %s where %s offset 0) "outdex row") '
         'from pg_catalog.unnest($1::text[]) "outdex key" %s', key_texts, value_texts, aliased_texts, relation,
-        outdex.key_match(relation, spec.identity, quote_ident(spec.table_name)), types_check));
+        outdex.key_match(relation, identity, quote_ident(spec.table_name)), types_check));
     queries.range_sql := (
         select outdex.checking_names(queries.names_check, format(
             'select array[c0::text], %s from (select %s from %s where %s between $1::int8 and $3::int8 '
             'order by 1 offset 0) "outdex row" %s order by c0',
             value_texts, concat_ws(', ', number || ' as c0', aliased_texts), relation, number, types_check))
-        from outdex.key_parts(relation, spec.identity), format('%I.%I', spec.table_name, name) number
+        from outdex.key_parts(relation, identity), format('%I.%I', spec.table_name, name) number
         where cardinality(spec.identity) = 1 and type = any ('{int2, int4, int8}'::regtype[]));
     queries.rows_sql := outdex.noting_reads(spec, layout, queries.rows_sql);
     queries.range_sql := outdex.noting_reads(spec, layout, queries.range_sql);
@@ -65,7 +66,7 @@ end $$;
 -- Gives the $2 keys after the key $1, their number, and the last of them.
 create or replace function outdex.scan_query(spec outdex.spec, is_first boolean) returns text language sql stable as $$
     select outdex.page_of_keys(format('select %s from %s t where %s order by %s limit $2::int',
-                                      outdex.key_of(relation, spec.identity, 't'), relation,
+                                      outdex.key_of(relation, outdex.present_identity(spec), 't'), relation,
                                       case when is_first then '$1::text is null' else comparison end, ordering))
     from outdex.relation_of(spec) relation, outdex.scan_order(spec, '>', '$1::text')
 $$;
@@ -79,7 +80,7 @@ $$;
 -- the transaction that wrote the row.
 create or replace function outdex.row_clause(spec outdex.spec) returns text language sql stable as $$
     select format('%I.xmin as writer from %s where %s', spec.table_name, outdex.from_list(spec),
-                  outdex.key_match(relation, spec.identity, quote_ident(spec.table_name)))
+                  outdex.key_match(relation, outdex.present_identity(spec), quote_ident(spec.table_name)))
     from outdex.relation_of(spec) relation
 $$;
 
@@ -106,7 +107,7 @@ declare
     page constant text :=
         'select null::int8, %s collate "default", null::text[], t.xmin from %s t where %s order by %s limit $2';
     relation regclass := outdex.relation_of(spec);
-    key text := outdex.key_of(relation, spec.identity, 't');
+    key text := outdex.key_of(relation, outdex.present_identity(spec), 't');
     queries outdex.queries;
 begin
     queries.names_check := outdex.names_check(layout.captures);

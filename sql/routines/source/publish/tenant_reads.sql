@@ -46,7 +46,7 @@ begin
             deferred_keys = case when tenant.has_missed then '{}' else tenant.deferred_keys end
         where (table_id, schema) = (the_table, tenant_name);
     else
-        tenant.problem := format('role %s cannot read table %s: %s. Grant it that, or mend the cause and run '
+        tenant.problem := format(E'role %s cannot read table %s: %s.\nGrant it that, or mend the cause and run '
                                  '`outdex apply`', session_user, tenant.relation::regclass, failure);
         update outdex.tenants
         set problem = tenant.problem, stamp = outdex.tenant_stamp(tenant), has_missed = true,
@@ -98,7 +98,8 @@ begin
     return outdex.rows_query(array(
         select case when name = '' then outdex.whole_row_text(tenant.spec) else coalesce(sql, 'null::text') end
         from unnest(names) with ordinality n (name, place) left join unnest((tenant.layout).columns) using (name)
-        order by place), (tenant.layout).queries.row_clause);
+        order by place),
+        outdex.with_readable_writer((tenant.layout).queries.row_clause, (tenant.spec).table_name, tenant.relation));
 end $$;
 
 -- For each key in turn:
@@ -170,6 +171,7 @@ begin
         exit when most = 0 or tenant.schema <> tenant_name;
         query := case tenant.schema when begun then (tenant.layout).queries.next_page_sql
                                     else (tenant.layout).queries.first_page_sql end;
+        query := outdex.with_readable_writer(query, 't', tenant.relation);
         begin
             return query select r.key, r.writer from outdex.query_tenant(tenant, query, array[after], most) r;
             get diagnostics given = row_count;

@@ -20,14 +20,14 @@ returns text language sql stable as $$
     select format(
         E'select distinct %s collate "C" as key from %s,\n'
         'lateral (%s\n) touched (%s), lateral (select %s) typed where pg_catalog.num_nulls(%s) = 0',
-        outdex.key_of(relation, spec.identity, 'typed'), outdex.changed_rows(spec, watched, noted), sql,
+        outdex.key_of(relation, identity, 'typed'), outdex.changed_rows(spec, watched, noted), sql,
         string_agg(quote_ident(name), ', ' order by place),
         string_agg(format('touched.%1$I::%2$s as %1$I', name, (
             select format_type(atttypid, atttypmod) from pg_attribute where attrelid = relation and attname = name)),
             ', '),
         string_agg(format('touched.%I', name), ', '))
-    from outdex.relation_of(spec) relation, outdex.key_parts(relation, spec.identity)
-    group by relation
+    from outdex.relation_of(spec) relation, outdex.present_identity(spec) identity, outdex.key_parts(relation, identity)
+    group by relation, identity
 $$;
 
 -- A query that has all rows published again if `condition` holds. It gives no key. A tenant's queries are rolled back,

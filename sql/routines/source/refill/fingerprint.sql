@@ -15,6 +15,8 @@ declare
     -- While a column cannot be published, any new column may be the one that was missing, so all columns count.
     has_faults boolean := layout.problem is not null
                           or exists (select from unnest(layout.columns) where fault is not null);
+    identity text[] := outdex.with_other_names(spec, spec.identity);
+    read_names text[] := outdex.with_other_names(spec, layout.captures[1].compared);
     family oid[];
     taken outdex.fingerprint;
 begin
@@ -46,7 +48,8 @@ begin
                    attnotnull and attname = any (spec.identity), case when is_read then xmin::text end
                )::outdex.column_fact
         from pg_attribute, lateral (select layout.reads_any_column or exists (
-            select from unnest(layout.captures) where relation = attrelid and attname = any (compared))) r (is_read)
+            select from unnest(layout.captures) where relation = attrelid
+            and attname = any (case position when 0 then read_names else compared end))) r (is_read)
         where attrelid = any (named) and attnum > 0 and not attisdropped and (is_read or has_faults) order by 1);
 
     taken.others := array(select distinct row(kind, object, state)::outdex.fact from (
@@ -65,7 +68,7 @@ begin
         union all
         select 'unvalidated', conrelid, conkey[1]::text from pg_constraint
         where conrelid = any (named) and contype = 'n' and not convalidated
-          and (select attname from pg_attribute where attrelid = conrelid and attnum = conkey[1]) = any (spec.identity)
+          and (select attname from pg_attribute where attrelid = conrelid and attnum = conkey[1]) = any (identity)
         union all
         -- The unique indexes that lie within the identity.
         select 'key', indrelid, concat(indkey) from pg_index

@@ -74,11 +74,13 @@ returns boolean language sql stable as $$
                                and outdex.obstacle_to_capture(schema_name, table_name) is not null) end
 $$;
 
--- Works out the table's layout anew, adopts it, and requests a full refill. Returns the cause, if it can tell one.
+-- Works out the table's layout anew, and adopts it. Unless columns have only been renamed, it requests a full refill,
+-- and returns the cause if it can tell one.
 create or replace function outdex.inspect_again(known outdex.tables, has_lost_keys boolean) returns text
 language plpgsql as $$
 declare
     inspected outdex.layout;
+    present outdex.fingerprint;
     changed text[];
     cause text;
     keeps_triggers boolean;
@@ -87,9 +89,14 @@ begin
     perform outdex.check_parse_trees('source') where (known.fingerprint).history <> outdex.history();
     inspected := outdex.inspect_table(known.spec);
     -- The inspection may have waited for a migration, so the fingerprint is taken again.
-    changed := outdex.changed_kinds(
-        known.fingerprint, outdex.take_fingerprint(known.id, known.spec, known.layout, outdex.history()),
-        (known.layout).captures);
+    present := outdex.take_fingerprint(known.id, known.spec, known.layout, outdex.history());
+    if not has_lost_keys and outdex.is_mere_rename(known.spec, known.fingerprint, present, known.layout, inspected) then
+        perform outdex.adopt_layout(known.id, inspected, functions_only => true);
+        -- No refill follows, so the stored fingerprint must not vouch for anything that has happened since.
+        update outdex.tables set fingerprint = present where id = known.id;
+        return null;
+    end if;
+    changed := outdex.changed_kinds(known.fingerprint, present, (known.layout).captures);
     cause := outdex.describe_change(changed, has_lost_keys);
     keeps_triggers := not has_lost_keys
                       and changed <@ '{column, values, key, expression, label, outbox, function, operator, view, '

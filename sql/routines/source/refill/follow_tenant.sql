@@ -9,7 +9,8 @@ create or replace function outdex.follow_tenant(known outdex.tenants) returns te
 declare
     pattern outdex.tables := (select t from outdex.tables t where id = known.table_id);
     first_stamp bigint := outdex.tenant_stamp(known, (pattern.spec).table_name);
-    target oid := outdex.table_in(known.schema, (pattern.spec).table_name);
+    target oid := case when not outdex.is_excluded(pattern.spec, known.schema)
+                       then outdex.table_in(known.schema, (pattern.spec).table_name) end;
     fresh outdex.tenants := known;
     statements text[];
     locked regclass[];
@@ -35,6 +36,11 @@ begin
         -- The fingerprint is compared under those locks, and before our own statements change it.
         if fresh.relation is not null and known.problem is null then
             fresh.fingerprint := outdex.take_fingerprint(known.table_id, known.spec, known.layout, null);
+            if outdex.is_mere_rename(known.spec, known.fingerprint, fresh.fingerprint, known.layout, fresh.layout)
+               and fresh.spec = known.spec then
+                known.fingerprint := fresh.fingerprint;
+                known.layout := fresh.layout;
+            end if;
             select * into has_lost, has_gained from outdex.tenant_changes(known, fresh.fingerprint);
         end if;
         perform outdex.run_statements(statements);
@@ -112,7 +118,7 @@ begin
         failed := own.columns[odd.own_place];
         failed.sql := null;
         failed.fault := format(
-            'column "%s" of table %s has %s than was applied. Change it back, or migrate most tenants and run '
+            E'column "%s" of table %s has %s than was applied.\nChange it back, or migrate most tenants and run '
             '`outdex apply`', odd.name, outdex.relation_of(spec),
             case when odd.sorts_alike then format('another type (%s, not %s)', odd.type, odd.shared_type)
                  else 'another collation' end);
@@ -127,10 +133,10 @@ end $$;
 create or replace function outdex.tenant_problem(relation oid, state text, message text) returns text
 language sql stable as $$
     select case when state = '42501' and not pg_has_role(relowner, 'usage')
-        then format('role %1$I cannot %4$s table %2$s, which belongs to role %3$s. Run GRANT %3$s TO %1$I, or give it '
+        then format(E'role %1$I cannot %4$s table %2$s, which belongs to role %3$s.\nRun GRANT %3$s TO %1$I, or give it '
                     'the table', current_user, oid::regclass, relowner::regrole,
                     case when outdex.uses_wal() then 'publish' else 'add the trigger to' end)
-        else format('table %s cannot be followed: %s. Mend that, and run `outdex apply`', oid::regclass, message) end
+        else format(E'table %s cannot be followed: %s.\nMend that, and run `outdex apply`', oid::regclass, message) end
     from pg_class where oid = relation
 $$;
 
@@ -149,7 +155,7 @@ begin
     may_have_other_identities := known.has_missed or changed && '{table, trigger, persistence, key, label, field}'
         or changed <> '{}' and exists (
             select attrelid, attnum, xmin::text from pg_attribute
-            where attrelid = known.relation and attname = any ((known.spec).identity)
+            where attrelid = known.relation and attname = any (outdex.present_identity(known.spec))
             except select relation, number, writer from unnest((known.fingerprint).columns));
     has_lost := may_have_other_identities or losers <> '{}';
     has_gained := may_have_other_identities or changed <> '{}' or losers <> '{}' and has_watches

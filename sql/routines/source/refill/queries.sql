@@ -38,10 +38,11 @@ begin
 
     select * into scanned from outdex.scanned_rows(known, wanted);
     select * into after from outdex.scan_order(known.spec, '>', '$1::text');
-    key := outdex.key_of(outdex.relation_of(known.spec), (known.spec).identity, 't');
+    key := outdex.key_of(outdex.relation_of(known.spec), outdex.present_identity(known.spec), 't');
     horizon_sql := outdex.checking_names(scanned.names_check, format(
         'select (select %s from %s order by %s limit 1), %s', key, scanned.clause, after.backwards, next_xid));
-    keys_where := format('select %s, t.xmin from %s and %s and ', key, scanned.clause,
+    keys_where := format('select %s, %s from %s and %s and ', key,
+                         outdex.with_readable_writer('t.xmin ', 't', scanned.relation), scanned.clause,
                          (outdex.scan_order(known.spec, '<=', '$3::text')).comparison);
     first_page_sql := outdex.checking_names(scanned.names_check, format(
         page, format('%s $1::text is null order by %s limit $2::int', keys_where, after.ordering)));
@@ -49,21 +50,24 @@ begin
         page, format('%s %s order by %s limit $2::int', keys_where, after.comparison, after.ordering)));
 end $$;
 
--- The FROM and WHERE clauses for the rows of a scan, which call each row `t`, and the check of the names in them. The
--- relay's role may be allowed to read a partition only through its parent.
+-- The FROM and WHERE clauses for the rows of a scan, which call each row `t`, with the relation that they read and the
+-- check of its name. The relay's role may be allowed to read a partition only through its parent.
 create or replace function outdex.scanned_rows(known outdex.tables, wanted outdex.refills, out clause text,
-                                               out names_check text) language plpgsql stable as $$
+                                               out relation oid, out names_check text) language plpgsql stable as $$
 begin
+    relation := outdex.relation_of(known.spec);
     names_check := (known.layout).queries.names_check;
     if wanted.kind = 'table' then
         clause := format('%s t where true', outdex.relation_of(known.spec));
     elsif has_table_privilege(wanted.relation, 'select')
           and has_schema_privilege((select relnamespace from pg_class where oid = wanted.relation), 'usage') then
         clause := format('%s t where true', wanted.relation::regclass);
+        relation := wanted.relation;
         names_check := outdex.name_check(wanted.relation);
     else
-        clause := format('%s t where (%s) and t.tableoid = %L', outdex.relation_of(known.spec), wanted.bounds,
-                         wanted.relation);
+        clause := format('%s t where (%s) %s', relation::regclass, wanted.bounds,
+                         case when has_column_privilege(relation, 'tableoid', 'select')
+                              then format('and t.tableoid = %L', wanted.relation) end);
     end if;
 end $$;
 
@@ -108,8 +112,8 @@ begin
         'select array(select "outdex key" from (select "outdex key" from pg_catalog.unnest($1::text[]) "outdex key", '
         'lateral (select %s) typed where (%s) is not false offset 0) bounded '
         'where not exists (select from %s t where %s offset 0))',
-        outdex.typed_key(source, (known.spec).identity), wanted.bounds, source,
-        outdex.key_match(source, (known.spec).identity, 't')));
+        outdex.typed_key(source, outdex.present_identity(known.spec)), wanted.bounds, source,
+        outdex.key_match(source, outdex.present_identity(known.spec), 't')));
 end $$;
 
 -- About how many rows the table has, in all its partitions or tenants, going by the server's statistics.

@@ -27,7 +27,7 @@ end $$;
 -- `watch` for that table. Returns why it does not do, or null.
 create or replace function outdex.obstacle_in_dynamic_sql(spec outdex.spec, uses outdex.dependency[]) returns text
 language sql stable as $$
-    select format('calls the function %s, which builds SQL as it runs, and so may read other rows of table %s. Write '
+    select format(E'calls the function %s, which builds SQL as it runs, and so may read other rows of table %s.\nWrite '
                   'its queries out, or add a `watch` for that table, which is `select %s` if it reads none',
                   id::regproc, spec.table_name,
                   (select string_agg(format('changed.%I', part), ', ') from unnest(outdex.identity_columns(spec)) part))

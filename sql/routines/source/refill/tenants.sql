@@ -99,6 +99,6 @@ begin
         return '{"again": true}';
     end if;
     return jsonb_build_object('warnings', array(
-        select format('tenant %s: %s', schema, coalesce(problem, fault)) from outdex.tenants
+        select format('tenant %s: %s', schema, outdex.as_sentences(coalesce(problem, fault))) from outdex.tenants
         where table_id = the_table and coalesce(problem, fault) is not null order by schema));
 end $$;
