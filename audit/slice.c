@@ -29,7 +29,8 @@ struct slice {
     int64_t period_ms, began_at, pass_began_at; /* the times are on clock_ms */
     struct comparison comparison;
     struct scan_place place;
-    bool is_flawed; /* the pass has met drift that it could not mend, or has left a tenant out */
+    int64_t noted_rows; /* of the rows with wrong entries, those that the store's record has */
+    bool is_flawed;     /* the pass has met drift that it could not mend, or has left a tenant out */
 };
 
 static const char *stage_name(const struct comparison *comparison, size_t stage)
@@ -69,11 +70,21 @@ static void decode_place(struct slice *slice, const json_t *json)
     slice->is_flawed = member_flag(json, "is_flawed");
 }
 
+static bool note_findings(struct slice *slice, struct error *error)
+{
+    int64_t unnoted = slice->comparison.findings.unexplained - slice->noted_rows;
+
+    slice->noted_rows += unnoted;
+    return !unnoted || pg_run(slice->pg, error, "select outdex.note_audit_finding($1, $2)", PG_INTEGER(slice->build),
+                              PG_INTEGER(unnoted));
+}
+
+/* The comparison calls this before each repair, so a finding shows in `status` while its rows are still wrong. */
 static bool renew_lease(void *context, struct error *error)
 {
-    const struct slice *slice = context;
+    struct slice *slice = context;
 
-    return pg_lease_renew(slice->pg, &slice->lease, error);
+    return pg_lease_renew(slice->pg, &slice->lease, error) && note_findings(slice, error);
 }
 
 /* Fails if the index lags, is invalid or meets errors. That is not logged, since `status` reports it. */

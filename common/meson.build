@@ -8,6 +8,7 @@ common_sources = files(
     'config/indexes.c',
     'config/kafka.c',
     'config/mistake.c',
+    'config/reload.c',
     'config/setting.c',
     'config/sql.c',
     'config/values.c',

@@ -36,18 +36,13 @@ static bool differs_in_databases(const struct config *known, const struct config
     return has_any;
 }
 
-/* Only a regular file is read again, since a pipe cannot be read twice. */
 static void read_if_changed(struct config_watch *watch)
 {
-    const struct stat *seen = &watch->seen;
-    struct stat now;
     struct error error;
 
-    if (stat(watch->config->path, &now) != 0 || !S_ISREG(now.st_mode) ||
-        (now.st_ino == seen->st_ino && now.st_size == seen->st_size && now.st_ctim.tv_sec == seen->st_ctim.tv_sec &&
-         now.st_ctim.tv_nsec == seen->st_ctim.tv_nsec))
+    if (!config_has_changed(watch->config->path, &watch->seen))
         return;
-    watch->seen = now;
+
     config_watch_finish(watch);
     watch->fresh = config_load(watch->config->path, &error);
     if (!watch->fresh)

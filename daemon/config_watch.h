@@ -3,9 +3,7 @@
  * executing itself again. */
 #pragma once
 
-#include "common/config/config.h"
-
-#include <sys/stat.h>
+#include "common/config/reload.h"
 
 /* The caller sets `config`, and zeroes the rest. */
 struct config_watch {

@@ -9,7 +9,8 @@ struct property {
     const char *name, *type, *text;
 };
 
-/* The keys have only letters, digits and the signs !-:_~, and their bytes sort as the index does. */
+/* The keys have only ASCII letters and digits, the signs !-:_~ and the characters U+0370 to U+D7FF. They sort as the
+ * index does, in UTF-8 and in UTF-16. */
 struct entity {
     const char *partition_key, *row_key;
     bool is_gone;

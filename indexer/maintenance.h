@@ -6,10 +6,6 @@
 #include "common/config/config.h"
 #include "common/pg/pg.h"
 
-/* The values of outdex.build_errors.stage. */
-#define STAGE_WORKER "worker"
-#define STAGE_MAINTENANCE "maintenance"
-
 struct maintenance;
 
 /* Asks a source for a full refill of a table that begins after a version. With a version of 0, it asks only for a

@@ -4,6 +4,9 @@
 #include <strings.h>
 
 static const char apply_remedy[] = "See what would change with `outdex apply --dry-run`, then run `outdex apply`";
+static const char leftover_remedy[] = "Put it back in the file, or remove it with `outdex apply --prune`";
+static const char other_file_remedy[] =
+    "Give every daemon the file that was applied. One whose file is changed in place needs no restart";
 
 /* Whether a name in the file, which may be quoted or in another case, could resolve to `resolved`. */
 static bool may_name(const char *written, const char *resolved)
@@ -83,30 +86,52 @@ static void compare_index(struct health_report *report, const struct index_confi
             health_report_add_problem(report, problem, NULL, "has another `%s` in the file than was applied", setting);
             return;
         }
-        if (!applied && reading_is_current(store))
+        if (!applied && (!store || reading_is_current(store)))
             health_report_add_problem(report, problem, NULL, "is in the file, but not in store %s", name);
     }
 }
 
 static void find_leftovers(struct health_report *report, const struct index_health *applied)
 {
-    struct problem problem = {PROBLEM_NOT_APPLIED, "index", applied->name,
-                              .remedy = "Put it back in the file, or remove it with `outdex apply --prune`",
+    struct problem problem = {PROBLEM_NOT_APPLIED, "index", applied->name, .remedy = leftover_remedy,
                               .is_never_merged = true};
 
     if (!config_index(report->config, applied->name)) {
         health_report_add_problem(report, problem, NULL, "was applied, but is not in the file");
         return;
     }
-    /* problems.c has already reported a missing source that has no lag yet. */
+    problem.is_never_merged = false;
     each (lag, applied->lags)
-        if (!config_source(report->config, lag->source) && !isnan(lag->seconds))
+        if (!config_source(report->config, lag->source)) {
+            problem.merge_key = lag->source;
+            problem.remedy = isnan(lag->seconds) ? other_file_remedy : leftover_remedy;
             health_report_add_problem(report, problem, NULL, "is fed by source %s, which is not in the file",
                                       lag->source);
+        }
+    problem.remedy = other_file_remedy;
+    each_name (store, applied->stores)
+        if (!config_store(report->config, store)) {
+            problem.merge_key = store;
+            health_report_add_problem(report, problem, NULL, "is kept in store %s, which is not in the file", store);
+        }
+}
+
+/* A daemon has no reading of a source that was added to its file, since it restarts only once that is applied. */
+static void find_new_sources(struct health_report *report, struct readings readings)
+{
+    for (size_t i = 0; i < report->config->source_count; i++) {
+        const char *name = report->config->sources[i].name;
+
+        if (!readings_find(readings, ROLE_SOURCE, name))
+            health_report_add_problem(report,
+                                      (struct problem){PROBLEM_NOT_APPLIED, "source", name, .remedy = apply_remedy},
+                                      NULL, "is not set up as the file says");
+    }
 }
 
 void file_drift_find(struct health_report *report, struct readings readings)
 {
+    find_new_sources(report, readings);
     each (applied, report->indexes)
         find_leftovers(report, applied);
     each (written, report->config->indexes)

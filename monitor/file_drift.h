@@ -4,6 +4,5 @@
 
 #include "monitor/health_report.h"
 
-/* Adds a problem for each difference, and adds the indexes that are only in the file. Only `outdex status` calls this:
- * a daemon follows the applied definitions, whatever its file says. */
+/* Adds a problem for each difference, and adds the indexes that are only in the file. */
 void file_drift_find(struct health_report *report, struct readings readings);

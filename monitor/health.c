@@ -1,8 +1,11 @@
 #include "monitor/health.h"
 
 #include "common/clock.h"
+#include "monitor/database_problems.h"
+#include "monitor/effects.h"
+#include "monitor/file_drift.h"
+#include "monitor/index_problems.h"
 #include "monitor/probe.h"
-#include "monitor/problems.h"
 
 #include <math.h>
 
@@ -156,6 +159,7 @@ static void add_audit(struct index_health *index, int64_t period_ms, struct read
         return;
     index->audit = part->audit;
     index->audit.age_seconds += (double)(clock_ms() - store->read_at) / 1000;
+    index->audit.found_age_seconds += (double)(clock_ms() - store->read_at) / 1000;
     index->is_audit_overdue = period_ms && index->audit.age_seconds * 1000 > 2 * (double)period_ms;
 }
 
@@ -204,6 +208,9 @@ struct health_report health_assess(const struct config *config, struct readings 
             if (!health_report_find_index(&report, index->name))
                 add_index(&report, index, readings);
     }
-    problems_find(&report, readings);
+    database_problems_find(&report, readings);
+    index_problems_find(&report, readings);
+    file_drift_find(&report, readings);
+    effects_trace(&report);
     return report;
 }

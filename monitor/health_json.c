@@ -1,5 +1,6 @@
 #include "monitor/health_json.h"
 
+#include "common/explanation.h"
 #include "monitor/causes.h"
 
 #include <math.h>
@@ -19,15 +20,24 @@ static json_t *encode_tristate(enum tristate value)
     return value == TRISTATE_UNKNOWN ? json_null() : json_boolean(value == TRISTATE_YES);
 }
 
+static json_t *encode_finding(const struct audit_reading *audit)
+{
+    if (!audit->found_rows)
+        return json_null();
+    return json_pack("{sf sf sI sb}", "found_at", audit->found_at, "age_seconds", audit->found_age_seconds, "rows",
+                     (json_int_t)audit->found_rows, "open", audit_has_open_finding(audit));
+}
+
 static json_t *encode_audit(const struct index_health *index)
 {
     const struct audit_reading *audit = &index->audit;
     bool is_proved = audit->completed_at > 0;
 
-    return json_pack("{so so so so sb}", "completed_at", health_json_seconds(is_proved ? audit->completed_at : NAN),
+    return json_pack("{so so so so sb so}", "completed_at", health_json_seconds(is_proved ? audit->completed_at : NAN),
                      "age_seconds", health_json_seconds(is_proved ? audit->age_seconds : NAN), "mended",
                      health_json_count(audit->is_known ? audit->mended : -1), "unmended",
-                     health_json_count(audit->is_known ? audit->unmended : -1), "overdue", index->is_audit_overdue);
+                     health_json_count(audit->is_known ? audit->unmended : -1), "overdue", index->is_audit_overdue,
+                     "last_finding", encode_finding(audit));
 }
 
 static json_t *encode_progress(struct build_progress progress)
@@ -49,6 +59,8 @@ static json_t *encode_slot(const struct slot_reading *slot)
 
 static json_t *encode_export(const struct export_status *export)
 {
+    AUTO_FREE char *error = explanation_sentences(export->error);
+
     if (!export->target)
         return json_null();
     return json_pack(
@@ -56,7 +68,7 @@ static json_t *encode_export(const struct export_status *export)
         export->is_built ? "ready" : "building", "lag_seconds", health_json_seconds(export->lag_seconds), "pending",
         (json_int_t) export->unsent, "progress",
         encode_progress((struct build_progress){export->total - export->unsent, export->total, "entities", NAN, NAN}),
-        "error", export->error);
+        "error", error);
 }
 
 static json_t *encode_cause(const struct dead_letter_count *letters)
@@ -69,9 +81,10 @@ static json_t *encode_cause(const struct dead_letter_count *letters)
 
 static json_t *encode_problem(const struct health_report *report, const struct problem *problem, bool with_detail)
 {
-    return json_pack("{ss ss ss ss* ss so so* so*}", "kind", problem_kind_names[problem->kind], problem->subject,
+    return json_pack("{ss ss ss ss* ss sb so so* so*}", "kind", problem_kind_names[problem->kind], problem->subject,
                      problem->name, "message", problem->message, "detail", with_detail ? problem->detail : NULL,
-                     "remedy", problem->remedy, "affects", names_encode(problem->affects), "follows_from",
+                     "remedy", problem->remedy, "catching_up", problem->is_catching_up, "affects",
+                     names_encode(problem->affects), "follows_from",
                      problem->cause ? json_integer(problem->cause - report->problems.items) : NULL, "tenants",
                      problem->tenants ? names_encode(problem->tenants->tenants) : NULL);
 }
@@ -87,18 +100,22 @@ static json_t *encode_index(const struct index_health *index)
                             json_integer(member_integer(counts, letters->sqlstate) + letters->count));
         json_array_append_new(causes, encode_cause(letters));
     }
-    return json_pack("{ss? so ss? ss? so so sb so so so so so so so}", "state", index_state_names[index->state],
+    return json_pack("{ss? so ss? ss? so so sb sb so so so so so so so}", "state", index_state_names[index->state],
                      "lag_seconds", health_json_seconds(index->lag_seconds), "topic", index->topic, "table",
                      index->table, "sources", sources, "stores", names_encode(index->stores), "rebuilding",
-                     index->is_rebuilding, "progress", encode_progress(index->progress), "dead_letters",
-                     health_json_count(index->dead_letters), "dead_letters_by_sqlstate", counts, "dead_letter_causes",
-                     causes, "duplicate_keys", health_json_count(index->duplicate_keys), "audit", encode_audit(index),
-                     "export", encode_export(&index->export));
+                     index->is_rebuilding, "halted", index->is_halted, "progress", encode_progress(index->progress),
+                     "dead_letters", health_json_count(index->dead_letters), "dead_letters_by_sqlstate", counts,
+                     "dead_letter_causes", causes, "duplicate_keys", health_json_count(index->duplicate_keys), "audit",
+                     encode_audit(index), "export", encode_export(&index->export));
 }
 
 json_t *health_json(const struct health_report *report, bool with_details)
 {
     json_t *problems = json_array(), *indexes = json_object(), *sources = json_object(), *stores = json_object();
+    json_t *notices = json_array();
+
+    each (notice, report->notices)
+        json_array_append_new(notices, encode_problem(report, notice, with_details));
 
     each (problem, report->problems)
         json_array_append_new(problems, encode_problem(report, problem, with_details));
@@ -112,9 +129,9 @@ json_t *health_json(const struct health_report *report, bool with_details)
                                       encode_slot(source->slot)));
     each (store, report->stores)
         json_object_set_new(stores, store->name, json_pack("{so}", "reachable", encode_tristate(store->reachable)));
-    return json_pack("{so so so so so sf sI so}", "healthy", encode_tristate(report->healthy), "problems", problems,
-                     "indexes", indexes, "sources", sources, "stores", stores, "max_lag_seconds",
-                     (double)report->config->max_lag_ms / 1000, "max_outbox", (json_int_t)report->config->max_outbox,
-                     "audit_seconds",
+    return json_pack("{so sb so so so so so sf sI so}", "healthy", encode_tristate(report->healthy), "catching_up",
+                     health_report_is_catching_up(report), "problems", problems, "notices", notices, "indexes", indexes,
+                     "sources", sources, "stores", stores, "max_lag_seconds", (double)report->config->max_lag_ms / 1000,
+                     "max_outbox", (json_int_t)report->config->max_outbox, "audit_seconds",
                      health_json_seconds(report->config->audit_ms ? (double)report->config->audit_ms / 1000 : NAN));
 }

@@ -19,20 +19,29 @@ const char *const problem_kind_names[PROBLEM_KINDS] = {
     [PROBLEM_TENANT] = "tenant",
     [PROBLEM_SLOT] = "slot",
     [PROBLEM_EXPORT] = "export",
+    [PROBLEM_BROKER] = "broker",
+    [PROBLEM_LOCK] = "lock",
 };
 
-void health_report_finish(struct health_report *report)
+static void problems_finish(struct problems *problems)
 {
-    each (problem, report->problems) {
+    each (problem, *problems) {
+        free((char *)problem->remedy);
         free(problem->message);
         free(problem->detail);
         free(problem->affects.items);
     }
+    free(problems->items);
+}
+
+void health_report_finish(struct health_report *report)
+{
+    problems_finish(&report->problems);
+    problems_finish(&report->notices);
     each (index, report->indexes) {
         free(index->lags.items);
         free(index->dead_letters_by_cause.items);
     }
-    free(report->problems.items);
     free(report->indexes.items);
     free(report->sources.items);
     free(report->stores.items);
@@ -64,6 +73,13 @@ static char *as_utf8(const char *text)
     return result;
 }
 
+static void add_to(struct problems *problems, struct problem problem, const char *predicate)
+{
+    problem.message = text_format("%s %s %s", problem.subject, problem.name, predicate);
+    problem.remedy = text_copy(problem.is_catching_up ? "" : problem.remedy);
+    list_add(*problems, problem);
+}
+
 void health_report_add_problem(struct health_report *report, struct problem problem, const char *detail,
                                const char *format, ...)
 {
@@ -73,10 +89,43 @@ void health_report_add_problem(struct health_report *report, struct problem prob
     AUTO_JSON json_t *predicate = json_vsprintf(format, arguments);
     va_end(arguments);
 
-    problem.message = text_format("%s %s %s", problem.subject, problem.name, json_string_value(predicate));
     problem.detail = as_utf8(detail);
-    list_add(report->problems, problem);
+    add_to(&report->problems, problem, json_string_value(predicate));
     report->healthy = TRISTATE_NO;
+}
+
+void health_report_add_notice(struct health_report *report, struct problem notice, const char *text)
+{
+    add_to(&report->notices, notice, text);
+}
+
+void health_report_add_blocker(struct health_report *report, struct problem problem, bool is_notice, const char *what,
+                               const struct blocker *blocker)
+{
+    AUTO_FREE char *holder = blocker_text(blocker), *remedy = blocker_remedy(blocker);
+    AUTO_FREE char *text = text_format("%s %s", what, holder);
+
+    problem.remedy = remedy;
+    if (is_notice)
+        health_report_add_notice(report, problem, text);
+    else
+        health_report_add_problem(report, problem, NULL, "%s", text);
+}
+
+bool health_report_is_catching_up(const struct health_report *report)
+{
+    each (problem, report->problems)
+        if (!problem->is_catching_up)
+            return false;
+    return report->problems.count > 0;
+}
+
+bool health_report_is_late(const struct health_report *report, const struct index_health *index)
+{
+    each (lag, index->lags)
+        if (lag->seconds * 1000 > (double)report->config->max_lag_ms)
+            return true;
+    return false;
 }
 
 char *health_names_text(struct names names, size_t count)

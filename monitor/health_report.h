@@ -8,6 +8,8 @@ enum problem_kind {
     PROBLEM_UNREACHABLE,
     PROBLEM_NOT_APPLIED,
     PROBLEM_COPY,
+    PROBLEM_BROKER,
+    PROBLEM_LOCK,
     PROBLEM_NO_RELAY,
     PROBLEM_OUTBOX,
     PROBLEM_SLOT,
@@ -28,8 +30,12 @@ extern const char *const problem_kind_names[PROBLEM_KINDS];
 struct problem {
     enum problem_kind kind;
     const char *subject, *name; /* what it concerns, such as "index" and "by_town" */
-    const char *remedy;
-    const char *source;    /* the source that an index lags behind or waits for, or NULL */
+    const char *remedy;         /* the report keeps a copy */
+    const char *table;          /* a source's problem concerns only the indexes of this table; may be NULL */
+    const char *source;         /* if this may be a symptom: the source whose changes are not getting through */
+    bool stops_work;            /* the indexes that it concerns get no changes, so it explains their symptoms */
+    bool is_catching_up;        /* its cause is over, and it needs no remedy */
+
     const char *merge_key; /* problems are shown as one only if this and the remedy are equal; may be NULL */
     const struct tenant_problem *tenants; /* or NULL */
     bool is_never_merged;                 /* its message has details that merging would lose */
@@ -37,6 +43,11 @@ struct problem {
     char *detail;                /* a server's error message, or NULL */
     const struct problem *cause; /* the problem that causes this or that it was merged into, or NULL */
     struct names affects;        /* index names, including those of the problems that it causes */
+};
+
+struct problems {
+    struct problem *items;
+    size_t count;
 };
 
 struct source_health {
@@ -63,6 +74,7 @@ struct index_health {
     struct names stores;
     enum index_state state;
     bool is_rebuilding;
+    bool is_halted;                 /* a problem has stopped its build or its refill */
     struct build_progress progress; /* in its slowest store */
     double lag_seconds;             /* the greatest of `lags`, or NAN if any is not known */
     LIST_OF(struct source_lag) lags;
@@ -77,7 +89,8 @@ struct index_health {
 struct health_report {
     const struct config *config;
     enum tristate healthy; /* unknown if there is no problem so far, but a database has not been probed yet */
-    LIST_OF(struct problem) problems;
+    struct problems problems;
+    struct problems notices; /* what an operator may want to know, though nothing is unhealthy because of it */
     LIST_OF(struct index_health) indexes;
     LIST_OF(struct source_health) sources;
     LIST_OF(struct store_health) stores;
@@ -93,6 +106,14 @@ struct index_health *health_report_add_index(struct health_report *report, const
  * min behind". */
 void health_report_add_problem(struct health_report *report, struct problem problem, const char *detail,
                                const char *format, ...) PRINTF_LIKE(4, 5);
+/* Adds a problem whose message is `what`, such as "waits for", and the blocker. `is_notice` makes it a notice. */
+void health_report_add_blocker(struct health_report *report, struct problem problem, bool is_notice, const char *what,
+                               const struct blocker *blocker);
+void health_report_add_notice(struct health_report *report, struct problem notice, const char *text);
+/* Whether it has problems, and all of them are only catching up. */
+bool health_report_is_catching_up(const struct health_report *report);
+/* Whether the index is further behind any source than max_lag allows. */
+bool health_report_is_late(const struct health_report *report, const struct index_health *index);
 
 /* A message lists at most this many names, and counts the rest. */
 enum {

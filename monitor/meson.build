@@ -1,5 +1,6 @@
 monitor_sources = files(
     'causes.c',
+    'database_problems.c',
     'effects.c',
     'file_drift.c',
     'gauges.c',
@@ -8,9 +9,9 @@ monitor_sources = files(
     'health_report.c',
     'history.c',
     'http.c',
+    'index_problems.c',
     'monitor.c',
     'probe.c',
-    'problems.c',
     'reading.c',
 )
 

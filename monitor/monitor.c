@@ -2,10 +2,10 @@
  * server. */
 #include "monitor/monitor.h"
 
+#include "common/config/reload.h"
 #include "common/embedded.h"
 #include "common/metrics.h"
 #include "common/task.h"
-#include "monitor/effects.h"
 #include "monitor/gauges.h"
 #include "monitor/health.h"
 #include "monitor/health_json.h"
@@ -32,7 +32,9 @@ struct monitor {
     struct http *http;
     LIST_OF(struct probe_task) probe_tasks;
     struct task *history_task;
-    pthread_mutex_t lock; /* guards the two below, and is held while a report borrows from the readings */
+    struct stat seen;     /* the file when it was last read */
+    pthread_mutex_t lock; /* guards all below, and is held while a report borrows from them */
+    struct config *file;  /* as `outdex status` would read it now. NULL if it could not be read again */
     struct readings readings;
     json_t *history;
 };
@@ -56,10 +58,7 @@ static void run_probe(void *argument)
 static struct health_report lock_and_assess(struct monitor *monitor)
 {
     pthread_mutex_lock(&monitor->lock);
-    struct health_report report = health_assess(monitor->config, monitor->readings);
-
-    effects_trace(&report);
-    return report;
+    return health_assess(monitor->file ? monitor->file : monitor->config, monitor->readings);
 }
 
 static void finish_and_unlock(struct monitor *monitor, struct health_report *report)
@@ -68,11 +67,27 @@ static void finish_and_unlock(struct monitor *monitor, struct health_report *rep
     pthread_mutex_unlock(&monitor->lock);
 }
 
+/* A file that cannot be read leaves the last good contents in place. The daemon logs that failure. */
+static void follow_file(struct monitor *monitor)
+{
+    struct error ignored;
+    const char *path = monitor->config->path;
+    struct config *fresh = config_has_changed(path, &monitor->seen) ? config_load(path, &ignored) : NULL;
+
+    if (!fresh)
+        return;
+    pthread_mutex_lock(&monitor->lock);
+    config_destroy(monitor->file);
+    monitor->file = fresh;
+    pthread_mutex_unlock(&monitor->lock);
+}
+
 static void record_history(void *argument)
 {
     struct monitor *monitor = argument;
 
     do {
+        follow_file(monitor);
         struct health_report report = lock_and_assess(monitor);
 
         history_record(monitor->history, &report);
@@ -194,6 +209,7 @@ void monitor_stop(struct monitor *monitor)
     readings_finish(&monitor->readings);
     pthread_mutex_destroy(&monitor->lock);
     json_decref(monitor->history);
+    config_destroy(monitor->file);
     free(monitor->probe_tasks.items);
     free(monitor);
 }

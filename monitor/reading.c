@@ -40,11 +40,28 @@ static struct slot_reading decode_slot(const json_t *json)
                                  member_integer(json, "most_bytes"), member_integer(json, "alarm_bytes")};
 }
 
+static enum relay_news decode_news(const char *kind)
+{
+    static const char *const kinds[RELAY_NEWS_KINDS] = {[RELAY_HAS_RESUMED] = "resumed",
+                                                        [RELAY_MEETS_LOCK] = "lock",
+                                                        [RELAY_LACKS_BROKER] = "broker",
+                                                        [RELAY_FAILS] = "other"};
+
+    for (enum relay_news news = RELAY_HAS_RESUMED; news < RELAY_NEWS_KINDS; news++)
+        if (text_equal(kind, kinds[news]))
+            return news;
+    return RELAY_IS_QUIET;
+}
+
 static struct source_reading decode_source(const json_t *status, const json_t *counts)
 {
     const json_t *relayed = json_object_get(status, "relayed"), *pending = json_object_get(counts, "pending");
     struct source_reading source = {.now = member_integer(status, "now"),
-                                    .has_tables = json_array_size(json_object_get(status, "tables")) > 0,
+                                    .is_between_relays = member_flag(status, "is_restarted"),
+                                    .news = decode_news(member_text(json_object_get(status, "relay"), "kind")),
+                                    .relay_error = member_text(json_object_get(status, "relay"), "explanation"),
+                                    .former_slot = member_text(status, "former_slot"),
+                                    .has_tables = member_flag(status, "has_tables"),
                                     .slot = decode_slot(json_object_get(status, "slot")),
                                     .pending = json_is_integer(pending) ? json_integer_value(pending) : -1,
                                     .pending_is_estimate = member_flag(counts, "is_estimate")};
@@ -55,15 +72,20 @@ static struct source_reading decode_source(const json_t *status, const json_t *c
         list_add(source.tenant_problems,
                  (struct tenant_problem){member_text(group, "table"), member_text(group, "explanation"),
                                          names_decode(json_object_get(group, "tenants")),
-                                         member_integer(group, "count")});
+                                         member_integer(group, "count"), member_flag(group, "is_locked")});
     return source;
 }
 
 static struct audit_reading decode_audit(const json_t *json)
 {
-    return (struct audit_reading){json_is_object(json), json_number_value(json_object_get(json, "completed_at")),
+    return (struct audit_reading){json_is_object(json),
+                                  json_number_value(json_object_get(json, "completed_at")),
                                   json_number_value(json_object_get(json, "age_seconds")),
-                                  member_integer(json, "mended"), member_integer(json, "unmended")};
+                                  member_integer(json, "mended"),
+                                  member_integer(json, "unmended"),
+                                  member_integer(json, "found_rows"),
+                                  json_number_value(json_object_get(json, "found_at")),
+                                  json_number_value(json_object_get(json, "found_age_seconds"))};
 }
 
 static double number_or_nan(const json_t *json)
@@ -88,6 +110,7 @@ static struct index_reading decode_index(const char *name, const json_t *json)
                                   .topic = member_text(json, "topic"),
                                   .invalid_because = member_text(json, "problem"),
                                   .recent_error = member_text(json, "recent_error"),
+                                  .idle_seconds = number_or_nan(json_object_get(json, "idle_seconds")),
                                   .is_rebuilding = member_flag(json, "rebuilding"),
                                   .definition = index_definition_decode(json_object_get(json, "definition")),
                                   .duplicate_keys = json_is_integer(duplicates) ? json_integer_value(duplicates) : -1,
@@ -105,15 +128,18 @@ static struct index_reading decode_index(const char *name, const json_t *json)
     return index;
 }
 
-void reading_decode(struct reading *reading, json_t *status, json_t *counts)
+void reading_decode(struct reading *reading, json_t *status, json_t *counts, json_t *waits)
 {
+    reading->waits = json_incref(waits);
+    reading->blockers = blockers_decode(waits);
     reading->status = json_incref(status);
     reading->counts = json_incref(counts);
     if (reading->role == ROLE_SOURCE) {
         reading->source = decode_source(status, counts);
         return;
     }
-    each_member (name, index, status)
+    reading->store.has_worker = member_flag(status, "has_worker");
+    each_member (name, index, json_object_get(status, "indexes"))
         list_add(reading->store.indexes, decode_index(name, index));
     each_item (letters, counts)
         list_add(reading->store.dead_letters,
@@ -135,6 +161,8 @@ void reading_finish(struct reading *reading)
     peer_view_finish(&reading->view);
     json_decref(reading->status);
     json_decref(reading->counts);
+    json_decref(reading->waits);
+    free(reading->blockers.items);
 }
 
 const struct index_reading *reading_find_index(const struct reading *store, const char *name)
@@ -143,5 +171,13 @@ const struct index_reading *reading_find_index(const struct reading *store, cons
         each (index, store->store.indexes)
             if (text_equal(index->name, name))
                 return index;
+    return NULL;
+}
+
+const struct blocker *reading_find_blocker(const struct reading *reading, enum blocker_reason reason, const char *name)
+{
+    each (blocker, reading->blockers)
+        if (blocker->reason == reason && text_equal(blocker->name, name))
+            return blocker;
     return NULL;
 }

@@ -1,7 +1,8 @@
-/* The result of probing a source or a store, decoded from the JSON of sql/queries/health_*.sql. */
+/* The result of probing a source or a store, decoded from the JSON of the routines in each role's health.sql. */
 #pragma once
 
 #include "common/pg/await_exports.h"
+#include "common/pg/blockers.h"
 #include "common/pg/lineage.h"
 #include "common/pg/peer_view.h"
 
@@ -28,6 +29,17 @@ struct tenant_problem {
     const char *explanation; /* for the first of the tenants */
     struct names tenants;    /* the first hundred */
     int64_t count;
+    bool is_locked; /* they only wait for a lock */
+};
+
+/* The relay's note about itself; see outbox/notes.h. */
+enum relay_news {
+    RELAY_IS_QUIET,
+    RELAY_HAS_RESUMED,
+    RELAY_MEETS_LOCK,
+    RELAY_LACKS_BROKER,
+    RELAY_FAILS,
+    RELAY_NEWS_KINDS,
 };
 
 /* The replication slot of `capture: wal`. */
@@ -43,10 +55,13 @@ struct source_reading {
     int64_t now; /* its clock, in microseconds */
     enum tristate relayed;
     bool is_between_relays; /* it has had no relay for so short a time that a restart would explain it */
+    enum relay_news news;
+    const char *relay_error; /* an explanation, if the news is a failure */
     bool has_tables;
     LIST_OF(struct tenant_problem) tenant_problems;
     struct slot_reading slot;
-    int64_t pending; /* the changes in its outbox; negative if they are not counted */
+    const char *former_slot; /* a slot that may be left on a former primary, or NULL */
+    int64_t pending;         /* the changes in its outbox; negative if they are not counted */
     bool pending_is_estimate;
 };
 
@@ -63,6 +78,8 @@ struct audit_reading {
     double age_seconds;  /* since then, or since the first pass began */
     int64_t mended;      /* source rows repaired in the last pass and the current pass */
     int64_t unmended;    /* source rows with wrong entries; while there are any, `completed_at` is 0 */
+    int64_t found_rows;  /* source rows with wrong entries, in the last pass that found any */
+    double found_at, found_age_seconds;
 };
 
 /* The progress of a build or a full refill. `total` is 0 if neither is running, or if its size is not known yet. */
@@ -78,6 +95,7 @@ struct index_reading {
     enum index_state state;
     const char *invalid_because; /* NULL unless it is invalid */
     const char *recent_error;    /* an error that held up a worker in the last few seconds, or NULL */
+    double idle_seconds;         /* since a worker last applied anything to the live build */
     bool is_rebuilding;
     struct index_definition definition;
     LIST_OF(struct complete_to) complete_to;
@@ -96,16 +114,19 @@ struct dead_letter_count {
 };
 
 struct store_reading {
+    bool has_worker;
     LIST_OF(struct index_reading) indexes;
     LIST_OF(struct dead_letter_count) dead_letters;
 };
 
-/* Only `source` or `store` is filled in, according to the role. Strings are borrowed from the two JSON values. */
+/* Only `source` or `store` is filled in, according to the role. Strings are borrowed from the JSON values. */
 struct reading {
     enum role role;
     const struct endpoint *endpoint;
-    json_t *status;       /* from the last successful probe, however old; NULL if there was none */
-    json_t *counts;       /* NULL unless they are current */
+    json_t *status; /* from the last successful probe, however old; NULL if there was none */
+    json_t *counts; /* NULL unless they are current */
+    json_t *waits;  /* the same */
+    struct blockers blockers;
     int64_t read_at;      /* of the status, on clock_ms */
     struct error failure; /* of the latest attempt; its kind is 0 if that succeeded */
     struct lineage lineage;
@@ -125,11 +146,20 @@ void readings_finish(struct readings *readings);
 /* NULL if the file has no such database. */
 const struct reading *readings_find(struct readings readings, enum role role, const char *name);
 
-/* Fills in an empty reading, which keeps a reference to both JSON values. Either may be NULL. */
-void reading_decode(struct reading *reading, json_t *status, json_t *counts);
+/* Fills in an empty reading, which keeps a reference to the JSON values. Any may be NULL. */
+void reading_decode(struct reading *reading, json_t *status, json_t *counts, json_t *waits);
 void reading_finish(struct reading *reading);
 /* NULL if `store` is NULL, or did not have the index when it last answered. */
 const struct index_reading *reading_find_index(const struct reading *store, const char *name);
+
+/* The blocker of the work on a table or an index, or with a NULL name on the whole database. NULL if there is none. */
+const struct blocker *reading_find_blocker(const struct reading *reading, enum blocker_reason reason, const char *name);
+
+/* Whether the audit has found wrong entries since it last proved the index exact. */
+static inline bool audit_has_open_finding(const struct audit_reading *audit)
+{
+    return audit->found_at > audit->completed_at;
+}
 
 static inline bool reading_is_current(const struct reading *reading)
 {

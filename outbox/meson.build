@@ -1,6 +1,7 @@
 outbox_sources = files(
     'capture/cleaner.c',
     'capture/decoder.c',
+    'capture/former_slot.c',
     'capture/key_batches.c',
     'capture/pgoutput.c',
     'capture/routes.c',
@@ -10,6 +11,7 @@ outbox_sources = files(
     'capture/triggers.c',
     'capture/wal.c',
     'lease.c',
+    'notes.c',
     'publish/coverage.c',
     'publish/heartbeats.c',
     'publish/key_range.c',
@@ -43,6 +45,7 @@ outbox_sources = files(
     'sink/kafka_sink.c',
     'sink/kafka_tail.c',
     'sink/pairing.c',
+    'sink/quota.c',
     'sink/topic_reader.c',
 )
 

@@ -110,6 +110,8 @@ enum {
 enum {
     /* How often a process that is not the leader looks whether it has become one. */
     STANDBY_MS = 50,
+    /* After this many failures in a row, which take about a second, the relay leaves a note for `status`. */
+    FAILURES_BEFORE_NOTE = 5,
     /* A leader that has failed for this long gives up the lease, since another process may reach what it cannot. */
     RESIGN_AFTER_MS = 10000,
     /* It then leaves the other processes this long to take the lease. */

@@ -11,7 +11,7 @@ enum {
 static const char *remedy_for(const struct applied_index *index, const struct dlq_item *item)
 {
     bool is_oversized = strncmp(item->error, RECORD_TOO_LARGE, strlen(RECORD_TOO_LARGE)) == 0;
-    if (!dlq_item_has_row(index, item))
+    if (!item->is_hidden && !dlq_item_has_row(index, item))
         return "The message names no row of this index, so it cannot be retried. Find out what else writes to the "
                "topic, and run `outdex dlq discard`";
     return cause_remedy(item->sqlstate, is_oversized);

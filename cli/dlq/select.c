@@ -1,6 +1,5 @@
 #include "cli/dlq/select.h"
 
-#include "common/embedded.h"
 #include "common/pg/rows.h"
 
 enum {
@@ -53,7 +52,8 @@ static struct dlq_item dlq_item_decode(json_t *json)
                              .place = place_of(json),
                              .cause = member_text(json, "cause"),
                              .key_hex = member_text(json, "key"),
-                             .value_hex = member_text(json, "value")};
+                             .value_hex = member_text(json, "value"),
+                             .is_hidden = member_flag(json, "is_hidden")};
 }
 
 static bool read_page(const struct selection *selection, const struct applied_index *index, const json_t *filter,
@@ -64,7 +64,7 @@ static bool read_page(const struct selection *selection, const struct applied_in
 
     each_name (store, index->stores) {
         struct pg *pg = databases_store(selection->databases, store, error);
-        AUTO_JSON json_t *own = pg ? rows_json(pg, error, embedded_text("sql/queries/dead_letters.sql"), index->name,
+        AUTO_JSON json_t *own = pg ? rows_json(pg, error, "select outdex.dead_letter_page($1, $2, $3)", index->name,
                                                PG_INTEGER(size), choice)
                                    : NULL;
 

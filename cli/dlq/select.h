@@ -3,7 +3,7 @@
 
 #include "common/pg/databases.h"
 
-/* One dead letter, from sql/queries/dead_letters.sql. */
+/* One dead letter, from outdex.dead_letter_page(). */
 struct dlq_item {
     json_t *json;
     json_t *fields; /* the fields that are printed */
@@ -13,6 +13,7 @@ struct dlq_item {
     json_t *place;                   /* {source, digest}: the sort key, used for paging */
     const char *cause;               /* the error, without the parts that differ from row to row */
     const char *key_hex, *value_hex; /* only with `with_record` */
+    bool is_hidden;                  /* this role may not see its identity or its error */
 };
 
 /* A page of dead letters, all from one index. */

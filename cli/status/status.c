@@ -1,8 +1,6 @@
 #include "cli/command.h"
 #include "cli/status/text.h"
 #include "common/task.h"
-#include "monitor/effects.h"
-#include "monitor/file_drift.h"
 #include "monitor/health.h"
 #include "monitor/health_json.h"
 #include "monitor/probe.h"
@@ -42,8 +40,6 @@ static bool status(const struct invocation *invocation, struct error *error)
     struct readings readings = read_all(invocation->config);
     struct health_report report = health_assess(invocation->config, readings);
 
-    file_drift_find(&report, readings);
-    effects_trace(&report);
     if (flag_is_set(invocation, "json")) {
         AUTO_JSON json_t *json = health_json(&report, true);
 

@@ -17,6 +17,8 @@ static json_t *state_cell(const struct index_health *index)
         buffer_printf(&cell, ", refilling");
     if (index->progress.total)
         buffer_printf(&cell, " %" PRId64 "%%", 100 * index->progress.done / index->progress.total);
+    if (index->is_halted)
+        buffer_printf(&cell, ", halted");
     if (index->progress.total && !isnan(index->progress.seconds_left)) {
         AUTO_FREE char *left = duration_text(index->progress.seconds_left);
 
@@ -40,16 +42,21 @@ static json_t *count_cell(int64_t count, bool is_estimate)
 static json_t *audit_cell(const struct index_health *index)
 {
     AUTO_FREE char *age = duration_text(index->audit.age_seconds);
+    AUTO_FREE char *finding_age = duration_text(index->audit.found_age_seconds);
     AUTO_BUFFER struct buffer cell = {0};
 
     if (index->audit.unmended)
         buffer_printf(&cell, "no, %" PRId64 " wrong", index->audit.unmended);
+    else if (audit_has_open_finding(&index->audit))
+        buffer_printf(&cell, "not yet");
     else if (index->audit.completed_at > 0)
         buffer_printf(&cell, "%s ago", age);
     else
         buffer_printf(&cell, "%s", index->audit.is_known || index->state == INDEX_BUILDING ? "not yet" : unknown);
     if (index->audit.mended)
         buffer_printf(&cell, ", %" PRId64 " mended", index->audit.mended);
+    if (index->audit.found_rows && !index->audit.unmended)
+        buffer_printf(&cell, ", %" PRId64 " found wrong %s ago", index->audit.found_rows, finding_age);
     if (index->is_audit_overdue)
         buffer_printf(&cell, ", overdue");
     return json_string(cell.data);
@@ -132,31 +139,38 @@ static void print_stores(const struct health_report *report)
         table_add(&table, json_pack("[ss]", store->name, either(store->reachable, "up", "unreachable")));
 }
 
+static void print_problem(const struct problem *problem, const char *heading)
+{
+    putchar('\n');
+    print_readable("* %s%s", heading, problem->message);
+    if (problem->detail)
+        print_readable("  (%s)", problem->detail);
+    if (problem->affects.count > (size_t)text_equal(problem->subject, "index")) {
+        AUTO_FREE char *names = health_names_text(problem->affects, problem->affects.count);
+
+        print_readable("  It affects %s.", names);
+    }
+    if (*problem->remedy)
+        print_readable("  %s.", problem->remedy);
+}
+
 static void print_problems(const struct health_report *report)
 {
     size_t count = 0;
 
     each (problem, report->problems)
         count += !problem->cause;
-    if (count)
+    if (health_report_is_catching_up(report))
+        puts("Catching up.");
+    else if (count)
         printf("Unhealthy: %zu problem%s.\n", count, count == 1 ? "" : "s");
     else
         puts("Healthy.");
-    each (problem, report->problems) {
-        if (problem->cause)
-            continue;
-        putchar('\n');
-        print_readable("* %s", problem->message);
-        if (problem->detail)
-            print_readable("  (%s)", problem->detail);
-        if (problem->affects.count > (size_t)text_equal(problem->subject, "index")) {
-            AUTO_FREE char *names = health_names_text(problem->affects, problem->affects.count);
-
-            print_readable("  It affects %s.", names);
-        }
-        if (*problem->remedy)
-            print_readable("  %s.", problem->remedy);
-    }
+    each (problem, report->problems)
+        if (!problem->cause)
+            print_problem(problem, problem->is_catching_up ? "Catching up: " : "");
+    each (notice, report->notices)
+        print_problem(notice, "Note: ");
 }
 
 void status_print(const struct health_report *report)

@@ -1,7 +1,6 @@
 #include "common/pg/await.h"
 
 #include "common/clock.h"
-#include "common/embedded.h"
 #include "common/explanation.h"
 #include "common/progress.h"
 #include "common/task.h"
@@ -75,7 +74,8 @@ static bool note_index_state(struct waiting *waiting, struct awaited_store *stor
         return error_remedy(error, "`outdex status` says why. Fix or drop the tenant, and the swap will follow");
     }
     if (problem)
-        return explanation_fail(problem, ERROR_ANSWER_IS_NO, error) || error_wrap(error, "index %s is invalid", index->name);
+        return explanation_fail(problem, ERROR_ANSWER_IS_NO, error) ||
+               error_wrap(error, "index %s is invalid", index->name);
     list_add(store->behind, index->name);
     text_replace(&waiting->slowest.index, index->name);
     text_replace(&waiting->slowest.error, member_text(state, "recent_error"));
@@ -114,14 +114,14 @@ static bool check_daemons(struct waiting *waiting, struct error *error)
     each_member (source, token, waiting->tokens) {
         struct pg *pg = databases_source(waiting->databases, source, error);
 
-        if (!pg || !pg_number(pg, &is_present, error, embedded_text("sql/queries/relay_is_running.sql")))
+        if (!pg || !pg_number(pg, &is_present, error, "select outdex.has_daemon()::int"))
             return false;
         absent = is_present ? absent : source;
     }
     for (size_t i = 0; !absent && i < waiting->stores.count; i++) {
         struct pg *pg = databases_store(waiting->databases, waiting->stores.items[i].name, error);
 
-        if (!pg || !pg_number(pg, &is_present, error, embedded_text("sql/queries/worker_is_running.sql")))
+        if (!pg || !pg_number(pg, &is_present, error, "select outdex.has_worker()::int"))
             return false;
         role = "worker for store";
         absent = is_present || pg_is_pooled(pg) ? NULL : waiting->stores.items[i].name;

@@ -3,12 +3,24 @@
 #include "common/config/duration.h"
 #include "common/embedded.h"
 
+static const char *const blocker_reason_names[BLOCKS_KINDS] = {
+    [BLOCKS_RELAY] = "relay",         [BLOCKS_TENANT] = "tenant", [BLOCKS_NEW_SLOT] = "new slot",
+    [BLOCKS_FULL_SLOT] = "full slot", [BLOCKS_WORKER] = "worker", [BLOCKS_SWAP] = "swap"};
+
+static enum blocker_reason reason_named(const char *name)
+{
+    for (enum blocker_reason reason = BLOCKS_RELAY; reason < BLOCKS_KINDS; reason++)
+        if (text_equal(name, blocker_reason_names[reason]))
+            return reason;
+    return BLOCKS_COMMAND;
+}
+
 json_t *blockers_read(struct pg *pg, const char *wanted, const char *parameter, struct error *error)
 {
-    AUTO_FREE char *sql = text_format("with wanted (name, target, mode, waiter) as materialized (%s),\n%s", wanted,
-                                      embedded_text("sql/queries/blockers.sql"));
+    AUTO_FREE char *sql = text_format("with wanted (reason, name, target, mode, waiter) as materialized (%s),\n%s",
+                                      wanted, embedded_text("sql/queries/blockers.sql"));
 
-    return pg_json(pg, error, sql, parameter);
+    return parameter ? pg_json(pg, error, sql, parameter) : pg_json(pg, error, sql);
 }
 
 struct blockers blockers_decode(const json_t *json)
@@ -16,7 +28,8 @@ struct blockers blockers_decode(const json_t *json)
     struct blockers blockers = {0};
 
     each_item (item, json)
-        list_add(blockers, (struct blocker){.name = member_text(item, "name"),
+        list_add(blockers, (struct blocker){.reason = reason_named(member_text(item, "reason")),
+                                            .name = member_text(item, "name"),
                                             .table = member_text(item, "table"),
                                             .mode = member_text(item, "mode"),
                                             .is_queued = member_flag(item, "is_queued"),

@@ -4,9 +4,22 @@
 #include "common/list.h"
 #include "common/pg/pg.h"
 
-/* A session or a prepared transaction that is in the way. Any of the texts but `name` and `mode` may be NULL. */
+/* The work that a blocker holds up. */
+enum blocker_reason {
+    BLOCKS_COMMAND,
+    BLOCKS_RELAY,
+    BLOCKS_TENANT,    /* adding the triggers to a tenant's table */
+    BLOCKS_NEW_SLOT,  /* creating the replication slot */
+    BLOCKS_FULL_SLOT, /* letting go of the slot's WAL */
+    BLOCKS_WORKER,
+    BLOCKS_SWAP, /* finishing a build, or other maintenance of an index table */
+    BLOCKS_KINDS,
+};
+
+/* A session or a prepared transaction that is in the way. Any of the texts but `mode` may be NULL. */
 struct blocker {
-    const char *name;         /* of what waits */
+    enum blocker_reason reason;
+    const char *name;         /* of the table or the index that waits */
     const char *table, *mode; /* the table is NULL if what waits needs the whole transaction to end */
     bool is_queued;           /* it is itself waiting for that lock, and others queue behind it */
     int64_t pid;
@@ -21,7 +34,7 @@ struct blockers {
     size_t count;
 };
 
-/* `wanted` is a query, whose columns sql/queries/blockers.sql describes. `parameter` is its $1. */
+/* `wanted` is a query, whose columns sql/queries/blockers.sql describes. `parameter` is its $1, or NULL. */
 json_t *blockers_read(struct pg *pg, const char *wanted, const char *parameter, struct error *error) MUST_CHECK;
 /* The list borrows from the JSON. The caller frees its `items`. */
 struct blockers blockers_decode(const json_t *json);

@@ -12,6 +12,10 @@
 /* Raised by a query of the relay whose names no longer stand for the tables and columns that it was written for. */
 #define SQLSTATE_RENAMED "OD005"
 
+/* Who met an error in outdex.build_errors. */
+#define STAGE_WORKER "worker"
+#define STAGE_MAINTENANCE "maintenance"
+
 /* The settings that affect a value's text. Every connection sets them, and so does a trigger whose key depends on
  * them. */
 #define TEXT_SETTINGS \

@@ -19,7 +19,8 @@ enum {
 
 /* pg_locks is read only while there is a wait, since reading it briefly stops all locking in the server. */
 static const char awaited_locks[] =
-    "select '', concat_ws(' ', locktype, database, relation, page, tuple, virtualxid, transactionid, classid, objid, "
+    "select '', '', concat_ws(' ', locktype, database, relation, page, tuple, virtualxid, transactionid, classid, "
+    "objid, "
     "objsubid), mode, a.pid from (select pid from pg_stat_activity where wait_event_type = 'Lock' "
     "and (datname, usename, application_name) = (current_database(), session_user, $1) offset 0) a, "
     "lateral (select * from pg_locks where pid = a.pid and not granted offset 0) l";

@@ -9,3 +9,8 @@ PQconninfoOption *options_of_url(const char *url);
 
 /* Returns "" if the option is not set. */
 const char *option_value(const PQconninfoOption *options, const char *keyword);
+
+/* How many hosts a connection string lists. */
+size_t options_count_hosts(const char *url);
+/* A connection string for one of those hosts, which accepts a standby. The caller frees it. */
+char *options_for_host(const char *url, size_t place);

@@ -10,7 +10,7 @@
 enum {
     MOST_OPERATIONS = 100,
     MOST_BATCH_BYTES = 1900000, /* the service takes 4 MiB, and Cosmos DB 2 MB */
-    OPERATION_BYTES = 4000,     /* at most, besides its JSON */
+    OPERATION_BYTES = 1000,     /* at most, besides its JSON and its keys */
 };
 
 struct operation {
@@ -45,13 +45,14 @@ static void add_group(struct writing *writing, size_t first, size_t count)
 /* An entity whose key is too long cannot be in the table, so its delete is done without a request. */
 static void add_operation(struct writing *writing, struct entity_write *write)
 {
+    const struct azure_table *table = writing->table;
     AUTO_JSON json_t *encoded =
-        write->entity.is_gone ? NULL : azure_entity_encode(&write->entity, writing->table->settings.owner);
+        write->entity.is_gone ? NULL : azure_entity_encode(&write->entity, table->settings.owner, table->service);
 
-    write->cause = encoded ? azure_entity_objection(encoded) : NULL;
+    write->cause = encoded ? azure_entity_objection(encoded, table->service) : NULL;
     if (write->cause)
         write->outcome = WRITE_REFUSED;
-    else if (!azure_keys_fit(&write->entity))
+    else if (!azure_keys_fit(&write->entity, table->service))
         write->outcome = WRITE_DONE;
     else
         list_add(writing->operations, (struct operation){write, .json = encoded ? json_text(encoded) : NULL});
@@ -63,7 +64,9 @@ static void form_groups(struct writing *writing)
     size_t bytes = 0;
 
     each (operation, writing->operations) {
-        size_t own = OPERATION_BYTES + (operation->json ? strlen(operation->json) : 0);
+        const struct entity *entity = &operation->write->entity;
+        size_t percent_encoded = 3 * (strlen(entity->partition_key) + strlen(entity->row_key));
+        size_t own = OPERATION_BYTES + percent_encoded + (operation->json ? strlen(operation->json) : 0);
 
         bytes += own;
         if (!partition || !text_equal(partition, operation->write->entity.partition_key) || bytes > MOST_BATCH_BYTES ||

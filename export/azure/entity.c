@@ -14,6 +14,7 @@
 /* The service's limits. It counts a text's bytes in UTF-16. */
 enum {
     MOST_KEY_BYTES = 1024,
+    MOST_COSMOS_ROW_KEY_BYTES = 2 * 255,
     MOST_VALUE_BYTES = 64 << 10,
     MOST_ENTITY_BYTES = 1 << 20,
     MOST_COLUMNS = 252 - 2, /* besides the source and the owner */
@@ -91,28 +92,43 @@ static const struct edm_type {
     {"bytea", "Edm.Binary", encode_binary},
 };
 
-static void add_property(json_t *encoded, const struct property *property)
+/* Cosmos DB reserves some names, and such a property gets a _ at its end. So does a name that would then collide with
+ * it, such as id_. */
+static char *property_name(const char *column, enum table_service service)
 {
+    static const char *const reserved[] = {"id", "rid", "ttl", "etag", "ResourceId"};
+    size_t length = strcspn(column, "_");
+    bool is_reserved = false;
+
+    for (size_t i = 0; i < COUNT_OF(reserved); i++)
+        is_reserved |= length == strlen(reserved[i]) && strncasecmp(column, reserved[i], length) == 0 &&
+                       !column[length + strspn(column + length, "_")];
+    return text_format("%s%s", column, is_reserved && service == SERVICE_COSMOS ? "_" : "");
+}
+
+static void add_property(json_t *encoded, const struct property *property, enum table_service service)
+{
+    AUTO_FREE char *name = property_name(property->name, service);
     const struct edm_type *type = edm_types;
 
     while (type < edm_types + COUNT_OF(edm_types) && !text_equal(type->postgres, property->type))
         type++;
     json_t *value = type < edm_types + COUNT_OF(edm_types) ? type->encode(property->text) : NULL;
     if (value && type->annotation) {
-        AUTO_FREE char *name = text_format("%s" TYPE_SUFFIX, property->name);
+        AUTO_FREE char *annotation = text_format("%s" TYPE_SUFFIX, name);
 
-        member_set_text(encoded, name, type->annotation);
+        member_set_text(encoded, annotation, type->annotation);
     }
-    json_object_set_new(encoded, property->name, value ? value : json_string(property->text));
+    json_object_set_new(encoded, name, value ? value : json_string(property->text));
 }
 
-json_t *azure_entity_encode(const struct entity *entity, const char *owner)
+json_t *azure_entity_encode(const struct entity *entity, const char *owner, enum table_service service)
 {
     json_t *encoded = json_pack("{ss ss ss}", "PartitionKey", entity->partition_key, "RowKey", entity->row_key,
                                 OWNER_PROPERTY, owner);
 
     each (property, entity->properties)
-        add_property(encoded, property);
+        add_property(encoded, property, service);
     return encoded;
 }
 
@@ -148,15 +164,19 @@ static size_t value_bytes(const json_t *encoded, const char *name, const char *t
     return type ? 16 : utf16_bytes(text);
 }
 
-bool azure_keys_fit(const struct entity *entity)
+bool azure_keys_fit(const struct entity *entity, enum table_service service)
 {
-    return utf16_bytes(entity->partition_key) <= MOST_KEY_BYTES && utf16_bytes(entity->row_key) <= MOST_KEY_BYTES;
+    return utf16_bytes(entity->partition_key) <= MOST_KEY_BYTES &&
+           utf16_bytes(entity->row_key) <= (service == SERVICE_COSMOS ? MOST_COSMOS_ROW_KEY_BYTES : MOST_KEY_BYTES);
 }
 
-char *azure_entity_objection(const json_t *encoded)
+char *azure_entity_objection(const json_t *encoded, enum table_service service)
 {
     size_t total = 64; /* for the timestamp */
 
+    if (service == SERVICE_COSMOS && utf16_bytes(member_text(encoded, "RowKey")) > MOST_COSMOS_ROW_KEY_BYTES)
+        return text_format("its RowKey has more than %d characters, which is Cosmos DB's limit",
+                           MOST_COSMOS_ROW_KEY_BYTES / 2);
     each_member (name, value, encoded) {
         size_t bytes = is_metadata(name) ? 0 : value_bytes(encoded, name, json_string_value(value));
 

@@ -61,7 +61,8 @@ bool answer_failed(struct azure_table *table, const struct exchange *exchange, s
 {
     const char *retry_after = member_text(exchange->reply_headers, "retry-after");
 
-    table->target.lacks_table |= text_equal(answer.code, "TableNotFound");
+    table->target.lacks_table |= text_equal(answer.code, "TableNotFound") ||
+                                 (table->service == SERVICE_COSMOS && text_equal(answer.code, "ResourceNotFound"));
     if (retry_after)
         table->target.retry_after_ms = 1000 * least(strtol(retry_after, NULL, 10), LONGEST_RETRY_AFTER_SECONDS);
     if (answer.status)

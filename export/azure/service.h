@@ -2,13 +2,14 @@
 #pragma once
 
 #include "export/azure/account.h"
-#include "export/target.h"
+#include "export/azure/entity.h"
 
 struct azure_table {
     struct target target;
     struct target_settings settings;
     struct account account;
     struct http *http;
+    enum table_service service;
     size_t most_at_once; /* requests at once; halves when the service throttles us, and then rises slowly */
     size_t page_size;    /* of a scan */
 };

@@ -47,6 +47,29 @@ static void request_finish(struct lone_request *request)
 
 #define AUTO_REQUEST __attribute__((cleanup(request_finish)))
 
+/* Finds out which service this is, since an endpoint's name need not tell. They answer differently when asked for a
+ * table that does not exist. Only Table Storage has shared access signatures. */
+static bool identify_service(struct azure_table *table, struct error *error)
+{
+    AUTO_REQUEST struct lone_request request = {table, .exchange.method = "GET"};
+
+    if (table->account.signature)
+        table->service = SERVICE_TABLE_STORAGE;
+    if (table->service)
+        return true;
+    account_address(&table->account, &request.exchange, "OutdexNoSuchTable()", "$top=1");
+    struct answer answer = send_request(&request);
+    if (answer.status != 404 && !answer_is_success(answer))
+        return answer_failed(table, &request.exchange, answer, error);
+    table->service = text_equal(answer.code, "ResourceNotFound") ? SERVICE_COSMOS : SERVICE_TABLE_STORAGE;
+    return true;
+}
+
+static bool write_entities(struct target *target, struct entity_write *writes, size_t count, struct error *error)
+{
+    return identify_service((struct azure_table *)target, error) && azure_write(target, writes, count, error);
+}
+
 static bool create_table(struct target *target, struct error *error)
 {
     struct azure_table *table = (struct azure_table *)target;
@@ -59,6 +82,7 @@ static bool create_table(struct target *target, struct error *error)
     buffer_printf(&request.exchange.body, "%s", text);
     struct answer answer = send_request(&request);
     return answer_is_success(answer) || text_equal(answer.code, "TableAlreadyExists") ||
+           (table->service == SERVICE_COSMOS && answer.status == 409) ||
            answer_failed(table, &request.exchange, answer, error) || error_wrap(error, "creating the table");
 }
 
@@ -95,6 +119,8 @@ static bool scan(struct target *target, const char *cursor, size_t most, struct 
     AUTO_FREE char *query =
         text_format("$top=%zu%s", most < table->page_size ? most : table->page_size, cursor ? cursor : "");
 
+    if (!identify_service(table, error))
+        return false;
     account_address(&table->account, &request.exchange, resource, query);
     struct answer answer = send_request(&request);
     size_t bytes = request.exchange.reply.length;
@@ -122,7 +148,8 @@ static bool scan(struct target *target, const char *cursor, size_t most, struct 
 
 static char *content_of(const struct target *target, const struct entity *entity)
 {
-    AUTO_JSON json_t *encoded = azure_entity_encode(entity, ((const struct azure_table *)target)->settings.owner);
+    const struct azure_table *table = (const struct azure_table *)target;
+    AUTO_JSON json_t *encoded = azure_entity_encode(entity, table->settings.owner, table->service);
 
     return azure_entity_content(encoded);
 }
@@ -141,7 +168,7 @@ struct target *azure_tables_open(struct target_settings settings, struct error *
 {
     struct azure_table *table = allocate(1, sizeof *table);
 
-    *table = (struct azure_table){{azure_write, scan, create_table, content_of, .destroy = destroy},
+    *table = (struct azure_table){{write_entities, scan, create_table, content_of, .destroy = destroy},
                                   settings,
                                   .http = http_create(),
                                   .most_at_once = AZURE_MOST_AT_ONCE,

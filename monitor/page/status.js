@@ -9,7 +9,9 @@ const TIMEOUT_MS = 4000;
 
 const byId = id => document.getElementById(id);
 const showText = (id, text) => update(byId(id), [new Text(text)]);
-let latest = null;
+const isLoading = ({indexes, stores}) =>
+  Object.values(stores).some(store => store.reachable === null) && Object.values(indexes).every(index => !index.table);
+let latest = null, pendingAnchor = location.hash.slice(1);
 
 function showVerdict(text, tone) {
   document.title = `${text} · outdex`;
@@ -21,20 +23,31 @@ function drawIndexes() {
   const wanted = byId("filter").value.trim().toLowerCase(), all = Object.keys(latest.indexes);
   const names = all.filter(name => [name, latest.indexes[name].table ?? ""].some(text => text.toLowerCase().includes(wanted)));
   update(byId("indexes"), indexCards(names, latest));
-  showText("shown", names.length < all.length ? `${names.length} of ${all.length}` : `${all.length}`);
+  if (isLoading(latest)) showText("shown", "Loading");
+  else showText("shown", names.length < all.length ? `${names.length} of ${all.length}` : `${all.length}`);
+}
+
+// The browser looks for the address's #anchor before any card exists. So go there once its card has been drawn.
+function returnToAnchor() {
+  if (!pendingAnchor || !byId(pendingAnchor)) return;
+  location.replace(`#${pendingAnchor}`);
+  pendingAnchor = "";
 }
 
 function draw(status) {
   const causes = status.problems.filter(problem => !("follows_from" in problem));
   latest = status;
-  if (status.healthy === null) showVerdict("Starting", "");
+  if (status.healthy === null) showVerdict("Loading", "");
   else if (status.healthy) showVerdict("Healthy", "good");
+  else if (status.catching_up) showVerdict("Catching up", "busy");
   else showVerdict(plural(causes.length, "problem"), "bad");
   showText("about", `version ${status.version}`);
-  update(byId("problems"), causes.map(banner));
+  update(byId("problems"), causes.map(problem => banner(problem)));
+  update(byId("notices"), status.notices.map(notice => banner(notice, true)));
   update(byId("sources"), Object.keys(status.sources).map(name => sourceCard(name, status)));
   update(byId("stores"), Object.keys(status.stores).map(name => storeCard(name, status)));
   drawIndexes();
+  if (status.healthy !== null) returnToAnchor();
 }
 
 function showLoss(heardAt) {
@@ -68,4 +81,5 @@ byId("problems").addEventListener("click", ({target}) => {
   byId("filter").value = "";
   drawIndexes();
 });
+addEventListener("hashchange", () => { pendingAnchor = ""; });
 refresh(null);

@@ -2,6 +2,7 @@
 
 #include "common/clock.h"
 #include "common/log.h"
+#include "outbox/capture/former_slot.h"
 #include "outbox/capture/slot.h"
 #include "outbox/capture/spool.h"
 #include "outbox/capture/triggers.h"
@@ -39,6 +40,7 @@ struct wal_capture {
     const struct config *config;
     const struct endpoint *source;
     struct capture *outbox;
+    struct former_slot *former_slot; /* NULL until a slot has been read */
     bool outbox_has_more;
     int64_t generation;
 
@@ -163,6 +165,10 @@ static bool follow_source(struct wal_capture *self, const struct poll *poll, str
     if (pg_run(poll->pg, error, "select outdex.free_slot() from outdex.check_lease('relay', $1)",
                PG_INTEGER(poll->epoch)))
         set_decoder(self, slot_open(self->source, "decoder", poll->pg, &self->batches, error));
+    if (self->decoder) {
+        self->former_slot = self->former_slot ? self->former_slot : former_slot_start(self->source);
+        former_slot_look(self->former_slot);
+    }
     /* Those errors mean that `apply` is draining the slot or making it. */
     error->transient |= !self->decoder && (error_is(error, "55006") || error_is(error, "42710"));
     return self->decoder != NULL;
@@ -407,6 +413,7 @@ static void destroy(struct capture *capture)
 
     stop_decoding(self);
     release_finish(&self->pending);
+    former_slot_stop(self->former_slot);
     self->outbox->destroy(self->outbox);
     pthread_mutex_destroy(&self->lock);
     free(self->lagging.items);

@@ -2,6 +2,7 @@
 
 #include "common/clock.h"
 #include "common/log.h"
+#include "outbox/notes.h"
 
 enum {
     FAILURES_THAT_PERSIST = 3
@@ -202,12 +203,23 @@ bool table_pause(struct tables *tables, struct table *table, struct error *error
         return false;
     table->is_paused = true;
     retry_failed(&table->retry, table->subject, error);
-    if (!pg_is_lock_conflict(error) && table->retry.failures >= FAILURES_THAT_PERSIST) {
+    if (pg_is_lock_conflict(error) && table->retry.failures >= FAILURES_THAT_PERSIST) {
+        table->has_lock_note = true;
+        relay_note(tables->pg, tables->epoch, table->id, RELAY_NOTE_LOCK, NULL);
+    } else if (table->retry.failures >= FAILURES_THAT_PERSIST) {
         free(table->failure);
         table->failure = text_format("the relay cannot follow table %s: %s.\nIt goes on by itself once that is mended",
                                      tables->streams[table->stream].table, error->message);
     }
     return true;
+}
+
+void table_resume(struct tables *tables, struct table *table)
+{
+    table->is_paused = false;
+    if (table->has_lock_note)
+        relay_note(tables->pg, tables->epoch, table->id, RELAY_NOTE_NONE, NULL);
+    table->has_lock_note = false;
 }
 
 void table_log_full_refill(const struct table *table, const char *cause)

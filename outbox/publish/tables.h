@@ -63,6 +63,7 @@ struct table {
 
     /* After a failed statement the table is paused. Its changes are kept, and the other tables go on. */
     bool is_paused;
+    bool has_lock_note; /* see outbox/notes.h */
     struct retry retry;
     char *failure; /* for marks, once the pause has lasted */
 
@@ -89,6 +90,7 @@ struct table {
 struct tables {
     struct pg *pg;
     const char *subject;
+    int64_t epoch; /* of the relay's lease */
     int64_t generation;
     struct table *items;
     struct stream *streams;
@@ -110,6 +112,7 @@ bool table_is_lagging(const struct table *table);
 void table_wake(struct tables *tables, struct table *table);
 /* Answers a failed statement about a table. Returns false if it is the connection that has failed. */
 bool table_pause(struct tables *tables, struct table *table, struct error *error) MUST_CHECK;
+void table_resume(struct tables *tables, struct table *table);
 
 /* Requests a full refill that marks wait for, and logs its cause. This loads the tables afresh. */
 bool table_request_full_refill(struct tables *tables, struct table *table, const char *cause, struct error *error)

@@ -50,7 +50,7 @@ bool follow_paused_tables(struct tables *tables, struct error *error)
         if (is_followed && !tables_load(tables, error))
             return false;
         if (is_followed && can_read(tables, table, error))
-            table->is_paused = false;
+            table_resume(tables, table);
         else if (!table_pause(tables, table, error))
             return false;
     }

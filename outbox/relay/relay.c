@@ -3,6 +3,7 @@
 #include "common/clock.h"
 #include "common/log.h"
 #include "common/task.h"
+#include "outbox/notes.h"
 #include "outbox/refill/follow.h"
 #include "outbox/relay/cycle.h"
 #include "outbox/relay/jobs.h"
@@ -92,6 +93,8 @@ static bool relay_changes(struct relay *relay, struct leadership *leadership, st
 
         switch (decision.action) {
         case ACTION_CYCLE:
+            if (cycles == 1)
+                relay_note(leadership->tables.pg, leadership->tables.epoch, 0, RELAY_NOTE_RESUMED, NULL);
             if (cycles++ > 0) { /* A whole cycle and the jobs after it have worked. */
                 retry_succeeded(&relay->retry, relay->subject);
                 relay->failing_since = 0;
@@ -117,7 +120,7 @@ static bool relay_changes(struct relay *relay, struct leadership *leadership, st
 static bool lead(struct relay *relay, int64_t epoch, struct error *error)
 {
     struct leadership leadership = {
-        .tables = {.subject = relay->subject},
+        .tables = {.subject = relay->subject, .epoch = epoch},
         .publisher = {relay->source->name, .epoch = epoch, .tables = &leadership.tables, .sink = relay->sink,
                       .heartbeats = relay->heartbeats},
         .cycles = {relay->capture, &leadership.publisher, &leadership.scheduler,
@@ -155,6 +158,9 @@ static void run_relay(void *argument)
             continue;
         }
         pause = retry_failed(&relay->retry, relay->subject, &error);
+        /* A failure of the sink has already taken a timeout. Any other may be over at the next attempt. */
+        if (error.is_from_sink || relay->retry.failures >= FAILURES_BEFORE_NOTE)
+            relay_note_failure(relay->config, relay->source, epoch, &error);
         if (!relay->failing_since || !is_paired) {
             relay->failing_since = clock_ms();
         } else if (clock_ms() - relay->failing_since > RESIGN_AFTER_MS) {

@@ -7,11 +7,13 @@
 #include "common/log.h"
 #include "common/task.h"
 #include "outbox/sink/kafka_tail.h"
+#include "outbox/sink/quota.h"
 
 enum {
     PRODUCER_BATCH_BYTES = 512 << 10,
     MARKERS_MS = 3,
     ABORT_MS = 1000,
+    RECORD_OVERHEAD_BYTES = 64, /* about what headers and framing add */
 };
 
 struct partition_writer {
@@ -29,6 +31,7 @@ struct kafka_sink {
     const struct kafka_config *kafka;
     const struct endpoint *source;
     bool is_paired, has_seen_other_sink;
+    struct quota quota;
 
     struct kafka_client *uncommitted; /* from find_mark() until attach() has ended */
 
@@ -38,6 +41,7 @@ struct kafka_sink {
     size_t count;
     const char *failure; /* of a message's delivery */
     bool is_in_transaction;
+    size_t uncommitted_bytes;
     int64_t committed_at;
 };
 
@@ -54,6 +58,18 @@ static void on_delivery(rd_kafka_t *handle, const rd_kafka_message_t *message, v
             self->failure = "a topic's offsets went back, so it has lost records";
         writer->end_offset = message->offset + 1;
     }
+}
+
+static void on_throttle(rd_kafka_t *handle, const char *broker, int32_t broker_id, int throttle_ms, void *opaque)
+{
+    struct kafka_sink *self = kafka_owner(opaque);
+
+    (void)handle;
+    (void)broker_id;
+    if (throttle_ms > 0 && quota_part_bytes(&self->quota, clock_ms()) == SIZE_MAX)
+        log_info("Kafka", "broker %s throttles source %s, which goes on at the quota's rate", broker,
+                 self->source->name);
+    quota_note_throttle(&self->quota, throttle_ms, clock_ms());
 }
 
 static bool transaction_step(struct kafka_sink *self, const char *attempt, rd_kafka_error_t *fault, struct error *error)
@@ -130,6 +146,7 @@ static bool start_producer(struct kafka_sink *self, struct error *error)
     rd_kafka_conf_t *conf = rd_kafka_conf_new();
 
     rd_kafka_conf_set_dr_msg_cb(conf, on_delivery);
+    rd_kafka_conf_set_throttle_cb(conf, on_throttle);
     self->producer = kafka_client_create(RD_KAFKA_PRODUCER, conf, self->kafka, settings, self, error);
     if (!self->producer)
         return false;
@@ -279,6 +296,7 @@ static void produce(struct kafka_sink *self, const struct batch *batch, const st
         writer->link.records++;
         self->streams[item->stream].oldest_record = least(self->streams[item->stream].oldest_record, version);
     }
+    self->uncommitted_bytes += key.length + value.length + RECORD_OVERHEAD_BYTES;
     /* Only a mark is copied: the batch outlives the flush, or the producer. */
     rd_kafka_resp_err_t code =
         rd_kafka_producev(kafka_handle(self->producer), RD_KAFKA_V_RKT(self->writers[item->stream].topic),
@@ -318,7 +336,8 @@ static bool begin(struct kafka_sink *self, struct error *error)
 {
     if (self->is_in_transaction)
         return true;
-    task_sleep(self->committed_at + MARKERS_MS - clock_ms());
+    task_sleep(greatest(self->committed_at + MARKERS_MS, self->quota.paused_until) - clock_ms());
+    self->uncommitted_bytes = 0;
     self->is_in_transaction = true;
     return transaction_step(self, "beginning a transaction", rd_kafka_begin_transaction(kafka_handle(self->producer)),
                             error);
@@ -341,15 +360,23 @@ static bool deliver(struct sink *sink, const struct batch *batch, struct error *
 
     if (!begin(self, error))
         return false;
+    size_t part_bytes = quota_part_bytes(&self->quota, clock_ms());
     for (size_t i = 0; i < batch->count && !self->failure; i++) {
         /* A mark that covers a snapshot must never arrive without the records before it. */
         bool ends_records = i && batch->items[i].kind == RECORD_MARK && batch->items[i - 1].kind != RECORD_MARK;
 
         if (ends_records && batch->purpose == BATCH_DURABLE && !flush(self, error))
             return false;
+        if (self->uncommitted_bytes >= part_bytes) {
+            if (!flush(self, error) || !commit(self, error) || !begin(self, error))
+                return false;
+            part_bytes = quota_part_bytes(&self->quota, clock_ms());
+        }
         route(self, batch, &batch->items[i]);
     }
-    return flush(self, error) && (batch->purpose != BATCH_DURABLE || commit(self, error));
+    if (!flush(self, error))
+        return false;
+    return (batch->purpose != BATCH_DURABLE && self->quota.paused_until <= clock_ms()) || commit(self, error);
 }
 
 static enum sink_state state(struct sink *sink)
@@ -373,7 +400,8 @@ static void detach(struct sink *sink)
     kafka_client_destroy(self->producer);
     kafka_client_destroy(self->uncommitted);
     free(self->writers);
-    *self = (struct kafka_sink){self->sink, self->kafka, self->source, .is_paired = self->is_paired};
+    *self =
+        (struct kafka_sink){self->sink, self->kafka, self->source, .is_paired = self->is_paired, .quota = self->quota};
 }
 
 static void destroy(struct sink *sink)

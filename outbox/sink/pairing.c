@@ -68,12 +68,13 @@ static bool look_for_other_sink(void *context, enum sighting *sighting, struct e
 {
     struct pairing *pairing = context;
     struct newest_mark mark = {0};
-    int64_t acknowledged = 0;
-    AUTO_JSON json_t *source = pg_json(pairing->pg, error, embedded_text("sql/queries/health_source.sql"));
+    int64_t acknowledged = 0, is_relayed = 0;
 
     *sighting = SAW_NO_SIGN;
-    if (!member_flag(source, "relayed"))
-        return source != NULL;
+    if (!pg_number(pairing->pg, &is_relayed, error, "select outdex.lease_is_held('relay')::int"))
+        return false;
+    if (!is_relayed)
+        return true;
     if (!pg_number(pairing->pg, &acknowledged, error, "select last_value from outdex.acknowledged_version") ||
         !pairing->find_mark(pairing->sink, pairing->source, &mark, error))
         return false;

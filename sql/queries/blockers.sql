@@ -1,7 +1,12 @@
--- The rest of a query that common/pg/blockers.c begins with `wanted (name, target, mode, waiter)`. Those are the locks
--- that are being waited for. A `target` is the columns of pg_locks that identify a lock, as they are joined below.
+-- The rest of a query that common/pg/blockers.c begins with `wanted`, the locks that are being waited for:
 --
--- For each name, it gives the transaction that is likeliest to be in the way: the oldest of those that have the
+--   reason  the kind of work that waits, as in `blocker_reason_names` in common/pg/blockers.c
+--   name    the table or the index that the work is for, or null if it is for the whole database
+--   target  the columns of pg_locks that identify the lock, as they are joined below
+--   mode    as in pg_locks
+--   waiter  the process that is waiting just now, or null if the work has given up and will try again
+--
+-- For each work, it gives the transaction that is likeliest to be in the way: the oldest of those that have the
 -- strongest conflicting lock. It uses no routine of ours, since `apply` may not have installed them yet. It never reads
 -- a session's query, which may quote a row.
 held as materialized (
@@ -14,8 +19,9 @@ held as materialized (
     ('ShareRowExclusiveLock', 6, '{3,4,5,6,7,8}'), ('ExclusiveLock', 7, '{2,3,4,5,6,7,8}'),
     ('AccessExclusiveLock', 8, '{1,2,3,4,5,6,7,8}'))
 select to_json(array(
-    select distinct on (wanted.name) json_build_object(
-        'name', wanted.name, 'table', held.relation::regclass, 'mode', held.mode, 'is_queued', not held.granted,
+    select distinct on (reason, wanted.name) json_build_object(
+        'reason', reason, 'name', wanted.name, 'table', held.relation::regclass, 'mode', held.mode,
+        'is_queued', not held.granted,
         'pid', held.pid, 'role', coalesce(a.usename, p.owner), 'application', nullif(a.application_name, ''),
         'prepared', quote_literal(p.gid), 'database', nullif(coalesce(a.datname, p.database), current_database()),
         'seconds', extract(epoch from clock_timestamp() - coalesce(a.xact_start, p.prepared))::float8)
@@ -30,5 +36,5 @@ select to_json(array(
                -- No wait was seen, so leave out our own sessions, and transactions that have only just begun.
                else (starts_with(a.application_name, 'outdex ') or a.xact_start > now() - interval '1 s') is not true
           end
-    order by wanted.name, held.granted and waiter is not null desc, other.strength desc, held.granted desc,
+    order by reason, wanted.name, held.granted and waiter is not null desc, other.strength desc, held.granted desc,
              age(coalesce(a.backend_xid, p.transaction, a.backend_xmin)) desc nulls last))

@@ -7,11 +7,14 @@ declare
     statement text;
     wait_until timestamptz := clock_timestamp() + interval '@LOCK_BUDGET_MS@ ms';
 begin
-    -- The table of runners may be lost, but their grants tell who they are.
-    perform set_config('outdex.runners', array(
-        select distinct rolname from pg_proc, aclexplode(proacl) join pg_roles r on r.oid = grantee
-        where pronamespace = 'outdex'::regnamespace and proname = 'bump_generation'
-        and grantee <> proowner)::text, true);
+    -- The tables of runners and observers may be lost, but their grants tell who they are. Only runners have a right to
+    -- outdex.check_whole().
+    perform set_config('outdex.runners', array_agg(rolname) filter (where is_runner)::text, true),
+            set_config('outdex.observers', array_agg(rolname) filter (where not is_runner)::text, true)
+    from (select rolname, bool_or(proname = 'check_whole')
+          from pg_proc, aclexplode(proacl) join pg_roles r on r.oid = grantee
+          where pronamespace = 'outdex'::regnamespace and proname in ('check_whole', 'damage') and grantee <> proowner
+          group by rolname) holder (rolname, is_runner);
 
     for statement in
         with recursive captured (id) as (

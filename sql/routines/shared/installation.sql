@@ -125,7 +125,7 @@ create or replace function outdex.share_one_owner() returns void language sql as
 $$;
 
 -- Pins every routine's search path, and revokes all privileges in the schema. It then grants those that anyone may
--- have, and those that the runners need. The grants on outdex.claim() are the operator's, and stay.
+-- have, and those that the runners and observers need. The grants on outdex.claim() are the operator's, and stay.
 create or replace function outdex.settle_privileges() returns void language plpgsql as $$
 declare
     routine record;
@@ -149,9 +149,12 @@ begin
     if to_regclass('outdex.indexes') is not null then
         grant select on outdex.indexes to public;
     end if;
-    -- sql/queries/clear_schema.sql leaves the former runners in this setting.
+    -- sql/queries/clear_schema.sql leaves the former runners and observers in these settings.
     insert into outdex.runners select unnest(nullif(current_setting('outdex.runners', true), '')::name[])
     on conflict do nothing;
+    insert into outdex.observers select unnest(nullif(current_setting('outdex.observers', true), '')::name[])
+    on conflict do nothing;
+    perform outdex.grant_read(role) from outdex.observers where role in (select rolname from pg_roles);
     perform outdex.grant_run(role) from outdex.runners where role in (select rolname from pg_roles);
 end $$;
 

@@ -84,3 +84,8 @@ begin
     perform outdex.displace_autovacuum(relations) where mode <> 'access share';
     perform outdex.lock_family(root, mode) from unnest(relations) root where root is not null;
 end $$;
+
+-- A relation as the `target` of a lock; see sql/queries/blockers.sql.
+create or replace function outdex.lock_target(relation oid) returns text language sql stable as $$
+    select concat_ws(' ', 'relation', oid, relation) from pg_database where datname = current_database()
+$$;

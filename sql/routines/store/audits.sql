@@ -65,6 +65,13 @@ begin
             from outdex.builds where id = audit.build);
 end $$;
 
+-- Records rows with wrong entries as soon as they are found, and before they are mended. A pass's findings add up.
+create or replace function outdex.note_audit_finding(build_id int, wrong_rows bigint) returns void language sql as $$
+    update outdex.audits
+    set found_rows = wrong_rows + case when found_at >= began_at then found_rows else 0 end, found_at = now()
+    where build = build_id
+$$;
+
 -- Call this before the end of each slice. A slice that has not `succeeded` is done again, and then counts its rows
 -- again, so its count is kept apart.
 create or replace function outdex.note_audit_drift(build_id int, held bigint, wrong_rows bigint, succeeded boolean)

@@ -56,3 +56,46 @@ create or replace function outdex.park_all(build_ids bigint[], sources text[], v
     select outdex.hold_parked_keys(c, array(select stored from parked where is_row))
     from outdex.builds c where id = build_ids[1] and outdex.is_unique(definition)
 $$;
+
+-- A page of an index's dead letters, as a JSON list. They are in the order of their "places", and a place is {source,
+-- digest}. The filter is {ids?, source?, sqlstate?, with_record?, after?, from?, through?}, of which the last three are
+-- places. An observer gets no identity, error or record.
+create or replace function outdex.dead_letter_page(index_name text, size int, filter jsonb) returns json
+language plpgsql stable security definer set search_path = pg_catalog, pg_temp
+set plan_cache_mode = force_custom_plan as $$
+declare
+    is_hidden boolean := outdex.is_observer();
+begin
+    if is_hidden and filter ? 'with_record' then
+        raise exception 'a dead letter''s record holds a row, which this role may not see'
+            using errcode = 'insufficient_privilege', hint = 'Connect as the role that runs the daemon';
+    end if;
+    return (
+        select coalesce(json_agg(json_build_object(
+            'fields', json_build_object(
+                'id', id, 'index', index_name, 'source', nullif(source, ''),
+                'identity', case when not is_hidden then identity end, 'error', left(message, 2000),
+                'sqlstate', page.sqlstate, 'parked_at', to_char(parked_at, 'YYYY-MM-DD"T"HH24:MI:SS"Z"'),
+                'version', nullif(version, 0)::text, 'kafka_partition', kafka_partition, 'kafka_offset', kafka_offset,
+                'export', export),
+            'place', json_build_object('source', source, 'digest', digest),
+            -- The message, less the values and sizes that differ from row to row.
+            'cause', regexp_replace(regexp_replace(left(message, 300), ': ".*', ': "..."'),
+                                    '\m\d+\M|(?<=_part_)\d+', 'N', 'g'),
+            'is_hidden', is_hidden,
+            'key', case when filter ? 'with_record' then encode(key, 'hex') end,
+            'value', case when filter ? 'with_record' then encode(value, 'hex') end) order by source, digest), '[]')
+        from (select * from outdex.all_dead_letters l
+              where index = index_name
+                and (not filter ? 'after'
+                     or (source, digest) > (filter#>>'{after,source}', (filter#>>'{after,digest}')::uuid))
+                and (not filter ? 'from'
+                     or (source, digest) >= (filter#>>'{from,source}', (filter#>>'{from,digest}')::uuid))
+                and (not filter ? 'through'
+                     or (source, digest) <= (filter#>>'{through,source}', (filter#>>'{through,digest}')::uuid))
+                and (not filter ? 'ids' or id in (select jsonb_array_elements_text(filter->'ids')::bigint))
+                and (not filter ? 'source' or source = filter->>'source')
+                and (not filter ? 'sqlstate' or starts_with(l.sqlstate, filter->>'sqlstate'))
+              order by source, digest limit size) page,
+             lateral (select case when is_hidden then outdex.unless_observer(error) else error end) m (message));
+end $$;

@@ -343,6 +343,7 @@ create or replace function outdex.hasten_export(index_name text) returns void la
 set search_path = pg_catalog, pg_temp as $$
     select outdex.rewrite_doubted(outdex.hold_export(id, null), 'infinity') from outdex.exports e
     where index = index_name and exists (select from outdex.entities where export = e.id and rewrite_at is not null)
+      and not outdex.is_observer()
 $$;
 
 -- For `outdex dlq`: retries or discards an export's dead letters, which are given as [{digest}].

@@ -2,22 +2,72 @@
 -- that sorts as the value does. docs/exports.md gives the form, and applications rely on it. Reads no table.
 
 -- Letters and digits stay as they are. Any other byte becomes a sign that sorts where the byte did, and two hexadecimal
--- digits: 'a b' gives 'a-20b'. The service refuses keys long before 1,024 bytes, so a longer text need only differ from
--- other texts, and its rest is replaced by a hash.
+-- digits: 'a b' gives 'a-20b'.
+create or replace function outdex.escaped_bytes(value text) returns text language sql immutable strict as $$
+    select coalesce(string_agg(
+               case when byte between 48 and 57 or byte between 65 and 90 or byte between 97 and 122 then chr(byte)
+                    else case when byte < 48 then '-' when byte < 65 then ':' when byte < 97 then '_' else '~' end
+                         || upper(lpad(to_hex(byte), 2, '0')) end, '' order by place), '')
+    from convert_to(value, 'UTF8') bytes, generate_series(0, length(bytes) - 1) place, get_byte(bytes, place) byte
+$$;
+
+-- A text's form in a key. The characters from U+0370 (Greek) to U+D7FE are "wide", and stay as they are, since escaping
+-- would make each six or nine times as long. Above those, UTF-16 sorts differently from UTF-8, so such a character is
+-- U+D7FF and its number. '~U' goes before the first character from U+0370 on; see outdex.reversed(). A store that is not
+-- in UTF-8 cannot hold all wide characters, and escapes them.
+--
+-- The service refuses keys long before 1,024 characters, so a longer text need only differ from other texts, and its
+-- rest is replaced by a hash.
 create or replace function outdex.escaped(value text) returns text language plpgsql immutable strict as $$
 declare
-    bytes bytea;
+    head text;
 begin
-    if octet_length(value) <= 1024 and value collate "C" !~ '[^A-Za-z0-9]' then
+    if length(value) > 1024 then
+        return outdex.escaped(left(value, 1024)) || md5(convert_to(value, 'UTF8'));
+    elsif value collate "C" !~ '[^A-Za-z0-9]' then
         return value;
     end if;
-    bytes := convert_to(value, 'UTF8');
-    return (select string_agg(
-                case when byte between 48 and 57 or byte between 65 and 90 or byte between 97 and 122 then chr(byte)
-                     else case when byte < 48 then '-' when byte < 65 then ':' when byte < 97 then '_' else '~' end
-                          || upper(lpad(to_hex(byte), 2, '0')) end, '' order by place)
-            from generate_series(0, least(length(bytes), 1024) - 1) place, get_byte(bytes, place) byte)
-           || case when length(bytes) > 1024 then md5(bytes) else '' end;
+    head := case getdatabaseencoding() when 'UTF8' then substring(value collate "C" from '^[\u0001-\u036F]*')
+                 else value end;
+    if length(head) = length(value) then
+        return outdex.escaped_bytes(value);
+    end if;
+    return outdex.escaped_bytes(head) || '~U' || (
+        select string_agg(case when ascii(letter) < x'370'::int then outdex.escaped_bytes(letter)
+                               when ascii(letter) < x'D7FF'::int then letter
+                               else chr(x'D7FF'::int) || upper(lpad(to_hex(ascii(letter)), 6, '0')) end,
+                          '' order by place)
+        from string_to_table(substr(value, length(head) + 1) collate "C", null) with ordinality t (letter, place));
+end $$;
+
+-- Reverses the order of a part of a row key, by reversing its alphabet. That works because each part ends in '!', so
+-- that no part is the beginning of another. After '~U' the alphabet goes on with the characters U+0370 to U+D7FF.
+create or replace function outdex.reversed(part text) returns text language plpgsql immutable strict as $$
+declare
+    alphabet constant text := '!-0123456789:ABCDEFGHIJKLMNOPQRSTUVWXYZ_abcdefghijklmnopqrstuvwxyz~';
+    wide_offset constant int := x'370'::int - length(alphabet);  -- from a place in the long alphabet to its character
+    marker int := strpos(part collate "C", '~U');
+begin
+    if marker = 0 then
+        return translate(part, alphabet, reverse(alphabet));
+    end if;
+    return translate(left(part, marker + 1), alphabet, reverse(alphabet)) || (
+        select string_agg(case when opposite < length(alphabet) then substr(alphabet, opposite + 1, 1)
+                               else chr(opposite + wide_offset) end, '' order by place)
+        from string_to_table(substr(part, marker + 2) collate "C", null) with ordinality t (letter, place), lateral (
+            select x'D7FF'::int - wide_offset - case when ascii(letter) < 128 then strpos(alphabet, letter) - 1
+                                                     else ascii(letter) - wide_offset end) o (opposite));
+end $$;
+
+-- The keys under which outdex.entities has an entity. Keys that would not fit in its B-tree are replaced by keys that
+-- do, and that are too long for the service, so that the entity becomes a dead letter.
+create or replace function outdex.storable_keys(inout partition_key text, inout row_key text)
+language plpgsql immutable as $$
+begin
+    if octet_length(partition_key) + octet_length(row_key) > 2600 then
+        row_key := md5(partition_key || ' ' || row_key) || repeat('-', 512);
+        partition_key := left(partition_key, 513);
+    end if;
 end $$;
 
 -- Eight bytes of a signed number, as hexadecimal digits that sort by value.
@@ -60,18 +110,17 @@ create or replace function outdex.sortable_form(type_name text) returns text lan
     from pg_type where oid = outdex.base_type(to_regtype(type_name))
 $$;
 
--- SQL for one column's part of a row key. Each part ends in '!', so no part is the beginning of another. Reversing the
--- alphabet therefore reverses the order, which is how a descending column is written.
+-- SQL for one column's part of a row key.
 create or replace function outdex.row_key_part(form text, is_descending boolean) returns text
 language sql immutable as $$
-    select format(case when is_descending then 'translate(%s, %L, %L)' else '%s' end,
-                  format('(coalesce(%s, ''~~'') || ''!'') collate "C"', form), alphabet, reverse(alphabet))
-    from concat('!-0123456789:ABCDEFGHIJKLMNOPQRSTUVWXYZ_abcdefghijklmnopqrstuvwxyz~') alphabet
+    select format(case when is_descending then 'outdex.reversed(%s)' else '%s' end,
+                  format('(coalesce(%s, ''~~'') || ''!'') collate "C"', form))
 $$;
 
--- SQL for the partition key of a value. Values that differ only in trailing zeros or blanks get the same key.
+-- SQL for the partition key of a value. Values that differ only in trailing zeros or blanks get the same key. Partitions
+-- need no order, so the key does without '~U'.
 create or replace function outdex.partition_key_of(value text, type_name text) returns text language sql stable as $$
-    select format('coalesce(nullif(outdex.escaped((%1$s) collate "C"), ''''), '
+    select format('coalesce(nullif(replace(outdex.escaped((%1$s) collate "C"), ''~U'', ''''), ''''), '
                   'case when num_nulls(%2$s) = 0 then ''!'' else ''~~'' end)',
                   case when type = 'numeric'::regtype then format('trim_scale(%s)::text', value)
                        when type = 'bpchar'::regtype then value || '::text'

@@ -142,24 +142,21 @@ set search_path = pg_catalog, pg_temp set enable_seqscan = off as $$
     select export, -max(number), max(source) filter (where identity is null), min(noted_at) from trimmed group by export
 $$;
 
--- SQL for the entry `t` as an entity: {partition_key, row_key, row_digest, body}. A key that is far too long for the
--- service is cut, so that it still fits the B-tree of outdex.entities and can become a dead letter.
+-- SQL for the entry `t` as an entity: {partition_key, row_key, row_digest, body}.
 create or replace function outdex.entity_of(definition jsonb) returns text language sql stable as $$
     select format(
-        '(select jsonb_build_object(''partition_key'', %s, ''row_key'', %s, '
+        '(select jsonb_build_object(''partition_key'', k.partition_key, ''row_key'', k.row_key, '
         '''row_digest'', md5(array[t._source, %s]::text), '
         '''body'', jsonb_strip_nulls(jsonb_object(%L::text[], array[%s, t._source]))) '
-        'from (select %s as p, %s as r offset 0) k)',
-        format(cut, 'p'), format(cut, 'r'), outdex.identity_texts(definition),
+        'from outdex.storable_keys(%s, %s) k)',
+        outdex.identity_texts(definition),
         array_agg(c.name order by c.place) || '_source'::text,
         string_agg(format('(%s) collate "C"', outdex.as_text(format('t.%I', c.name), to_regtype(c.type))), ', '
                    order by c.place),
         (select outdex.partition_key_of(format('t.%I', name), type) from outdex.key_columns(definition)
          where place = 1),
         outdex.row_key_of(definition))
-    from outdex.columns_of(definition) c,
-         concat('case when length(%1$s) > 1024 then left(%1$s, 1024) || md5(%1$s) else %1$s end') cut
-    group by cut
+    from outdex.columns_of(definition) c
 $$;
 
 -- Returns the live build, and keeps it from being swapped until the transaction ends.
@@ -284,14 +281,14 @@ end $$;
 
 -- The state of an export in this store, for `status` and `wait`; see common/pg/await_exports.c. Null if the index has
 -- no export.
-create or replace function outdex.export_state(index_name text) returns json language sql stable
-set enable_seqscan = off as $$
+create or replace function outdex.export_state(index_name text) returns json language sql stable security definer
+set search_path = pg_catalog, pg_temp set enable_seqscan = off as $$
     select json_build_object(
         'to', target, 'table', name, 'stores', stores, 'error', e.error, 'serial', serial, 'unsent', unsent,
         'total', total,
         'is_built', is_built, 'is_open', is_open, 'is_recovering', scan_kind = 'recover', 'first_pass', pass_due,
         'is_restarted', incarnation <> outdex.incarnation(),
-        'scan', scan, 'findings', last_findings,
+        'scan', scan, 'findings', case when not outdex.is_observer() then last_findings end,
         'idle_seconds', extract(epoch from now() - greatest(
                 outdex.lease_renewed_at('@EXPORT_LEASE@' || e.id),
                 now() - interval '1 day'))::float8,

@@ -3,9 +3,11 @@
 
 -- Null if this store has no such index. `shape` is a hash of what decides an entry's place, so stores that give the
 -- same shape hold parts of the same index. They differ while only some stores have swapped in a new build.
-create or replace function outdex.lookup_state(index_name text) returns json language sql stable as $$
+create or replace function outdex.lookup_state(index_name text) returns json language sql stable security definer
+set search_path = pg_catalog, pg_temp as $$
     select json_build_object(
-        'name', index, 'definition', definition, 'built', built, 'complete', complete, 'problem', problem,
+        'name', index, 'definition', definition, 'built', built, 'complete', complete,
+        'problem', outdex.shown_problem(problem),
         'enum_keys', outdex.enum_keys_of(index), 'sources', array(select jsonb_object_keys(outdex.sources_of(id))),
         'shape', md5(jsonb_build_array(
             index, definition->'table', definition->'key', definition->'identity', definition->'where',

@@ -82,7 +82,7 @@ end $$;
 -- For `outdex wait`: how far the newest build of each index is from covering the tokens, which are {source: token}. A
 -- build may be `done` although a tenant is `left_out`.
 create or replace function outdex.wait_states(index_names jsonb, tokens jsonb) returns json language plpgsql stable
-set plan_cache_mode = force_generic_plan as $$
+security definer set search_path = pg_catalog, pg_temp set plan_cache_mode = force_generic_plan as $$
 begin
     return (
         select coalesce(json_agg(json_build_object(
@@ -92,10 +92,10 @@ begin
             'awaited_tenant', case when c.whole_to is not null and is_current then outdex.tenant_awaited_by(c.id) end,
             -- A problem counts only if a mark reports it a second after the token. Until then the relay may not
             -- have noticed that it was solved just before the token.
-            'problem', (select min(format('source %s: ', source) || problem) from outdex.marks
+            'problem', (select outdex.shown_problem(min(format('source %s: ', source) || problem)) from outdex.marks
                         where build = c.id and wider is null
                           and version > split_part(tokens->>source, ':', 3)::bigint + 1000000),
-            'recent_error', c.recent_error,
+            'recent_error', outdex.unless_observer(c.recent_error),
             'resync_done', progress->'done', 'resync_total', progress->'total',
             'dead_letters', (select count(*) from outdex.dead_letter_records where build = c.id))), '[]')
         from outdex.build_states c,

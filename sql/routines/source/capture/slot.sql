@@ -155,7 +155,12 @@ begin
         return null;
     elsif reached is null then
         raise exception 'the replication slot is being made or dropped' using errcode = 'lock_not_available';
-    elsif reached <= known then
+    end if;
+    update outdex.slot
+    set home = here,
+        former_name = case when substring(home from '^.*:') = substring(here from '^.*:') then outdex.slot_name() end
+    from outdex.lineage() here where home is distinct from here;
+    if reached <= known then
         return false;
     end if;
     update outdex.slot set confirmed = reached;
@@ -164,6 +169,11 @@ begin
     from outdex.tables where id in (select table_id from outdex.routes);
     return found;
 end $$;
+
+-- For an operator or the daemon, once no former primary has our slot any more.
+create or replace function outdex.forget_former_slot() returns void language sql as $$
+    update outdex.slot set former_name = null
+$$;
 
 -- A step of `apply`, once the slot exists. From now on daemons read it.
 create or replace function outdex.want_wal() returns jsonb language plpgsql as $$

@@ -1,0 +1,2 @@
+-- The roles that outdex.grant_read() has equipped.
+create table outdex.observers (role name primary key);
