@@ -296,3 +296,25 @@ tests:
             exp_annotations:
               summary: "An export is held up or behind; `outdex status` says which, and why"
               runbook: docs/runbook.md#an-export-is-behind
+
+  - name: a lost broker and a lock that lasts
+    interval: 1m
+    input_series:
+      - {series: 'outdex_problems{job="outdex", kind="broker"}', values: 1x5}
+      - {series: 'outdex_problems{job="outdex", kind="lock"}', values: 1 0 1x5}
+    alert_rule_test:
+      - alertname: OutdexBrokerLost
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {job: outdex, severity: critical}
+            exp_annotations:
+              summary: "A relay cannot publish to Kafka"
+              runbook: docs/runbook.md#the-broker-is-down
+      - {alertname: OutdexWaitsForLock, eval_time: 3m}
+      - alertname: OutdexWaitsForLock
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {job: outdex, severity: warning}
+            exp_annotations:
+              summary: "An index is late because of a lock or an open transaction; `outdex status` names the session"
+              runbook: docs/runbook.md#lag-grows

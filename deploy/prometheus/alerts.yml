@@ -73,7 +73,23 @@ groups:
           summary: "Index {{ $labels.index }} is receiving nothing from source {{ $labels.source }}"
           runbook: docs/runbook.md#lag-grows
 
-      # An index has no lag before it is built, so the rule above cannot see a stuck build.
+      - alert: OutdexBrokerLost
+        expr: max by (job) (outdex_problems{kind="broker"}) > 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "A relay cannot publish to Kafka"
+          runbook: docs/runbook.md#the-broker-is-down
+
+      - alert: OutdexWaitsForLock
+        expr: max by (job) (outdex_problems{kind="lock"}) > 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "An index is late because of a lock or an open transaction; `outdex status` names the session"
+          runbook: docs/runbook.md#lag-grows
+
+      # An index has no lag before it is built, so OutdexIndexLagging cannot see a stuck build.
       - alert: OutdexWorkHeldUp
         expr: max by (job, kind) (outdex_problems{kind=~"stalled|trouble"}) > 0
         for: 5m

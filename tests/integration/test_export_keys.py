@@ -12,7 +12,7 @@ from support.postgres import ADMIN
 
 pytestmark = pytest.mark.xdist_group("export keys")
 
-SIGNS = "\x01\t !#%'-./09:?@AZ[\\_`az{~\x7fé€😀"
+SIGNS = "\x01\t !#%'-./09:?@AZ[\\_`az{~\x7féU\u036f\u0370я€東\ud7fe\ud7ff\uff01😀"
 ALPHABET = "!-0123456789:ABCDEFGHIJKLMNOPQRSTUVWXYZ_abcdefghijklmnopqrstuvwxyz~"
 
 
@@ -73,7 +73,7 @@ def test_keys_sort_as_their_values_do(store, place, name):
             from unnest(%s::text[], %s::text[]) v (a, b), outdex.row_key('{way}{place}', a, b) key""",
                           *map(list, zip(*pairs)), role="reader_of_keys")
         assert [(by_value, key) for by_value, by_key, key in ranks if by_value != by_key] == []
-        assert set("".join(key for _, _, key in ranks)) <= set(ALPHABET)
+        assert all(sign in ALPHABET or "\u0370" <= sign <= "\ud7ff" for _, _, key in ranks for sign in key)
     distinct, partitions = store.run(f"""
         select count(distinct v{typed}), count(distinct outdex.partition_key('first{place}', v))
         from unnest(%s::text[]) v""", values)[0]
@@ -82,9 +82,9 @@ def test_keys_sort_as_their_values_do(store, place, name):
 
 def test_the_manuals_code_gives_the_same_keys(store, pytestconfig):
     page, manual = (pytestconfig.rootpath / "docs/exports.md").read_text(), {}
-    exec(re.search(r"```python\n(def escaped.*?)```", page, re.S)[1], manual)
+    exec(re.search(r"```python\n(import re.*?)```", page, re.S)[1], manual)
     dice = random.Random(1)
-    for value in [None, *(text(dice) for _ in range(50))]:
+    for value in [None, *(text(dice) for _ in range(200))]:
         assert store.value("select outdex.partition_key('first0', %s)", value) == manual["partition_key"](value)
         assert store.value("select outdex.row_key('down0', %s::text)", value) == manual["part"](value, descending=True)
     for value in [integer(64)(dice) for _ in range(20)]:

@@ -10,9 +10,11 @@ import pytest
 
 from support.azurite import Azurite, microsoft
 from support.certificates import make_certificate
+from support.deployment import BINARY
 from support.exports import BY_TOWN, Export
 from support.indexes import assert_indexes
 from support.observed import CUSTOMERS, problems
+from support.releases import released_binary
 from support.table_proxy import TableProxy
 from support.waiting import meanwhile, until
 
@@ -306,3 +308,71 @@ def test_a_wrong_address_is_refused_and_not_shown(direct, export, section, words
     export.write_file(direct)
     refusal = direct.command("apply", expect=2).stderr
     assert words in refusal and "s3cr3t" not in refusal
+
+
+def test_cosmos_db_gets_other_names_for_reserved_columns_and_shorter_row_keys(direct, export):
+    export.proxy.choose = lambda request: "as_cosmos"
+    source = direct.add_source("""
+        create table customers (id int primary key, id_ int, "TTL" bigint, town text, name text);
+        insert into customers select n, -n, n * 2, 'town', 'name' from generate_series(1, 3) n;
+        insert into customers values (4, 0, 0, 'town', repeat('x', 300))""")
+    export.launch(direct, {"table": "customers", "key": ["town", "name"], "include": ["id_", "TTL"]})
+
+    def exported():
+        return [(entity["id_"], entity["id__"], entity["TTL_"].value)
+                for entity in export.azurite.entities(export.name)]
+
+    assert exported() == [(1, -1, 2), (2, -2, 4), (3, -3, 6)]
+    letter, = direct.json_lines("dlq", "list")
+    assert "255 characters, which is Cosmos DB's limit" in letter["error"]
+
+    export.table.delete_table()
+    source.run("delete from customers where id > 2; update customers set id_ = 0 where id = 1")
+    direct.wait()
+    assert exported() == [(1, 0, 2), (2, -2, 4)]
+    direct.command("verify")
+
+
+@pytest.mark.sanitize
+def test_keys_in_any_script_may_be_as_long_as_the_service_allows(direct, export):
+    source = direct.add_source("create table customers (id int primary key, town text, name text)")
+    letters = "".join(chr(0x4e00 + number * 37) for number in range(512))
+    rows = [(letters, "а"), ("Москва", "я" * 400), ("Москва", "Юлия Ивановна"), ("Москва", "Zoë"), ("Москва", None),
+            ("Москва", "Юлия 😀"), (letters + "一", "too long"), (letters, letters[:480])]
+    for number, (town, name) in enumerate(rows):
+        source.run("insert into customers values (%s, %s, %s)", number, town, name)
+    export.launch(direct, {"table": "customers", "key": ["town", "name desc"]})
+    export.assert_exact(direct, "id < 6")
+    assert sorted(letter["identity"]["id"] for letter in direct.json_lines("dlq", "list")) == ["6", "7"]
+    found = export.table.query_entities("PartitionKey eq 'Москва'")
+    assert [entity["id"] for entity in found] == [4, 1, 5, 2, 3]
+    source.run("delete from customers where id in (0, 1, 7)")
+    export.assert_exact(direct, "id < 6")
+
+
+def test_the_last_releases_entities_get_the_shorter_keys(direct, export):
+    direct.binary = released_binary("schema-3")
+    source = direct.add_source(CUSTOMERS)
+    source.run("update customers set town = case id when 1 then 'Москва' when 2 then 'Köln' else repeat('東', 99) end "
+               "where id <= 3")
+    export.launch(direct).stop()
+
+    def partitions():
+        return {entity["id"]: entity["PartitionKey"] for entity in export.azurite.entities(export.name)
+                if entity["id"] <= 3}
+
+    assert partitions() == {1: "~D0~9C~D0~BE~D1~81~D0~BA~D0~B2~D0~B0", 2: "K~C3~B6ln"}
+    direct.binary = BINARY
+    export.launch(direct)
+    export.assert_exact(direct)
+    assert partitions() == {1: "Москва", 2: "K~C3~B6ln", 3: "東" * 99} and direct.dead_letters() == 0
+
+
+def test_an_exported_index_may_list_its_stores_in_another_order(direct, export):
+    direct.add_source(CUSTOMERS)
+    direct.add_store("a")
+    direct.add_store("b")
+    export.launch(direct, BY_TOWN | {"stores": ["b", "a"]})
+    export.assert_exact(direct)
+    direct.command("verify")
+    direct.command("dlq", "retry", "--all")

@@ -1,27 +1,52 @@
 """The status page in headless Chromium. Screenshots are left in pytest's temporary folder."""
 
+import contextlib
 import json
+import re
 
 import pytest
 from selenium import webdriver
 from selenium.webdriver.chrome.service import Service
 
 from support.databases import unreachable
-from support.observed import BY_TOWN, CUSTOMERS, PRIVATE, park
+from support.kafka import Broker
+from support.observed import BY_TOWN, CUSTOMERS, PRIVATE, causes, park
+from support.postgres import Postgres
+from support.proxy import Proxy, reroute
 from support.shop import noise
 from support.waiting import meanwhile, until
 
 MARKUP = "<img src=x onerror=alert(1)> `a`"
 SCREENS = {"wide": 1200, "narrow": 360}
+COLOURS_OF_ALL_TEXT = """
+    const behind = node => {
+      const colour = getComputedStyle(node).backgroundColor;
+      return colour === "rgba(0, 0, 0, 0)" ? behind(node.parentElement) : colour;
+    };
+    const filter = document.getElementById("filter");
+    return [...document.querySelectorAll("body *")]
+      .filter(node => node.offsetHeight && [...node.childNodes].some(child => child.nodeValue?.trim()))
+      .map(node => [node.textContent, getComputedStyle(node).color, behind(node)])
+      .concat([["the placeholder", getComputedStyle(filter, "::placeholder").color, behind(filter)]]);"""
+
+
+def contrast(*colours):
+    """The ratio as WCAG 2 defines it, of two colours such as "rgb(1, 2, 3)"."""
+    def luminance(colour):
+        channels = [int(number) / 255 for number in re.findall(r"\d+", colour)]
+        return sum(weight * (value / 12.92 if value <= 0.04045 else ((value + 0.055) / 1.055) ** 2.4)
+                   for weight, value in zip((0.2126, 0.7152, 0.0722), channels))
+    darker, lighter = sorted(map(luminance, colours))
+    return (lighter + 0.05) / (darker + 0.05)
 
 
 class Page:
-    def __init__(self, browser, daemon, folder):
+    def __init__(self, browser, daemon, folder, anchor=""):
         self.browser, self.folder = browser, folder
         assert daemon.get("/")[0] == 200
         browser.get("about:blank")
         browser.get_log("browser")
-        browser.get(f"http://127.0.0.1:{daemon.port}/")
+        browser.get(f"http://127.0.0.1:{daemon.port}/{anchor}")
 
     def texts(self, selector):
         """Read in one step, since the page redraws itself."""
@@ -43,7 +68,28 @@ class Page:
     def shows(self, selector, text):
         return any(text in found for found in self.texts(selector))
 
+    def assert_has_contrast(self):
+        for scheme in ("dark", "light"):
+            self.browser.execute_cdp_cmd("Emulation.setEmulatedMedia",
+                                         {"features": [{"name": "prefers-color-scheme", "value": scheme}]})
+            colours = self.run(COLOURS_OF_ALL_TEXT)
+            assert len(colours) > 10
+            assert [(text, fore, back) for text, fore, back in colours if contrast(fore, back) < 4.5] == []
+
+    def await_recovery(self, ended):
+        """Returns the verdicts that were shown. No banner but the one with the text `ended` may offer a remedy."""
+        verdicts = set()
+
+        def is_healthy():
+            assert [text for text in self.texts("#problems li:has(.remedy)") if ended not in text] == []
+            verdicts.update(self.texts("#verdict"))
+            return "Healthy" in verdicts
+
+        until(is_healthy, 120)
+        return verdicts
+
     def assert_fits_every_screen(self, name):
+        self.assert_has_contrast()
         for screen, width in SCREENS.items():
             self.browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride",
                                          {"width": width, "height": 1000, "deviceScaleFactor": 1, "mobile": False})
@@ -151,7 +197,7 @@ def test_among_forty_indexes_the_worst_come_first_and_one_cause_is_one_banner(si
     until(lambda: page.texts("#verdict") == ["No contact"])
     page.run("scrollTo(0, document.body.scrollHeight)")
     assert page.run("return scrollY") > 0 and page.is_in_view("#lost")
-    assert float(page.run("return getComputedStyle(document.querySelector('main')).opacity")) < 0.6
+    assert "grayscale" in page.run("return getComputedStyle(document.querySelector('main')).filter")
 
 
 @pytest.mark.slow
@@ -189,3 +235,95 @@ def test_a_restart_shows_no_problem(site):
         until(is_relayed)
         with meanwhile(is_relayed, pause=0.1):
             site.wait()
+
+
+def test_a_source_that_stops_during_a_rebuild_is_one_banner(direct, browser, tmp_path):
+    with contextlib.closing(Postgres()) as server:
+        direct.add_source(CUSTOMERS + "insert into customers select generate_series(101, 3000); analyze", server=server)
+        direct.launch(BY_TOWN).stop()
+        direct.write_file(BY_TOWN, backfill_rate=300, max_lag="3s")
+        page = Page(browser, direct.start(), tmp_path)
+        rebuilding = direct.spawn("rebuild", "by_town")
+        until(lambda: page.shows(".build", " left"))
+        rebuilding.kill()
+        rebuilding.communicate()
+        server.stop()
+        until(lambda: {"lag", "stalled"} <= {problem["kind"] for problem in direct.status()["problems"]})
+        until(lambda: page.shows(".build", "halted"))
+        banner, = page.texts("#problems li")
+        assert banner.startswith("source main cannot be read")
+        assert not page.shows(".build", "/s") and not page.shows(".build", " left")
+        assert "halted" in direct.command("status", expect=1).stdout
+
+        server.start()
+        page.await_recovery(ended="cannot be read")
+        assert not page.shows(".build", "halted")
+
+
+def test_a_broker_that_stops_is_one_banner_and_then_the_indexes_catch_up(deploy, browser, tmp_path):
+    with contextlib.closing(Broker()) as broker, deploy(broker) as site:
+        eu, us = site.add_source(CUSTOMERS, "eu"), site.add_source(CUSTOMERS, "us")
+        page = Page(browser, site.launch(BY_TOWN, max_lag="5s"), tmp_path)
+        # A slow store keeps the index behind for long enough that the page shows it.
+        site.store.run("""
+            create function slow() returns trigger language plpgsql as 'begin perform pg_sleep(0.04); return new; end';
+            create trigger slow before insert on by_town for each row execute function slow()""")
+        broker.crash()
+        for source in (eu, us):
+            source.run("update customers set town = 'waiting'")
+        until(lambda: page.texts("#verdict") == ["1 problem"] and page.shows("#problems", broker.address))
+        assert page.texts(".index .badge") == ["no broker"]
+        assert [cause["kind"] for cause in causes(site.status())] == ["broker"]
+        broker.start()
+        assert "Catching up" in page.await_recovery(ended="Kafka broker")
+        site.assert_exact("by_town", "town, id", "select town, id from customers")
+
+
+def test_the_audits_last_finding_stays_on_the_page(direct, browser, tmp_path):
+    direct.add_source(CUSTOMERS)
+    page = Page(browser, direct.launch(BY_TOWN, audit="2s"), tmp_path)
+    # The repair cannot end while this trigger waits for the advisory lock.
+    direct.store.run("""
+        create function hold() returns trigger language plpgsql as $$
+        begin perform pg_advisory_xact_lock(7); return new; end $$;
+        create trigger hold before insert on by_town for each row execute function hold()""")
+    with direct.store.session() as holder:
+        holder.run("select pg_advisory_lock(7); delete from by_town where id = 5")
+        until(lambda: page.shows(".audit", "last finding: 1 wrong row"))
+        assert not page.shows(".audit", "Proved exact")
+    until(lambda: page.shows(".audit", "Proved exact") and not page.shows(".audit", "mended"))
+    assert re.search(r"last finding: \d wrong rows?, [\d.]+ s ago", page.texts(".audit")[0])
+    assert "found wrong" in direct.command("status", expect=None).stdout
+
+
+def test_the_page_and_status_agree_about_a_file_that_is_not_applied(direct, browser, tmp_path):
+    direct.add_source(CUSTOMERS)
+    page = Page(browser, direct.launch(BY_TOWN), tmp_path)
+    direct.write_file(BY_TOWN | {"by_age": {"table": "customers", "key": ["age"]}})
+    cause, = causes(direct.status())
+    until(lambda: page.texts("#problems strong") == [cause["message"]])
+    direct.command("apply")
+    until(lambda: page.texts("#verdict") == ["Healthy"] and direct.status()["healthy"])
+
+
+def test_the_page_says_loading_before_the_first_reading_and_keeps_its_anchor(direct, browser, tmp_path):
+    direct.add_source(CUSTOMERS)
+    direct.apply({f"index_{number}": {"table": "customers", "key": ["town"]} for number in range(9)})
+    browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride",
+                            {"width": 360, "height": 500, "deviceScaleFactor": 1, "mobile": False})
+    with contextlib.closing(Proxy(direct.postgres.port)) as proxy:
+        reroute(direct.file, [proxy])
+        daemon = direct.start()
+        direct.wait()
+        page = Page(browser, daemon, tmp_path, anchor="#index-index_8")
+        until(lambda: page.texts(":target h3") == ["index_8"] and page.is_in_view(":target"))
+        browser.refresh()
+        until(lambda: page.texts(":target h3") == ["index_8"] and page.is_in_view(":target"))
+
+        daemon.stop()
+        proxy.black_hole()
+        page = Page(browser, direct.start(), tmp_path)
+        until(lambda: page.shows("#about", "version"))
+        assert page.texts("#verdict, #shown") == ["Loading", "Loading"]
+        proxy.resume()
+        until(lambda: page.texts("#shown") == ["9"])

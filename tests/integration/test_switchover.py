@@ -1,11 +1,12 @@
 """A server that is made read-only is left for a writable one, and a default that was always read-only is overridden."""
 
 import contextlib
+import re
 
 import pytest
 
 from support.indexes import assert_indexes, await_entry
-from support.postgres import OWNER, Postgres
+from support.postgres import ADMIN, FOR_WAL, OWNER, Postgres
 from support.shop import BY_TOWN, BY_TOWN_QUERY, customers
 from support.waiting import until
 
@@ -45,6 +46,42 @@ def test_the_daemon_leaves_an_old_primary_that_keeps_running(site, role, fence):
         until(lambda: not old.admin("select from pg_stat_activity where application_name in "
                                     "('outdex relay', 'outdex lease', 'outdex maintenance')"))
         assert site.dead_letters() == 0
+
+
+@pytest.mark.parametrize("is_listed", [True, pytest.param(False, marks=pytest.mark.slow)])
+def test_the_slot_on_a_demoted_primary_is_dropped_or_reported(direct, is_listed):
+    with contextlib.closing(Postgres(**FOR_WAL)) as old, contextlib.closing(Postgres(standby_of=old, **FOR_WAL)) as new:
+        direct.capture = "wal"
+        source = direct.add_source(customers(), server=old)
+        direct.write_file(BY_TOWN)
+        if is_listed:
+            both = source.url().replace("/db0", f",127.0.0.1:{new.port}/db0?target_session_attrs=read-write")
+            direct.file.write_text(direct.file.read_text().replace(source.url(), both))
+        direct.command("apply")
+        daemon = direct.start()
+        direct.wait()
+
+        await_replay(old, new)
+        old.stop()
+        new.program("pg_ctl", "promote", "--pgdata", new.data)
+        source.server = new
+        if not is_listed:
+            daemon.stop()
+            direct.apply(BY_TOWN, "--take-over")
+            direct.start()
+        notice, = until(lambda: direct.status()["notices"])
+        assert "former primary" in notice["message"]
+
+        (old.data / "standby.signal").touch()
+        old.configure(primary_conninfo=new.database("postgres").url(ADMIN))
+        old.start()
+        if not is_listed:
+            on_standby, on_primary = re.findall("`(.*?)`", notice["remedy"])
+            old.database(source.name).run(on_standby)
+            source.run(on_primary)
+        until(lambda: not old.admin("select from pg_replication_slots") and not direct.status()["notices"], 120)
+        source.run("update customers set town = 'switched' where id < 9")
+        assert_indexes(direct, BY_TOWN_QUERY)
 
 
 def test_a_role_that_is_read_only_by_default_works(direct):

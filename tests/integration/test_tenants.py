@@ -389,3 +389,29 @@ def test_no_transaction_holds_a_lock_for_each_tenant(direct, count):
         with meanwhile(count_locks, pause=0.02):
             direct.command("uninstall")
     assert 0 < most[0] <= 64
+
+
+@pytest.mark.either_capture
+def test_excluded_schemas_stay_out_of_a_pattern(direct):
+    source = direct.add_source(tenant("acme") + tenant("acme_bak") + tenant('"Template"', columns="id int, email int[]")
+                               .partition("insert")[0] + "create table users (id int primary key, email text)")
+    index = {"by_email": {"table": "*.users", "key": ["email"]}}
+
+    def excluding(*schemas):
+        return {"*.users": {"exclude_schemas": ["Template", *schemas]}}
+
+    def users_of(*schemas):
+        return {"by_email": " union all ".join(f"select '{name}' as _schema, id, email from {name}.users"
+                                               for name in schemas)}
+
+    direct.launch(index, tables=excluding("PUBLIC", "*_bak"))
+    source.run(tenant("globex") + tenant("globex_bak") + "insert into users values (1, 'staff')")
+    assert_indexes(direct, users_of("acme", "globex"))
+    source.run("alter schema acme rename to old_bak; alter schema acme_bak rename to acme")
+    assert_indexes(direct, users_of("acme", "globex"))
+
+    direct.apply(index, tables=excluding("globex", "*_bak"))
+    source.run("update globex.users set email = 'unseen'")
+    assert_indexes(direct, users_of("acme", "public"))
+    assert source.value("select count(*) from pg_trigger where tgrelid = 'globex.users'::regclass") == 0
+    assert direct.status()["healthy"]

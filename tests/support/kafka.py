@@ -11,6 +11,7 @@ import confluent_kafka
 from confluent_kafka import admin
 
 from .ports import accepts, claim_port
+from .releases import CACHE
 from .waiting import until
 
 SCRIPT = pathlib.Path(__file__).resolve().parents[2] / "deploy/local-kafka.sh"
@@ -52,6 +53,14 @@ class Kafka:
     def set_topic_config(self, topic, settings):
         """Replaces every setting of the topic."""
         self.administer("alter_configs", [admin.ConfigResource("topic", topic, set_config=settings)])
+
+    def limit_producer(self, client_id, bytes_per_second):
+        """Sets a quota with Kafka's own tool, since the Python client has no call for that."""
+        jars = max(CACHE.glob("kafka-[0-9]*/"))
+        subprocess.run(["java", "-XX:TieredStopAtLevel=1", "-cp", f"{jars}/*", "kafka.admin.ConfigCommand",
+                        "--bootstrap-server", self.address, "--alter", "--entity-type", "clients", "--entity-name",
+                        client_id, "--add-config", f"producer_byte_rate={bytes_per_second}"],
+                       check=True, capture_output=True)
 
     def read(self, topic):
         """All committed messages that the topic holds now."""

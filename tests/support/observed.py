@@ -18,3 +18,8 @@ def park(site, rows):
     site.store.run("alter table by_town add check (town <> %s)", PRIVATE)
     next(iter(site.sources.values())).run("update customers set town = %s where id <= %s", PRIVATE, rows)
     site.wait("by_town")
+
+
+def causes(status):
+    """The problems of a status report that follow from no other problem."""
+    return [problem for problem in status["problems"] if "follows_from" not in problem]

@@ -4,11 +4,14 @@ import contextlib
 import dataclasses
 import http.client
 import http.server
+import json
 import ssl
 import threading
 import urllib.parse
 
 from .ports import claim_port
+
+COSMOS_RESERVED = {"id", "rid", "ttl", "etag", "resourceid"}
 
 
 @dataclasses.dataclass
@@ -87,6 +90,18 @@ class Handler(http.server.BaseHTTPRequestHandler):
         query = dict(urllib.parse.parse_qsl(urllib.parse.urlsplit(self.path).query))
         tokens = [("x-ms-continuation-" + name, value) for name, value in query.items() if name.startswith("Next")]
         self.answer(*((200, tokens, b'{"value":[]}') if tokens else self.ask_server()))
+
+    def as_cosmos(self):
+        """Imposes what Microsoft documents of Cosmos DB's Table API, where that differs from Table Storage."""
+        entities = [json.loads(line) for line in self.seen.body.splitlines() if line.startswith(b"{")]
+        if any(len(entity.get("RowKey", "")) > 255 or COSMOS_RESERVED & set(map(str.lower, entity))
+               for entity in entities):
+            return self.answer(400, [("x-ms-error-code", "BadRequest")], b"")
+        status, headers, body = self.ask_server()
+        if self.command == "GET" and status == 200:  # Its results are not sorted by key.
+            body = json.dumps({"value": json.loads(body)["value"][::-1]}).encode()
+        return self.answer(status, [(name, value.replace("TableNotFound", "ResourceNotFound"))
+                                    for name, value in headers], body.replace(b"TableNotFound", b"ResourceNotFound"))
 
     def log_message(self, *_):
         pass

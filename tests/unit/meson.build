@@ -13,6 +13,7 @@ unit_tests = [
     'listing_cursor',
     'offsets',
     'pgoutput',
+    'quota',
     'read_size',
     'scheduler',
     'trace',

@@ -13,8 +13,8 @@ $$;
 
 -- A text's form in a key. The characters from U+0370 (Greek) to U+D7FE are "wide", and stay as they are, since escaping
 -- would make each six or nine times as long. Above those, UTF-16 sorts differently from UTF-8, so such a character is
--- U+D7FF and its number. '~U' goes before the first character from U+0370 on; see outdex.reversed(). A store that is not
--- in UTF-8 cannot hold all wide characters, and escapes them.
+-- U+D7FF and its number. '~U' goes before the first character from U+0370 on; see outdex.reversed(). A store that is
+-- not in UTF-8 cannot hold all wide characters, and escapes them.
 --
 -- The service refuses keys long before 1,024 characters, so a longer text need only differ from other texts, and its
 -- rest is replaced by a hash.
@@ -117,8 +117,8 @@ language sql immutable as $$
                   format('(coalesce(%s, ''~~'') || ''!'') collate "C"', form))
 $$;
 
--- SQL for the partition key of a value. Values that differ only in trailing zeros or blanks get the same key. Partitions
--- need no order, so the key does without '~U'.
+-- SQL for the partition key of a value. Values that differ only in trailing zeros or blanks get the same key.
+-- Partitions need no order, so the key does without '~U'.
 create or replace function outdex.partition_key_of(value text, type_name text) returns text language sql stable as $$
     select format('coalesce(nullif(replace(outdex.escaped((%1$s) collate "C"), ''~U'', ''''), ''''), '
                   'case when num_nulls(%2$s) = 0 then ''!'' else ''~~'' end)',
