@@ -55,6 +55,8 @@ indexes:
 #    include: [title]
 #    hash_partitions: 8
 #    readers: [web, oncall]
+#    also_index:                  # further indexes on the index table: what follows CREATE INDEX ON the_table
+#      - using gin (title gin_trgm_ops)
 #    stores: [main]               # with several stores, the index is sharded by its first key column
 
 # List a table here if it has no primary key, exists on only some shards, or needs columns from a join.
@@ -62,6 +64,7 @@ indexes:
 #  film:
 #    sources: [main]              # default: all
 #    identity: [film_id]          # default: the primary key
+#    renamed: {title: name}       # each shard may have either name, and the indexes keep the first
 #    carry: [description]         # publish these too, so that a later index can be built from the Kafka topic
 #    derive:
 #      actors: >
@@ -69,3 +72,5 @@ indexes:
 #              where fa.film_id = film.film_id order by a.name)
 #    watch:                       # only where `apply` says that it cannot trace a join: the films that a change touches
 #      studio: select film_id from film where studio_id = changed.studio_id
+#  "*.users":
+#    exclude_schemas: [public, "*_bak"]

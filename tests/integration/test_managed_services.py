@@ -11,7 +11,7 @@ import pytest
 
 from support.indexes import assert_indexes, index_field, parked
 from support.managed_broker import DESCRIBE_CONFIGS, GROUP, TOPIC, TRANSACTIONAL_ID, ManagedBroker, string
-from support.postgres import ADMIN
+from support.postgres import ADMIN, OWNER, Postgres
 from support.shop import BY_TOWN, BY_TOWN_QUERY, customers, noise
 from support.waiting import meanwhile
 
@@ -190,3 +190,16 @@ def test_oauthbearer_tokens_from_an_oidc_endpoint(managed, monkeypatch):
             assert_follows(managed)
         finally:
             endpoint.shutdown()
+
+
+def test_the_remedies_for_the_wal_can_be_followed_on_rds(direct):
+    with contextlib.closing(Postgres(wal_level="replica", max_slot_wal_keep_size=-1)) as server:
+        server.admin(f"create role rds_replication; alter role {OWNER} noreplication")
+        direct.capture = "wal"
+        direct.add_source(customers(), server=server)
+        direct.write_file(BY_TOWN)
+        said = direct.command("apply", expect=2).stderr
+        assert "rds.logical_replication" in said and f"GRANT rds_replication TO {OWNER}" in said
+        assert "ALTER SYSTEM" not in said and "ALTER ROLE" not in said
+        server.admin(f"grant rds_replication to {OWNER}")
+        assert "REPLICATION" not in direct.command("apply", expect=2).stderr

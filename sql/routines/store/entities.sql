@@ -73,8 +73,8 @@ declare
     export outdex.exports;
     here text;
     former_address text;
-    copy_error constant text := E'its store is a copy of the one that wrote that table, or has been moved.\nGive a copy '
-        'another table; after a move, run select outdex.claim_export(INDEX) in the store';
+    copy_error constant text := E'its store is a copy of the one that wrote that table, or has been moved.\n'
+        'Give a copy another table; after a move, run select outdex.claim_export(INDEX) in the store';
 begin
     select * into export from outdex.exports where id = export_id;
     if not found then

@@ -19,6 +19,7 @@ indexes:
     where: (a = 'x') # comment
     compute: {z: "doc #>> '{a}';"}
     hash_partitions: 8
+    also_index: ["using gin (a)"]
     stores: [x, Y]
   other: {<<: *base, key: !!str z}
 tables:
@@ -26,7 +27,9 @@ tables:
     sources: eu
     identity: [id]
     carry: [a]
+    renamed: {a: b}
     derive:
       n: >
         select 1
     watch: {u: select changed.id}
+  "*.u": {exclude_schemas: [public, "*_bak"]}
