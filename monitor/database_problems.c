@@ -4,6 +4,8 @@
 #include "common/pg/peer_check.h"
 
 static const double outbox_warning_share = 0.8;
+static const char unknown_holder_remedy[] =
+    "If this lasts, the log of `outdex run` names the statement, and pg_blocking_pids() gives the session";
 
 static void check_failure(struct health_report *report, const struct reading *reading)
 {
@@ -116,6 +118,14 @@ static void check_relay_locks(struct health_report *report, const struct reading
         else if (blocker->reason == BLOCKS_NEW_SLOT)
             health_report_add_blocker(report, problem, false, "cannot create its replication slot until the end of",
                                       blocker);
+    }
+    each_name (table, reading->source.locked_tables) {
+        struct problem problem = {
+            PROBLEM_LOCK,   "source",          reading->endpoint->name, .remedy = unknown_holder_remedy,
+            .table = table, .stops_work = true};
+
+        if (!reading_find_blocker(reading, BLOCKS_RELAY, table) && is_table_needed(report, table))
+            health_report_add_problem(report, problem, NULL, "is waiting for a lock in order to read table %s", table);
     }
 }
 
@@ -262,23 +272,26 @@ static void check_source(struct health_report *report, const struct reading *rea
         check_former_slot(report, reading);
 }
 
-/* With no broker, a lock on an index table fills the outbox too. */
-static void check_index_locks(struct health_report *report, const struct reading *store)
+/* With no broker, a lock on an index table fills the outbox too. A swap that waits delays no change, since the old
+ * build goes on serving. */
+static void check_index_locks(struct health_report *report, const struct reading *store,
+                              const struct index_reading *part)
 {
-    each (blocker, store->blockers) {
-        const struct index_health *index = health_report_find_index(report, blocker->name);
-        bool is_swap = blocker->reason == BLOCKS_SWAP;
-
-        if (!index || (is_swap && reading_find_blocker(store, BLOCKS_WORKER, blocker->name)))
-            continue;
-        struct problem problem = {PROBLEM_LOCK, "index", index->name, .stops_work = true, .is_never_merged = true};
-        AUTO_FREE char *what = text_format(is_swap && index->is_rebuilding
-                                               ? "cannot put its new build in service in store %s until the end of"
+    const struct blocker *of_worker = reading_find_blocker(store, BLOCKS_WORKER, part->name);
+    const struct blocker *blocker = of_worker ? of_worker : reading_find_blocker(store, BLOCKS_SWAP, part->name);
+    bool is_late = health_report_is_late(report, health_report_find_index(report, part->name));
+    bool is_swap = blocker && !of_worker && part->is_rebuilding;
+    struct problem problem = {PROBLEM_LOCK,       "index",
+                              part->name,         .remedy = unknown_holder_remedy,
+                              .stops_work = true, .is_never_merged = true};
+    AUTO_FREE char *what = text_format(is_swap ? "cannot put its new build in service in store %s until the end of"
                                                : "is waiting in store %s for",
-                                           store->endpoint->name);
+                                       store->endpoint->name);
 
-        health_report_add_blocker(report, problem, !health_report_is_late(report, index), what, blocker);
-    }
+    if (blocker)
+        health_report_add_blocker(report, problem, is_swap || !is_late, what, blocker);
+    else if (part->is_locked && is_late)
+        health_report_add_problem(report, problem, NULL, "%s a lock", what);
 }
 
 void database_problems_find(struct health_report *report, struct readings readings)
@@ -293,7 +306,8 @@ void database_problems_find(struct health_report *report, struct readings readin
             check_failure(report, reading);
     each (reading, readings)
         if (reading->role == ROLE_STORE && reading_is_current(reading))
-            check_index_locks(report, reading);
+            each (index, reading->store.indexes)
+                check_index_locks(report, reading, index);
     each (reading, readings)
         if (reading->role == ROLE_SOURCE && reading_is_current(reading))
             check_source(report, reading, readings);

@@ -61,6 +61,7 @@ static struct source_reading decode_source(const json_t *status, const json_t *c
                                     .news = decode_news(member_text(json_object_get(status, "relay"), "kind")),
                                     .relay_error = member_text(json_object_get(status, "relay"), "explanation"),
                                     .former_slot = member_text(status, "former_slot"),
+                                    .locked_tables = names_decode(json_object_get(status, "locked_tables")),
                                     .has_tables = member_flag(status, "has_tables"),
                                     .slot = decode_slot(json_object_get(status, "slot")),
                                     .pending = json_is_integer(pending) ? json_integer_value(pending) : -1,
@@ -110,6 +111,7 @@ static struct index_reading decode_index(const char *name, const json_t *json)
                                   .topic = member_text(json, "topic"),
                                   .invalid_because = member_text(json, "problem"),
                                   .recent_error = member_text(json, "recent_error"),
+                                  .is_locked = member_flag(json, "is_locked"),
                                   .idle_seconds = number_or_nan(json_object_get(json, "idle_seconds")),
                                   .is_rebuilding = member_flag(json, "rebuilding"),
                                   .definition = index_definition_decode(json_object_get(json, "definition")),
@@ -155,6 +157,7 @@ void reading_finish(struct reading *reading)
     }
     each (group, reading->source.tenant_problems)
         names_finish(&group->tenants);
+    names_finish(&reading->source.locked_tables);
     free(reading->source.tenant_problems.items);
     free(reading->store.indexes.items);
     free(reading->store.dead_letters.items);

@@ -56,7 +56,8 @@ struct source_reading {
     enum tristate relayed;
     bool is_between_relays; /* it has had no relay for so short a time that a restart would explain it */
     enum relay_news news;
-    const char *relay_error; /* an explanation, if the news is a failure */
+    const char *relay_error;    /* an explanation, if the news is a failure */
+    struct names locked_tables; /* those that the relay has given up on for now, because of a lock */
     bool has_tables;
     LIST_OF(struct tenant_problem) tenant_problems;
     struct slot_reading slot;
@@ -95,6 +96,7 @@ struct index_reading {
     enum index_state state;
     const char *invalid_because; /* NULL unless it is invalid */
     const char *recent_error;    /* an error that held up a worker in the last few seconds, or NULL */
+    bool is_locked;              /* a worker has given up waiting for a lock in the last few seconds */
     double idle_seconds;         /* since a worker last applied anything to the live build */
     bool is_rebuilding;
     struct index_definition definition;

@@ -53,6 +53,16 @@ def test_a_declared_index_is_built_beside_the_worker_and_survives_rebuilds(direc
     direct.command("apply", "--check")
 
 
+def test_it_is_built_when_a_rebuild_keeps_the_table(direct):
+    direct.add_source(customers())
+    direct.launch(by_town())
+    direct.store.run("alter table by_town enable row level security")
+    direct.apply(by_town("(email)", where="id > 5"))
+    direct.wait()
+    assert valid_indexes(direct, "(email)") == 1
+    direct.command("apply", "--check")
+
+
 def test_a_build_that_was_cut_short_is_done_again(direct):
     direct.add_source(customers())
     direct.launch(by_town())

@@ -50,11 +50,24 @@ def test_a_lock_on_a_joined_table_is_named_with_its_session(site):
     until(lambda: site.status()["healthy"])
 
 
-def test_a_lock_on_an_index_table_is_a_notice_until_the_index_is_late(site):
+def test_a_lock_on_a_view_in_one_shard_is_named(direct):
+    schema = customers() + MAYORS + "create view heads as table mayors"
+    eu, _ = direct.add_source(schema, "eu"), direct.add_source(schema, "us")
+    direct.launch(BY_MAYOR, max_lag="3s",
+                  tables={"customers": {"derive": {"mayor": "(select name from heads where town = customers.town)"}}})
+    with eu.session() as migration:
+        migration.run("begin; create or replace view heads as table mayors")
+        eu.run("update customers set town = 'held up' where id = 1")
+        until(lambda: "public.heads" in only_cause(direct, "lock")["message"])
+
+
+@pytest.mark.slow_variants
+@pytest.mark.parametrize("locking", ["lock table by_town", "select from by_town for update"])
+def test_a_lock_on_an_index_table_is_a_notice_until_the_index_is_late(site, locking):
     source = site.add_source(customers())
     site.launch(BY_TOWN)
     with site.store.session() as holder:
-        holder.run("begin; lock table by_town")
+        holder.run("begin;" + locking)
         source.run("update customers set town = 'held up' where id = 1")
         site.write_file(BY_TOWN, max_lag="1h")
         notice, = until(lambda: site.status()["notices"])
@@ -66,13 +79,17 @@ def test_a_lock_on_an_index_table_is_a_notice_until_the_index_is_late(site):
 
 def test_a_swap_names_the_older_transaction_that_it_waits_for(direct):
     direct.add_source(customers())
-    direct.launch(BY_TOWN)
+    daemon = direct.launch(BY_TOWN)
     with direct.store.session() as reader:
         reader.run("begin isolation level repeatable read; select 1")
-        rebuilding = direct.spawn("rebuild", "by_town")
+        direct.apply({"by_town": BY_TOWN["by_town"] | {"include": []}}, max_lag="1s")
         notice, = until(lambda: direct.status()["notices"])
         assert f"open transaction of session {reader.value('select pg_backend_pid()')}" in notice["message"]
-    rebuilding.communicate(timeout=120)
+        daemon.stop()
+        until(lambda: "lag" in {problem["kind"] for problem in direct.status()["problems"]})
+        only_cause(direct, "no_relay")
+    direct.start()
+    direct.wait()
     assert direct.status()["notices"] == []
 
 

@@ -2,10 +2,10 @@
 
 import pytest
 
-from support.indexes import assert_indexes, assert_invalid, index_field
+from support.indexes import assert_indexes, assert_invalid, await_entry, index_field
 from support.shop import BY_TOWN, customers
 from support.tenants import BY_EMAIL, tenant, tenants
-from support.waiting import meanwhile
+from support.waiting import meanwhile, until
 
 RENAMED = {"customers": {"renamed": {"email": "address"}}}
 # This reads the column under either name.
@@ -91,3 +91,48 @@ def test_mistakes_under_renamed_are_refused(direct):
                            (["email"], "renamed")]:
         direct.write_file(BY_TOWN, tables={"customers": {"renamed": renamed}})
         assert cause in direct.command("apply", expect=2).stderr
+
+
+@pytest.mark.either_capture
+def test_joins_watches_and_whole_rows_keep_the_former_name(direct):
+    source = direct.add_source(customers(rows=20) + """
+        alter table customers replica identity full;
+        create table notes (email text primary key, note text); insert into notes values ('1@example.com', 'a');
+        create function note_of(wanted text) returns text language plpgsql stable as $$
+        begin return (select note from public.notes where email = wanted); end $$""")
+    direct.launch({"ix": {"table": "customers", "key": ["whole"], "include": ["boss", "note"]}}, tables={
+        "customers": RENAMED["customers"] | {
+            "derive": {"whole": "to_jsonb(customers)->>'email'", "note": "note_of(email)",
+                       "boss": "(select b.email from customers b where b.id = customers.id / 2)"},
+            "watch": {"notes": "select id from customers where customers.email = changed.email"}}})
+    source.run("alter table customers rename email to address")
+    direct.wait()
+    source.run("update notes set note = 'b'; update customers set address = 'new' where id = 2")
+    assert_indexes(direct, {"ix": """
+        select address as whole, note_of(address) as note, id,
+               (select b.address from customers b where b.id = c.id / 2) as boss from customers c"""})
+    assert "cannot be traced" not in direct.daemons[0].log
+    direct.command("apply", "--check")
+
+
+def test_a_renamed_identity_must_stay_unique(direct):
+    source = direct.add_source(customers() + "alter table customers replica identity full")
+    direct.launch(BY_TOWN, tables={"customers": {"renamed": {"id": "number"}}})
+    source.run("alter table customers rename id to number")
+    direct.wait()
+    source.run("alter table customers drop constraint customers_pkey")
+    assert_invalid(direct, "by_town", "unique")
+
+
+def test_the_old_table_stays_current_while_the_index_takes_the_new_name(direct):
+    source = direct.add_source(customers())
+    direct.launch(BY_TOWN, tables=RENAMED)
+    source.run("alter table customers rename email to address")
+    with direct.store.session() as reader:
+        reader.run("begin isolation level repeatable read; select 1")  # This holds up the swap.
+        direct.apply({"by_town": BY_TOWN["by_town"] | {"include": ["address"]}})
+        source.run("update customers set address = 'new' where id = 1")
+        await_entry(direct, "by_town", "email = 'new'")
+    assert_indexes(direct, {"by_town": "select town, address, id from customers"})
+    until(lambda: source.value("select (spec).renamed is null from outdex.tables"))
+    direct.command("apply", "--check")

@@ -50,7 +50,7 @@ begin
 end $$;
 
 -- The statements that `apply` must still run for one index, or with a null name for all. Only the first is sure to be
--- right. A live build that is being redefined is left as it is.
+-- right. A live build whose table is about to be replaced by one of another shape is left as it is.
 --
 -- PostgreSQL cannot index a partitioned table concurrently. So each partition is indexed by itself, and the statement
 -- for the whole table then only gathers those indexes.
@@ -59,7 +59,8 @@ returns table (index_name text, statement text, is_concurrent boolean) language 
     with built as materialized (
         select c.id, index, root from outdex.builds c, to_regclass(outdex.table_of(c)) root
         where index = coalesce(only_index, index) and root is not null and not exists (
-            select from outdex.builds next where next.index = c.index and next.definition <> c.definition and c.live)
+            select from outdex.builds next
+            where next.index = c.index and c.live and not outdex.has_same_shape(next.definition, c.definition))
     ), present as materialized (
         select index, root, p.* from built, outdex.further_indexes_on(root) p)
     select index, statement, is_concurrent from (

@@ -31,6 +31,8 @@ begin
             'definition', newest.definition - 'inputs',
             'recent_error', (select outdex.unless_observer(min(message)) from outdex.build_errors
                              where build in (live.id, newest.id) and not is_lock and met_at > now() - interval '15 s'),
+            'is_locked', exists (select from outdex.build_errors where build = live.id and stage = '@STAGE_WORKER@'
+                                 and is_lock and met_at > now() - interval '15 s'),
             'idle_seconds', (select extract(epoch from now() - max(moved_at))::float8 from outdex.progress
                              where build = live.id),
             'complete_to', f.complete_to,
@@ -79,9 +81,9 @@ returns table (reason text, name text, target text, mode text, waiter int) langu
 set search_path = pg_catalog, pg_temp as $$
 begin
     return query
-    -- A swap waits for readers too. Any other work waits only for what conflicts with writing.
+    -- A swap waits for readers too. A worker waits only for what locks the table or its rows.
     select case when e.stage = '@STAGE_WORKER@' then 'worker' else 'swap' end, c.index, outdex.lock_target(r),
-           case when e.stage = '@STAGE_WORKER@' then 'ShareRowExclusiveLock' else 'AccessExclusiveLock' end, null::int
+           case when e.stage = '@STAGE_WORKER@' then 'ExclusiveLock' else 'AccessExclusiveLock' end, null::int
     from outdex.build_errors e join outdex.builds failed on failed.id = e.build
     join outdex.builds c on c.index = failed.index, to_regclass(outdex.table_of(c)) root, lateral (
         select root::oid union all select inhrelid from pg_inherits where inhparent = root) needed (r)

@@ -10,13 +10,19 @@
 create or replace function outdex.apply_table(table_name text, wanted jsonb) returns jsonb language plpgsql as $$
 declare
     the_table int := (select id from outdex.tables where name = table_name);
+    new_spec outdex.spec := outdex.spec_from_json(wanted);
     outcome jsonb;
 begin
+    -- The file may have taken a renamed column's new name. A live build then still reads it under the former name.
+    new_spec.renamed := nullif(coalesce((
+        select jsonb_object_agg(key, value) from outdex.tables, jsonb_each_text((spec).renamed)
+        where id = the_table and wanted->'kept'->'columns' ? key and value = any (new_spec.columns)), '{}')
+        || coalesce(new_spec.renamed, '{}'), '{}');
     perform outdex.save_traces(table_name, wanted->'traces') where wanted->'traces' <> '[]';
     -- What functions were seen to read for other SQL says nothing of the new SQL.
     delete from outdex.seen_reads r using outdex.tables t
     where t.id = the_table and r.table_name = t.name and not (wanted->'derive') @> (t.spec).derive;
-    outcome := outdex.define_table(table_name, outdex.spec_from_json(wanted), outdex.shared_types_from_json(wanted));
+    outcome := outdex.define_table(table_name, new_spec, outdex.shared_types_from_json(wanted));
     perform outdex.keep_columns(table_name, wanted->'kept');
     perform outdex.request_refill(the_table, 'the source has joined its indexes') where wanted ? 'is_rejoining';
     return outcome;

@@ -83,7 +83,8 @@ language plpgsql as $$
 declare
     watched regclass := outdex.relation_named(watch.schema_name, watch.table_name);
     obstacle text := outdex.obstacle_to_capture(watch.schema_name, watch.table_name);
-    trial text := format(E'select 1 as one from %s changed, lateral (%s\n) w', watched, watch.sql);
+    sql text := outdex.watch_sql(spec, watch.sql);
+    trial text := format(E'select 1 as one from %s changed, lateral (%s\n) w', watched, sql);
     report jsonb;
     noted text[];
     query text;
@@ -105,7 +106,7 @@ begin
     -- This comparison fails unless the SQL gives as many columns as the identity has.
     perform outdex.probe('source', format('%s where row(w.*) = row(%s)', trial, (
         select string_agg('null', ', ') from unnest(outdex.identity_columns(spec)))));
-    query := outdex.touched_keys_query(spec, watched, noted, watch.sql);
+    query := outdex.touched_keys_query(spec, watched, noted, sql);
     perform outdex.probe('source', replace(query, '$1::text[]', 'null::text[]'));
     return report || jsonb_build_object('noted', noted, 'query', query);
 exception when others then

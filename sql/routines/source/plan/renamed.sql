@@ -45,33 +45,65 @@ begin
         where key = any (names) or lower(value) in (select lower(name collate "default") from unnest(names) name)) end;
 end $$;
 
--- The SQL of a derived column. It may use either name of a renamed column. If it uses the name that this table lacks, a
--- subquery stands in for the table, with the columns that the SQL mentions.
+-- The file's SQL may use either name of a renamed column. If it uses a name that this table lacks, this gives the
+-- select list of a subquery that can stand in for the table, and otherwise null. The list has the columns that the SQL
+-- mentions. If the SQL may read a whole row, it has all columns, under their published names.
+create or replace function outdex.stand_in_columns(spec outdex.spec, sql text, may_read_whole_row boolean) returns text
+language sql stable as $$
+    select string_agg(format('%I.%I as %I', spec.table_name, source, alias), ', ' order by place, alias)
+    from outdex.table_in(spec.schema_name, spec.table_name) relation, outdex.column_names(relation) present,
+         lateral (select array(select token from outdex.tokens(sql) where kind in ('word', 'quoted'))) w (words),
+         unnest(present) with ordinality c (source, place), lateral (
+             select other from unnest(outdex.with_other_names(spec, array[source])) other
+             where other = any (words) and (other = source or other <> all (present))
+             union
+             select outdex.published_name(relation, spec.renamed, source) where may_read_whole_row) a (alias)
+    having bool_or(alias <> source)
+$$;
+
+-- How the SQL uses the table's name: in a FROM list, or as a value, which is a whole row.
+create or replace function outdex.uses_of_table_name(spec outdex.spec, sql text, out is_joined boolean,
+                                                     out is_whole_row boolean) language sql immutable as $$
+    select coalesce(bool_or(is_in_from), false),
+           coalesce(bool_or(not is_in_from and (next is distinct from '.' or after_next = '*')), false)
+    from (select token, lead(token) over w as next, lead(token, 2) over w as after_next,
+                 coalesce(lag(token) over w in ('from', 'join', 'only')
+                          or lag(token) over w = ',' and lead(kind) over w in ('word', 'quoted'), false) as is_in_from
+          from outdex.tokens(sql) window w as (order by place)) t
+    where token = spec.table_name
+$$;
+
+-- A WITH clause that hides the table behind such a subquery.
+create or replace function outdex.stand_in_clause(spec outdex.spec, columns text) returns text
+language sql immutable as $$
+    select format('with %1$I as not materialized (select %2$s from %3$I.%1$I) ', spec.table_name, columns,
+                  spec.schema_name)
+$$;
+
+-- The SQL of a derived column, for the names that this table has now.
 create or replace function outdex.derive_sql(spec outdex.spec, name text) returns text language plpgsql stable as $$
 declare
     expression text := spec.derive->>name;
-    present text[];
-    words text[];
-    may_read_whole_row boolean;
 begin
     if spec.renamed is null or expression is null then
         return expression;
     end if;
-    present := outdex.column_names(outdex.table_in(spec.schema_name, spec.table_name));
-    select array_agg(token) filter (where kind in ('word', 'quoted')),
-           bool_or(token = spec.table_name and (next is distinct from '.' or after_next = '*'))
-    into words, may_read_whole_row
-    from (select *, lead(token) over w as next, lead(token, 2) over w as after_next from outdex.tokens(expression)
-          window w as (order by place)) t;
     return coalesce((
-        select format(E'(select %s\nfrom (select %s) %I)', expression,
-                      string_agg(format('%I.%I as %I', spec.table_name, source, alias), ', ' order by place, alias),
+        select format(E'(%sselect %s\nfrom (select %s) %I)',
+                      case when is_joined then outdex.stand_in_clause(spec, columns) end, expression, columns,
                       spec.table_name)
-        from unnest(present) with ordinality c (source, place),
-             lateral (select array(select distinct other from unnest(outdex.with_other_names(spec, array[source])) other
-                                   where other = any (words) and (other = source or other <> all (present)))) m (used),
-             unnest(case when used = '{}' and may_read_whole_row then array[source] else used end) alias
-        having bool_or(alias <> source)), expression);
+        from outdex.uses_of_table_name(spec, expression),
+             outdex.stand_in_columns(spec, expression, is_whole_row or is_joined) columns
+        where columns is not null), expression);
+end $$;
+
+-- The same for the SQL of a `watch`.
+create or replace function outdex.watch_sql(spec outdex.spec, sql text) returns text language plpgsql stable as $$
+declare
+    columns text := case when spec.renamed is not null then outdex.stand_in_columns(spec, sql, false) end;
+begin
+    return case when columns is null then sql
+                else format(E'%sselect * from (%s\n) declared', outdex.stand_in_clause(spec, columns), sql) end;
 end $$;
 
 -- The spec's form of `renamed`, for a table that has these columns. It notes the mistakes in that setting.

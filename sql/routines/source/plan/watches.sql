@@ -90,7 +90,7 @@ begin
         report := outdex.inspect_watch(spec, declared);
     end if;
     if not report ? 'fault' then
-        watched.declared_sql := declared.sql;
+        watched.declared_sql := outdex.watch_sql(spec, declared.sql);
         watched.refill_conditions := '{}';
         noted := noted || outdex.texts(report->'noted');
     end if;

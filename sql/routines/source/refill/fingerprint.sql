@@ -45,7 +45,7 @@ begin
     -- A migration that rewrites a column's values also rewrites its catalog row, even if the type stays the same.
     taken.columns := array(
         select row(attrelid, attnum, attname, atttypid, atttypmod, attcollation,
-                   attnotnull and attname = any (spec.identity), case when is_read then xmin::text end
+                   attnotnull and attname = any (identity), case when is_read then xmin::text end
                )::outdex.column_fact
         from pg_attribute, lateral (select layout.reads_any_column or exists (
             select from unnest(layout.captures) where relation = attrelid
@@ -75,7 +75,7 @@ begin
         where indrelid = any (named) and indisunique and indisvalid and indpred is null and indexprs is null
           and not exists (select from pg_attribute
                           where attrelid = indrelid and attnum = any ((indkey::int2[])[:indnkeyatts - 1])
-                            and attname <> all (spec.identity) offset 0)
+                            and attname <> all (identity) offset 0)
         union all
         select 'label', oid, enumlabel::text collate "default" from pg_enum where enumtypid = any (layout.types)
         union all

@@ -62,6 +62,7 @@ begin
         'has_tables', exists (table outdex.tables),
         'relay', (select json_build_object('kind', kind, 'explanation', outdex.unless_observer(explanation))
                   from outdex.current_relay_notes() where table_id = 0),
+        'locked_tables', array(select name from outdex.current_relay_notes() join outdex.tables on id = table_id),
         'tenant_problems', outdex.tenant_problems(),
         'slot', outdex.slot_state(), 'former_slot', (select former_name from outdex.slot),
         'now', outdex.microseconds(clock_timestamp()));
@@ -94,6 +95,8 @@ create or replace function outdex.relations_locked_for(wanted int) returns setof
         select relation from outdex.tables, unnest((layout).captures) where id = wanted
         union select outdex.table_in((spec).schema_name, (spec).table_name) from outdex.tables
         where id = wanted and not (spec).has_tenants
+        union select object from outdex.tables, outdex.namesakes((layout).names, (layout).schemas)
+        where id = wanted and kind = 'view'
         union select unnest(relations) from outdex.tenants where table_id = wanted
         union select inhrelid from needed join pg_inherits on inhparent = relation)
     select relation from needed

@@ -36,6 +36,8 @@ begin
     where id = known.id;
     narrowed := known.spec;
     narrowed.columns := array(select unnest(narrowed.columns) except select unnest(released));
+    narrowed.renamed := (select jsonb_object_agg(key, value) from jsonb_each_text(narrowed.renamed)
+                         where not (key = any (released) and value = any (narrowed.columns)));
     perform outdex.define_table(table_name, narrowed, (known.layout).columns);
     perform outdex.bump_generation('source');
     return true;
