@@ -83,8 +83,13 @@ void effects_trace(struct health_report *report)
 
         find_affected(report, problem);
         problem->cause = cause;
-        problem->is_catching_up &= !cause || cause->is_catching_up;
-        if (cause && cause->kind == problem->kind)
+        if (!cause)
+            continue;
+        /* A symptom has no remedy of its own. */
+        free((char *)problem->remedy);
+        problem->remedy = text_copy(cause->remedy);
+        problem->is_catching_up = cause->is_catching_up;
+        if (cause->kind == problem->kind)
             each_name (index, problem->affects)
                 names_include(&cause->affects, index);
     }

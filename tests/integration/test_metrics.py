@@ -72,7 +72,7 @@ def test_lag_grows_while_the_store_is_blocked(site):
         blocker.run("begin; lock table by_town")
         source.run("update customers set town = 'Leeds' where id = 1")
         await_growing_lag(daemon)
-        assert "locks" in problems(site)["lag"]["remedy"]
+        until(lambda: "pg_terminate_backend" in problems(site)["lag"]["remedy"])
         assert daemon.get("/healthz")[0] == daemon.get("/readyz")[0] == 200
     await_low_lag(daemon)
 

@@ -62,8 +62,8 @@ def test_every_alert_has_a_passing_case():
 
 
 def test_every_alert_links_to_a_section_of_the_manual():
-    sections = {f"{page}#{heading.lower().replace(' ', '-')}" for page in ("docs/runbook.md", "docs/monitoring.md")
-                for heading in re.findall(r"^##+ (.*)", (ROOT / page).read_text(), re.M)}
+    sections = {f"docs/{page.name}#{heading.lower().replace(' ', '-')}" for page in ROOT.glob("docs/*.md")
+                for heading in re.findall(r"^##+ (.*)", page.read_text(), re.M)}
     assert {rule["annotations"]["runbook"] for rule in RULES} <= sections
 
 
@@ -76,7 +76,8 @@ def disconnect_relay(source):
 def test_prometheus_answers_every_dashboard_query_and_raises_an_alert(direct, tmp_path):
     source = direct.add_source(CUSTOMERS + """
         create table orders as select generate_series(1, 50000) id; alter table orders add primary key (id); analyze""")
-    daemon = direct.launch(BY_TOWN, backfill_rate=100)
+    indexes = BY_TOWN | {"by_age": {"table": "customers", "key": ["age"], "unique": True}}
+    daemon = direct.launch(indexes, backfill_rate=100)
     queries = [target["expr"].replace("$job", "outdex").replace("$__rate_interval", "1m")
                for panel in DASHBOARD["panels"] for target in panel["targets"]]
     # A slot's metrics are there only with `capture: wal`, whose own tests read them.
@@ -86,7 +87,7 @@ def test_prometheus_answers_every_dashboard_query_and_raises_an_alert(direct, tm
     with contextlib.closing(Prometheus(tmp_path, daemon)) as prometheus:
         # Something for each panel to show: dead letters, a slow build, a failed attempt, and writes.
         park(direct, rows=1)
-        direct.apply(BY_TOWN | {"by_id": {"table": "orders", "key": ["id"]}}, backfill_rate=100)
+        direct.apply(indexes | {"by_id": {"table": "orders", "key": ["id"]}}, backfill_rate=100)
         until(lambda: disconnect_relay(source) or daemon.metric("outdex_errors_total"))
         with meanwhile(lambda: source.run("update customers set town = random() where id = 50"), pause=0.1):
             for query in queries:
