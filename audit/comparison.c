@@ -55,7 +55,8 @@ static bool open_source(struct comparison *comparison, const char *name, struct 
     if (member_text(json, "left_out"))
         comparison->findings.left_out = member_text(json, "left_out");
     if (member_text(json, "problem"))
-        return explanation_fail(member_text(json, "problem"), ERROR_ANSWER_IS_NO, error) || error_wrap(error, "source %s", name);
+        return explanation_fail(member_text(json, "problem"), ERROR_ANSWER_IS_NO, error) ||
+               error_wrap(error, "source %s", name);
     return json || error_wrap(error, "source %s", name);
 }
 

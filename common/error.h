@@ -15,12 +15,12 @@ enum error_kind {
 
 struct error {
     enum error_kind kind;
-    bool transient;   /* we lost a race that is normal, such as for a lock: retry at once, without logging */
-    bool timed_out;   /* the statement ran past its deadline, and we cancelled it */
-    bool is_raised;   /* it came from RAISE in a function, so the SQLSTATE may not have its usual meaning */
+    bool transient;    /* we lost a race that is normal, such as for a lock: retry at once, without logging */
+    bool timed_out;    /* the statement ran past its deadline, and we cancelled it */
+    bool is_raised;    /* it came from RAISE in a function, so the SQLSTATE may not have its usual meaning */
     bool is_from_sink; /* it came from Kafka, or with no broker from a store that a relay writes to */
-    int line;         /* of the configuration file, or 0 */
-    char sqlstate[6]; /* empty unless PostgreSQL raised it */
+    int line;          /* of the configuration file, or 0 */
+    char sqlstate[6];  /* empty unless PostgreSQL raised it */
     char message[1024];
     char remedy[512];
 };

@@ -1,8 +1,8 @@
 #include "export/exporter.h"
 
-#include "common/explanation.h"
 #include "common/audit_pace.h"
 #include "common/clock.h"
+#include "common/explanation.h"
 #include "common/log.h"
 #include "common/metrics.h"
 #include "common/pg/constants.h"

@@ -1,7 +1,7 @@
 #include "indexer/maintenance.h"
 
-#include "common/explanation.h"
 #include "common/clock.h"
+#include "common/explanation.h"
 #include "common/list.h"
 #include "common/log.h"
 #include "common/pg/constants.h"
@@ -82,7 +82,8 @@ void store_build_error(struct pg *pg, int64_t build_id, const char *stage, const
     /* Stopping cuts waits short. The next daemon must not find that as a fault of the index. */
     if (cause && stop_requested())
         return;
-    if (!pg_run(pg, &unrecorded, "select outdex.note_build_error($1, $2, $3, $4)", PG_INTEGER(build_id), stage, text, PG_BOOLEAN(cause && pg_is_lock_conflict(cause))))
+    if (!pg_run(pg, &unrecorded, "select outdex.note_build_error($1, $2, $3, $4)", PG_INTEGER(build_id), stage, text,
+                PG_BOOLEAN(cause && pg_is_lock_conflict(cause))))
         pg_rollback(pg);
 }
 

@@ -43,8 +43,8 @@ static void note_costly_change(struct applying *applying, json_t *change, const 
 {
     AUTO_JSON json_t *plain = change;
 
-    note_change(applying,
-                applying->is_check && cost ? json_sprintf("%s (%s)", json_string_value(plain), cost) : json_incref(plain));
+    note_change(applying, applying->is_check && cost ? json_sprintf("%s (%s)", json_string_value(plain), cost)
+                                                     : json_incref(plain));
 }
 
 static bool take_action(struct plan_database *database, step_action *action, struct error *error)
@@ -85,7 +85,8 @@ static bool take_step(struct applying *applying, struct plan_database *database,
     bool succeeded = false;
 
     if (step && step->action)
-        return applying->plan.is_dry_run || take_action(database, step->action, error) || error_wrap(error, "%s %s", role, name);
+        return applying->plan.is_dry_run || take_action(database, step->action, error) ||
+               error_wrap(error, "%s %s", role, name);
     do
         succeeded = transact_retrying_locks(database->pg, !applying->plan.is_dry_run, try_step, &attempt, error);
     while (succeeded && member_flag(attempt.outcome, "again"));
@@ -187,7 +188,8 @@ static bool delete_retired_rows(struct applying *applying, struct error *error)
 static bool build_further_indexes(struct applying *applying, struct error *error)
 {
     each (store, applying->plan.databases)
-        if (store->role == ROLE_STORE && !take_step(applying, store, &(struct step){.action = further_indexes_build}, error))
+        if (store->role == ROLE_STORE &&
+            !take_step(applying, store, &(struct step){.action = further_indexes_build}, error))
             return false;
     return true;
 }

@@ -11,7 +11,8 @@ void further_indexes_declare(const struct plan *plan, struct plan_database *stor
 {
     AUTO_JSON json_t *wanted = names_encode(config_index(plan->config, index->name)->also_index);
 
-    if (json_array_size(wanted) || member_flag(json_object_get(store->applied_json, index->name), "has_further_indexes"))
+    if (json_array_size(wanted) ||
+        member_flag(json_object_get(store->applied_json, index->name), "has_further_indexes"))
         plan_add_step(store, "select outdex.declare_further_indexes($1, $2)", "index", index->name, json_text(wanted));
 }
 

@@ -1,7 +1,7 @@
 #include "cli/verify/source_rows.h"
 
-#include "common/explanation.h"
 #include "common/clock.h"
+#include "common/explanation.h"
 #include "common/kafka/message.h"
 #include "common/pg/array.h"
 #include "common/task.h"

@@ -63,7 +63,8 @@ export function sourceCard(name, status) {
   return card("source", name, sourceBadge(name, status), element("div", "figures",
     figure("Outbox", source.pending, backlog, chart(seriesOf(status.history, "sources", name, "pending"), 10)),
     rateFigure("Published", status.history, "sources", name)),
-    source.slot && element("p", "slot note", `The slot ${source.slot.name} holds back ${countText(Math.round(source.slot.held_bytes / 2 ** 20))} MiB of WAL`));
+    source.slot && element("p", "slot note", `The slot ${source.slot.name} holds back ` +
+      `${countText(Math.round(source.slot.held_bytes / 2 ** 20))} MiB of WAL`));
 }
 
 export function storeCard(name, status) {
@@ -90,22 +91,26 @@ function buildProgress(name, {progress, state, rebuilding, halted}) {
     if (isKnown(progress.per_second)) words.push(`${countText(progress.per_second)}/s`);
     if (isKnown(progress.seconds_left)) words.push(`${durationText(progress.seconds_left)} left`);
   }
-  const bar = withAttributes(element("progress", ""), sharesShown.has(name) ? {value: sharesShown.get(name).share} : {});
+  const bar = withAttributes(element("progress", ""),
+                             sharesShown.has(name) ? {value: sharesShown.get(name).share} : {});
   return element("label", "build note", activity + (words.length ? `: ${words.join(", ")}` : ""), bar);
 }
 
 function deadLetters({dead_letter_causes: causes}) {
   return causes.length > 0 && element("ul", "letters", ...causes.map(({count, cause, sqlstate, remedy}) => element(
-    "li", "", `${plural(count, "dead letter")}: ${cause} (${sqlstate}). `, element("span", "note", ...withCommands(`${remedy}.`)))));
+    "li", "", `${plural(count, "dead letter")}: ${cause} (${sqlstate}). `,
+    element("span", "note", ...withCommands(`${remedy}.`)))));
 }
 
 function auditNote({audit}, status) {
-  const words = [isKnown(audit.age_seconds) ? `Proved exact ${durationText(audit.age_seconds)} ago` : "Not proved exact yet"];
+  const words = [isKnown(audit.age_seconds) ? `Proved exact ${durationText(audit.age_seconds)} ago`
+                                            : "Not proved exact yet"];
   const finding = audit.last_finding;
   if (finding?.open) words[0] = "Not proved exact since its last finding";
   if (audit.unmended) words[0] = `Not exact: ${plural(audit.unmended, "row")} could not be mended`;
   if (audit.mended) words.push(`${plural(audit.mended, "row")} mended`);
-  if (finding) words.push(`last finding: ${plural(finding.rows, "wrong row")}, ${durationText(finding.age_seconds)} ago`);
+  if (finding)
+    words.push(`last finding: ${plural(finding.rows, "wrong row")}, ${durationText(finding.age_seconds)} ago`);
   if (audit.overdue) words.push("the audit is overdue");
   if (status.audit_seconds === null) words.push("the audit is off");
   return element("p", "audit note", words.join("; "));
@@ -131,7 +136,8 @@ function indexCard(name, kind, status) {
   lag.classList.toggle("late", index.lag_seconds > status.max_lag_seconds);
   return card("index", name, kind ? kindBadge(kind) : badge(index.state ?? "unknown", STATE_TONES[index.state]),
               route(index), element("div", "figures", lag, rateFigure("Applied", status.history, "indexes", name)),
-              auditNote(index, status), index.export && exportNote(index), buildProgress(name, index), deadLetters(index));
+              auditNote(index, status), index.export && exportNote(index), buildProgress(name, index),
+              deadLetters(index));
 }
 
 // Indexes with the worst problems come first, then those that are being built, and then the rest by name.

@@ -21,7 +21,8 @@ function showVerdict(text, tone) {
 
 function drawIndexes() {
   const wanted = byId("filter").value.trim().toLowerCase(), all = Object.keys(latest.indexes);
-  const names = all.filter(name => [name, latest.indexes[name].table ?? ""].some(text => text.toLowerCase().includes(wanted)));
+  const names = all.filter(
+    name => [name, latest.indexes[name].table ?? ""].some(text => text.toLowerCase().includes(wanted)));
   update(byId("indexes"), indexCards(names, latest));
   if (isLoading(latest)) showText("shown", "Loading");
   else showText("shown", names.length < all.length ? `${names.length} of ${all.length}` : `${all.length}`);

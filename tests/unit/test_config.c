@@ -56,10 +56,11 @@ START_TEST(the_smallest_file_gets_the_defaults)
     ck_assert_int_eq(config->backfill_rate, 0);
     ck_assert_int_eq(config->workers, 1);
     assert_json(config->tables_json, "[]");
-    assert_json(config->indexes_json,
-                "[{'name': 'by_town', 'table': 'customers', 'include': [], 'compute': [], 'readers': [], 'unique': false,"
-                "  'key': [{'name': 'town', 'descending': false}], 'stores': ['main'],"
-                "  'lines': {'name': 4, 'table': 4, 'key': 4}}]");
+    assert_json(
+        config->indexes_json,
+        "[{'name': 'by_town', 'table': 'customers', 'include': [], 'compute': [], 'readers': [], 'unique': false,"
+        "  'key': [{'name': 'town', 'descending': false}], 'stores': ['main'],"
+        "  'lines': {'name': 4, 'table': 4, 'key': 4}}]");
 }
 
 START_TEST(process_settings)

@@ -50,8 +50,8 @@ create or replace function outdex.obstacle_to_identity(spec outdex.spec) returns
                 then E'is not unique and not null.\nIt needs a primary key, or NOT NULL and a unique index'
             when virtual is not null
                 then format(E'has the virtual column %s, which a trigger cannot read.\nLeave it out', virtual)
-            else (select format(E'may hold nulls, since the constraint %1$I is NOT VALID.\nRun ALTER TABLE %2$s VALIDATE '
-                                'CONSTRAINT %1$I', conname, relation)
+            else (select format(E'may hold nulls, since the constraint %1$I is NOT VALID.\nRun ALTER TABLE %2$s '
+                                'VALIDATE CONSTRAINT %1$I', conname, relation)
                   from pg_constraint join pg_attribute on attrelid = conrelid and attnum = conkey[1]
                   where conrelid = relation and contype = 'n' and not convalidated and attname = any (identity)
                   order by conname limit 1) end,

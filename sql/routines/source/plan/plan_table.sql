@@ -103,8 +103,8 @@ end $$;
 -- The fault of a `derive`, or else why this role cannot set up the capture of a table that it reads. Null if neither.
 create or replace function outdex.mistake_in_derive(spec outdex.spec, name text) returns text language sql as $$
     select coalesce(report->>'fault', (
-        select format(E'derive %s %s table %s, which role %s does not own.\nConnect as its owner, or as a member of that '
-                      'role', name, case when via is null then 'reads'
+        select format(E'derive %s %s table %s, which role %s does not own.\nConnect as its owner, or as a member of '
+                      'that role', name, case when via is null then 'reads'
                                          else format('calls the function %s, which reads', via::regproc) end,
                       relation::regclass, current_user)
         from outdex.tables_among(outdex.uses_in(report)) join pg_class c on c.oid = relation

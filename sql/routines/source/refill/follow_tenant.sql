@@ -133,8 +133,8 @@ end $$;
 create or replace function outdex.tenant_problem(relation oid, state text, message text) returns text
 language sql stable as $$
     select case when state = '42501' and not pg_has_role(relowner, 'usage')
-        then format(E'role %1$I cannot %4$s table %2$s, which belongs to role %3$s.\nRun GRANT %3$s TO %1$I, or give it '
-                    'the table', current_user, oid::regclass, relowner::regrole,
+        then format(E'role %1$I cannot %4$s table %2$s, which belongs to role %3$s.\nRun GRANT %3$s TO %1$I, or '
+                    'give it the table', current_user, oid::regclass, relowner::regrole,
                     case when outdex.uses_wal() then 'publish' else 'add the trigger to' end)
         else format(E'table %s cannot be followed: %s.\nMend that, and run `outdex apply`', oid::regclass, message) end
     from pg_class where oid = relation
