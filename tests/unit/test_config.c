@@ -279,7 +279,7 @@ START_TEST(the_sample_file_loads_with_every_setting_switched_on)
     load(text);
     ck_assert_ptr_nonnull(config->kafka);
     ck_assert_uint_eq(json_array_size(config->indexes_json), 2);
-    ck_assert_uint_eq(json_array_size(config->tables_json), 1);
+    ck_assert_uint_eq(json_array_size(config->tables_json), 2);
 }
 
 void add_tests(TCase *tests)
