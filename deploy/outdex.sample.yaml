@@ -38,6 +38,7 @@ sources:
 #audit: 24h                       # how often each index is compared with its sources; `none` turns this off
 #backfill_rate: 20000             # the most rows a second that a backfill reads from each source; default: no limit
 #workers: 1                       # the Kafka consumers that one daemon runs for each store
+#spare_connections: 3             # further connections to each store, over which a backlog is written side by side
 
 indexes:
   customers_by_town:              # the name of the index table

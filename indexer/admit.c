@@ -73,7 +73,8 @@ static void admit_row(struct admitting *admitting, struct high_water *high_water
         return;
     }
     struct change change = {arrival, high_water, record->version <= high_water->newest ? CHANGE_IS_LATE : 0,
-                            !failure.message && may_keep_entries(admitting->build, high_water, arrival), failure};
+                            !failure.message && may_keep_entries(admitting->build, high_water, arrival),
+                            .failure = failure};
     size_t *place = key_table_number(&admitting->rows, record->key);
 
     high_water->newest = greatest(high_water->newest, record->version);
@@ -88,6 +89,7 @@ static void admit_row(struct admitting *admitting, struct high_water *high_water
     result->skipped[SKIP_SUPERSEDED]++;
     if (record->version > result->changes.items[*place - 1].arrival->record.version)
         result->changes.items[*place - 1] = change;
+    result->changes.items[*place - 1].has_other_records = true;
 }
 
 static void admit_mark(struct admitting *admitting, struct lane *lane, struct high_water *high_water,

@@ -14,6 +14,8 @@ struct change {
     int flags;                     /* CHANGE_EXISTS and the like */
     bool keeps_entries;            /* the row's unchanged entries may stay as they are */
     struct row_failure failure;    /* it has a message if the record can only be parked */
+    bool has_other_records;        /* the batch has more records of the row */
+    bool has_gone_ahead;           /* see shares.h */
 };
 
 enum skip_reason {

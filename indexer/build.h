@@ -7,7 +7,7 @@
 /* One of the definition's inputs, and where among a record's fields it was last found. */
 struct input_finder {
     struct bytes name;
-    size_t place;
+    _Atomic size_t place;
 };
 
 enum statement_kind {
@@ -27,7 +27,8 @@ struct build {
     bool is_replayable;    /* its stream has numbered lanes */
     bool is_built;         /* it has been complete, and so is in service */
     bool has_stored_error; /* outdex.build_errors says that a worker could not write to it */
-    char **statements;     /* one for each kind; see statements.h */
+
+    char *_Atomic *statements; /* one for each kind; see statements.h */
 
     json_t *types_json;           /* owns the texts of `types` */
     struct described_types types; /* of the inputs, as the store has them */
@@ -47,5 +48,11 @@ void build_finish(struct build *build);
 /* The record's field for input number `input`, or NULL. */
 static inline const struct field *build_input(const struct build *build, const struct record *record, size_t input)
 {
-    return record_field(record, build->inputs[input].name, &build->inputs[input].place);
+    struct input_finder *finder = &build->inputs[input];
+    size_t before = finder->place, place = before;
+    const struct field *field = record_field(record, finder->name, &place);
+
+    if (place != before)
+        finder->place = place;
+    return field;
 }

@@ -5,34 +5,21 @@
 #include "common/metrics.h"
 #include "common/pg/bisect.h"
 #include "common/pg/schema.h"
-#include "common/retry.h"
+#include "indexer/new_rows.h"
+#include "indexer/shares.h"
 #include "indexer/source_types.h"
 #include "indexer/streams.h"
-#include "indexer/write.h"
 
 enum {
     PARKING_LOG_MS = 10000,
     FAILURES_THAT_PERSIST = 5,
 };
 
-/* A build, and the state of this indexer's writing to it. */
-struct target {
-    struct build build;
-    char *subject;
-    bool is_in_scope, is_paused;
-    struct retry retry;
-    int64_t parking_logged_at;
-
-    /* These describe the latest batch. */
-    struct admission admission;
-    struct write_counts counts;
-};
-
 struct indexer {
     struct maintenance *maintenance;
     enum indexer_scope scope;
     struct pg *pg;
-    LIST_OF(struct target) targets;
+    struct targets targets;
     int64_t generation;        /* of the builds */
     int64_t polled_generation; /* the generation that maintenance had last polled when they were loaded */
     bool is_outdated;
@@ -66,6 +53,12 @@ static void drop_targets(struct indexer *indexer)
     free(indexer->targets.items);
 }
 
+static bool forget_plans(const struct indexer *indexer, struct error *error)
+{
+    spares_forget_plans(maintenance_spares(indexer->maintenance));
+    return pg_forget_plans(indexer->pg, error);
+}
+
 bool indexer_reload(struct indexer *indexer, struct error *error)
 {
     struct indexer fresh = {indexer->maintenance, indexer->scope, indexer->pg,
@@ -90,7 +83,7 @@ bool indexer_reload(struct indexer *indexer, struct error *error)
     *indexer = fresh;
     each (target, indexer->targets)
         if (target->build.types.count) /* They may have changed since the last batch. */
-            return pg_forget_plans(indexer->pg, error);
+            return forget_plans(indexer, error);
     return true;
 }
 
@@ -98,11 +91,8 @@ struct indexer *indexer_open(struct maintenance *maintenance, enum indexer_scope
 {
     struct indexer *indexer = allocate(1, sizeof *indexer);
 
-    *indexer = (struct indexer){maintenance, scope,
-                                .pg = schema_open(ROLE_STORE, maintenance_store(maintenance), "worker", error)};
-    if (indexer->pg)
-        pg_defer_no_constraints(indexer->pg);
-    if (indexer->pg && pg_reuse_plans(indexer->pg, error) && indexer_reload(indexer, error))
+    *indexer = (struct indexer){maintenance, scope, .pg = open_for_writing(maintenance_store(maintenance), error)};
+    if (indexer->pg && indexer_reload(indexer, error))
         return indexer;
     indexer_close(indexer);
     return NULL;
@@ -159,14 +149,31 @@ static bool write_all(struct indexer *indexer, bool should_bisect, struct error 
     indexer->failed = NULL;
     if (!pg_begin(indexer->pg, error))
         return false;
-    each (target, indexer->targets)
-        if (is_active(target) && target->admission.changes.count &&
-            !write_changes(&target->build, indexer->pg, &target->admission, should_bisect, &target->counts, error)) {
+    each (target, indexer->targets) {
+        size_t left = target->admission.changes.count - target->written;
+
+        if (left && !write_changes(&target->build, indexer->pg, target->admission.changes.items + target->written, left,
+                                   should_bisect, &target->counts, error)) {
             indexer->failed = target;
             pg_rollback(indexer->pg);
             return false;
         }
+    }
     return true;
+}
+
+/* On success, the batch's transaction is open and has all that no share has committed. */
+static bool write_batch(struct indexer *indexer, struct error *error)
+{
+    each (target, indexer->targets)
+        if (!flag_new_rows(&target->build, indexer->pg, target->admission.changes.items,
+                           target->admission.changes.count, error)) {
+            indexer->failed = target;
+            return false;
+        }
+    shares_write_ahead(indexer->targets, indexer->pg, maintenance_spares(indexer->maintenance));
+    return write_all(indexer, false, error) ||
+           (indexer->failed && error_may_be_rows_fault(error) && write_all(indexer, true, error));
 }
 
 static void count_batch(const struct target *target, const char *store)
@@ -174,12 +181,13 @@ static void count_batch(const struct target *target, const char *store)
     static const char *const reasons[SKIP_REASONS] = {"repeat", "superseded", "unknown_source", "other_columns"};
     const struct admission *admission = &target->admission;
     const char *index = target->build.index;
+    int64_t superseded = target->counts_ahead.superseded + target->counts.superseded;
 
-    metrics_add(METRIC_APPLIED, target->counts.applied, index, store);
+    metrics_add(METRIC_APPLIED, target->counts_ahead.applied + target->counts.applied, index, store);
     metrics_add(METRIC_PARKED, target->counts.parked, index, store);
     for (size_t reason = 0; reason < SKIP_REASONS; reason++)
         metrics_add(METRIC_SKIPPED,
-                    admission->skipped[reason] + (reason == SKIP_SUPERSEDED ? target->counts.superseded : 0), index,
+                    admission->skipped[reason] + (reason == SKIP_SUPERSEDED ? superseded : 0), index,
                     reasons[reason]);
     metrics_observe(METRIC_CHANGE_TO_INDEX, (double)greatest(clock_wall_us() - admission->oldest_change, 0) / 1e6,
                     admission->timed_records, index);
@@ -208,13 +216,13 @@ static void report_batch(struct indexer *indexer, struct target *target)
 
 /* Nothing tells us when a type or a function is altered in the store. So a build that has composite, enum or range
  * types, or whose SQL uses a user's definitions, asks for their descriptions before each batch. */
-static bool refresh_types(struct pg *pg, struct build *build, struct error *error)
+static bool refresh_types(const struct indexer *indexer, struct build *build, struct error *error)
 {
     if (!build->types.count)
         return true;
-    AUTO_JSON json_t *types = pg_json(pg, error, "select outdex.input_types($1)", PG_INTEGER(build->id));
+    AUTO_JSON json_t *types = pg_json(indexer->pg, error, "select outdex.input_types($1)", PG_INTEGER(build->id));
 
-    if (!types || (!json_equal(types, build->types_json) && !pg_forget_plans(pg, error)))
+    if (!types || (!json_equal(types, build->types_json) && !forget_plans(indexer, error)))
         return false;
     build_take_types(build, types);
     return true;
@@ -229,10 +237,11 @@ static bool admit_all(struct indexer *indexer, const struct arrival *arrivals, s
 
         free(target->admission.changes.items);
         target->admission = (struct admission){0};
-        target->counts = (struct write_counts){0};
+        target->written = 0;
+        target->counts_ahead = target->counts = (struct write_counts){0};
         if (!own)
             continue;
-        if (!refresh_types(indexer->pg, &target->build, error) ||
+        if (!refresh_types(indexer, &target->build, error) ||
             !source_types_compare(&target->build, indexer->pg, own->items, own->count, error))
             return false;
         target->admission = admit_batch(&target->build, own->items, own->count);
@@ -251,8 +260,7 @@ bool indexer_apply(struct indexer *indexer, const struct arrival *arrivals, size
         return false;
     each (target, indexer->targets)
         is_durable |= target->admission.marks.has_covered;
-    if (!write_all(indexer, false, error) &&
-        !(indexer->failed && error_may_be_rows_fault(error) && write_all(indexer, true, error))) {
+    if (!write_batch(indexer, error)) {
         error->transient |= error_is(error, "42P01"); /* The table may just have been swapped or dropped. */
         if (error_is(error, "42P01"))
             maintenance_wake(indexer->maintenance);

@@ -36,6 +36,14 @@ void lanes_encode_changed(struct lanes lanes, int64_t build_id, json_t *list)
     }
 }
 
+void lanes_encode_serials(struct lanes lanes, int64_t build_id, json_t *list)
+{
+    each (lane, lanes)
+        if (lane->is_changed)
+            json_array_append_new(list, json_pack("{sI ss sI}", "build", (json_int_t)build_id, "lane", lane->name,
+                                                  "serial", (json_int_t)lane->serial));
+}
+
 void lanes_finish(struct lanes *lanes)
 {
     each (lane, *lanes) {

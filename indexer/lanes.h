@@ -23,6 +23,8 @@ struct lanes {
 struct lanes lanes_decode(const json_t *rows, const json_t *sources, bool are_numbered);
 /* Appends the changed lanes to a list for outdex.save_progress(), and moves their serials on. */
 void lanes_encode_changed(struct lanes lanes, int64_t build_id, json_t *list);
+/* Appends the changed lanes to a list for outdex.hold_lanes(). */
+void lanes_encode_serials(struct lanes lanes, int64_t build_id, json_t *list);
 void lanes_finish(struct lanes *lanes);
 
 /* Both give NULL if there is none. The source is needed only for LANE_OF_SOURCE. */

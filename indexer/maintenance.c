@@ -63,6 +63,7 @@ struct maintenance {
     const struct endpoint *store;
     refill_requester *request_refill;
     char *subject;
+    struct spares *spares;
     struct job_thread sweeper, builder;
     _Atomic int64_t generation;
     atomic_bool reaches_store, is_refused;
@@ -318,6 +319,7 @@ static void run_thread(void *argument)
 
     for (int64_t due = 0; await_work(thread, due);) {
         due = clock_ms() + POLL_MS;
+        spares_close_idle(maintenance->spares);
         if (!is_sweeper && !maintenance->reaches_store) /* One thread is enough to report an outage. */
             continue;
         if ((thread->pg || connect_thread(thread, &error)) && thread->work(thread, &error)) {
@@ -346,6 +348,7 @@ struct maintenance *maintenance_start(const struct config *config, const struct 
         .store = store,
         .request_refill = requester,
         .subject = text_format("store %s", store->name),
+        .spares = spares_create(store, (size_t)config->spare_connections),
         .sweeper = {.maintenance = maintenance, .work = do_sweepers_work, .wakeup = eventfd(0, EFD_CLOEXEC)},
         .builder = {.maintenance = maintenance, .work = do_jobs, .wakeup = eventfd(0, EFD_CLOEXEC)},
         .workers_lease = pg_lease_of(WORKERS_LEASE, 0, WORKERS_LEASE_SECONDS),
@@ -365,6 +368,7 @@ void maintenance_stop(struct maintenance *maintenance)
     free(maintenance->requests.items);
     forget_sweeps(maintenance);
     free(maintenance->sweeps.items);
+    spares_destroy(maintenance->spares);
     free(maintenance->subject);
     free(maintenance);
 }
@@ -372,6 +376,11 @@ void maintenance_stop(struct maintenance *maintenance)
 const struct endpoint *maintenance_store(const struct maintenance *maintenance)
 {
     return maintenance->store;
+}
+
+struct spares *maintenance_spares(const struct maintenance *maintenance)
+{
+    return maintenance->spares;
 }
 
 int64_t maintenance_generation(const struct maintenance *maintenance)

@@ -3,8 +3,7 @@
  * lease. */
 #pragma once
 
-#include "common/config/config.h"
-#include "common/pg/pg.h"
+#include "indexer/spares.h"
 
 struct maintenance;
 
@@ -19,6 +18,8 @@ struct maintenance *maintenance_start(const struct config *config, const struct 
 void maintenance_stop(struct maintenance *maintenance);
 
 const struct endpoint *maintenance_store(const struct maintenance *maintenance);
+/* The store's spare connections. They are here so that maintenance can close those that are idle. */
+struct spares *maintenance_spares(const struct maintenance *maintenance);
 /* The store's generation when it was last polled. It changes whenever a build comes, goes or enters service. */
 int64_t maintenance_generation(const struct maintenance *maintenance);
 /* False from a failure to reach the store until the next success. */

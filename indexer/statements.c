@@ -1,5 +1,7 @@
 #include "indexer/statements.h"
 
+#include <stdatomic.h>
+
 const char *build_statement(const struct build *build, enum statement_kind kind, struct pg *pg, struct error *error)
 {
     static const char *const names[STATEMENT_KINDS] = {[STATEMENT_REPLACING] = "replacing",
@@ -18,6 +20,8 @@ const char *build_statement(const struct build *build, enum statement_kind kind,
     }
     if (!result)
         *error->sqlstate = '\0'; /* No record is to blame for this. */
-    build->statements[kind] = text_copy(pg_value(result).data);
+    char *text = text_copy(pg_value(result).data);
+    if (!atomic_compare_exchange_strong(&build->statements[kind], &(char *){NULL}, text)) /* Another thread was first. */
+        free(text);
     return build->statements[kind];
 }

@@ -5,7 +5,6 @@
 #include "indexer/dead_letters.h"
 #include "indexer/entry_changes.h"
 #include "indexer/last_good.h"
-#include "indexer/new_rows.h"
 
 enum {
     /* A batch that times out is halved to find a slow record. Several records together get only this long, and a record
@@ -133,16 +132,16 @@ static bool delete_old_entries(const struct build *build, struct pg *pg, struct 
 }
 
 /* Moves the changes that can only be parked to the end, and returns how many others there are. */
-static size_t set_errors_apart(struct admission *admission)
+static size_t set_errors_apart(struct change *changes, size_t count)
 {
     size_t writable = 0;
 
-    each (change, admission->changes) {
-        struct change moved = *change;
+    for (size_t i = 0; i < count; i++) {
+        struct change moved = changes[i];
 
         if (!moved.failure.message) {
-            *change = admission->changes.items[writable];
-            admission->changes.items[writable++] = moved;
+            changes[i] = changes[writable];
+            changes[writable++] = moved;
         }
     }
     return writable;
@@ -161,17 +160,14 @@ static bool write_at_once(const struct build *build, struct pg *pg, struct chang
     return copy_entries(build, pg, changes + others, count - others, error);
 }
 
-bool write_changes(struct build *build, struct pg *pg, struct admission *admission, bool should_bisect,
+bool write_changes(const struct build *build, struct pg *pg, struct change *changes, size_t count, bool should_bisect,
                    struct write_counts *counts, struct error *error)
 {
     __attribute__((cleanup(dead_letters_finish))) struct dead_letters letters = {0};
-    struct change *changes = admission->changes.items;
-    size_t writable = set_errors_apart(admission);
+    size_t writable = set_errors_apart(changes, count);
     struct writing writing = {build, pg, changes, writable, .letters = &letters};
-    bool needs_savepoint = should_bisect || writable < admission->changes.count;
+    bool needs_savepoint = should_bisect || writable < count;
 
-    if (!flag_new_rows(build, pg, changes, writable, error))
-        return false;
     if (!should_bisect && !write_at_once(build, pg, changes, writable, &writing.applied, error))
         return false;
     if ((needs_savepoint && !pg_script(pg, "savepoint attempt", error)) ||
@@ -181,7 +177,7 @@ bool write_changes(struct build *build, struct pg *pg, struct admission *admissi
         last_good_keep(build, changes, writable);
     *counts =
         (struct write_counts){writing.applied, .superseded = (int64_t)(writable - letters.count) - writing.applied};
-    for (size_t i = writable; i < admission->changes.count; i++)
+    for (size_t i = writable; i < count; i++)
         dead_letters_add(&letters, &changes[i], changes[i].failure.sqlstate, changes[i].failure.message);
     if (letters.count &&
         (!delete_old_entries(build, pg, &letters, error) || !dead_letters_store(letters, build, pg, error)))

@@ -10,6 +10,7 @@ struct write_counts {
 };
 
 /* Call it inside a transaction. Searching for the records at fault needs savepoints, which cost time. So the caller
- * first tries without `should_bisect`, and only after a failure with it. */
-bool write_changes(struct build *build, struct pg *pg, struct admission *admission, bool should_bisect,
+ * first tries without `should_bisect`, and only after a failure with it. It may reorder the changes. Several threads
+ * may write different changes to one build at once. */
+bool write_changes(const struct build *build, struct pg *pg, struct change *changes, size_t count, bool should_bisect,
                    struct write_counts *counts, struct error *error) MUST_CHECK;

@@ -11,6 +11,7 @@ enum {
     MAX_INDEXES = 1000,
     MAX_TABLES = 1000,
     MAX_WORKERS = 64,
+    MAX_SPARE_CONNECTIONS = 64,
     MAX_EXPORTS = 100,
 };
 
@@ -34,6 +35,7 @@ static const struct setting file_settings[] = {
     {"max_outbox", read_integer, "50000000", .least = 1, .most = MAX_ROWS, .example = "50000000"},
     {"backfill_rate", read_integer, "0", .most = MAX_ROWS, .example = "20000"},
     {"workers", read_integer, "1", .least = 1, .most = MAX_WORKERS, .example = "2"},
+    {"spare_connections", read_integer, "3", .most = MAX_SPARE_CONNECTIONS, .example = "1"},
     {"exports", read_map, "", .secret = true, .each = &export_section, .check_name = check_kafka_safe_name,
      .most = MAX_EXPORTS, .example = "{cloud: {azure_tables: \"${AZURE_STORAGE_CONNECTION_STRING}\"}}"},
     {"indexes", read_map, .required = true, .each = &index_section, .check_name = check_new_identifier,
@@ -149,6 +151,7 @@ static struct config *config_create(const char *path, const json_t *file)
     config->max_outbox = member_integer(file, "max_outbox");
     config->backfill_rate = member_integer(file, "backfill_rate");
     config->workers = (int)member_integer(file, "workers");
+    config->spare_connections = (int)member_integer(file, "spare_connections");
     config->indexes_json = json_incref(json_object_get(file, "indexes"));
     config->tables_json = json_incref(json_object_get(file, "tables"));
     each_item (export, json_object_get(file, "exports"))

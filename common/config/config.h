@@ -62,6 +62,7 @@ struct config {
     int64_t max_outbox;
     int64_t backfill_rate; /* 0: no limit */
     int workers;           /* consumers for each store in one process */
+    int spare_connections; /* to each store from one process; see indexer/spares.h */
     LIST_OF(struct export_config) exports;
     LIST_OF(struct index_config) indexes;
 

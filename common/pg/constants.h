@@ -55,6 +55,17 @@
 /* The capture id of the row that outdex.token() writes. It asks the relay for a mark at once. */
 #define TOKEN_CAPTURE_ID 0
 
+/* SQL for all kinds that outdex.noting_triggers() may give. */
+#define NOTING_TRIGGER_KINDS "array['capture', 'inserted', 'replicated']"
+
+/* A row of the outbox whose `seq` is at least FIRST_RUN_SEQ is a run: see sql/routines/source/capture/outbox.sql. A run
+ * has fewer than RUN_SLOTS keys, and the runs of one transaction have different numbers below RUN_NUMBERS. */
+#define FIRST_RUN_SEQ 4611686018427387904
+#define RUN_SLOTS 1024
+#define RUN_NUMBERS 1125899906842624
+/* SQL for how many changes a row of the outbox has. */
+#define CHANGES_IN_ROW "case when seq < 4611686018427387904 then 1 else seq % 1024 end"
+
 /* The SQLSTATE of a row that is too large for a message, and the start of its error's text. The limit follows that. */
 #define SQLSTATE_TOO_LARGE "54000"
 #define RECORD_TOO_LARGE "the record is too large: the limit is"

@@ -20,7 +20,7 @@ PLPGSQL_FINDINGS = """
     from pg_proc routine
     join pg_language language on language.oid = routine.prolang
     left join lateral (select tgrelid, tgoldtable, tgnewtable from pg_trigger
-                       where tgfoid = routine.oid order by oid limit 1) attached on true
+                       where tgfoid = routine.oid order by tgnewtable, oid limit 1) attached on true
     cross join lateral lint.plpgsql_check_function_tb(
         routine.oid::regprocedure, relid => coalesce(attached.tgrelid, 0),
         oldtable => attached.tgoldtable, newtable => attached.tgnewtable,

@@ -46,9 +46,9 @@ SAFEGUARDS = {
                                   'text_format("%" PRId64, clock_wall_us())', "test_a_new_relay_fences"),
     "snapshot-difference": Safeguard("sql/routines/source/capture/outbox.sql", "where open >= after_xid and",
                                      "where false and", "test_a_transaction_that_stays_open"),
-    "offsets-in-transaction": Safeguard("indexer/indexer.c", "if (!write_all(indexer, false, error) &&",
-                                        "if (save_progress(indexer, true, error) && "
-                                        "!write_all(indexer, false, error) &&", "test_an_outage_parks_nothing"),
+    "offsets-in-transaction": Safeguard("indexer/indexer.c", "if (!write_batch(indexer, error)) {",
+                                        "if (save_progress(indexer, true, error) && !write_batch(indexer, error)) {",
+                                        "test_an_outage_parks_nothing"),
     "lineage": Safeguard("common/pg/lineage.c", "if (!watch_run(watch, &verdict, error))", "if (false)",
                          "test_a_copy_of_the_source and direct"),
     "chain": Safeguard("indexer/admit.c", "&& !high_water_holds_link(", "&& false && !high_water_holds_link(",

@@ -135,7 +135,7 @@ begin
     from pg_class where relnamespace = 'outdex'::regnamespace and relkind in ('r', 'v', 'S');
     for routine in select oid::regprocedure::text as signature, * from pg_proc
                    where pronamespace = 'outdex'::regnamespace and proname !~ '^capture_\d' loop
-        if routine.proname <> 'changes' then
+        if routine.proname not in ('outbox_rows', 'changes') then
             execute format('alter function %s set search_path = pg_catalog, pg_temp', routine.signature);
         end if;
         continue when routine.proname = 'claim';

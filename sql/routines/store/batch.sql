@@ -124,6 +124,22 @@ returns void language sql as $$
     on conflict do nothing;
 $$;
 
+-- Like outdex.save_progress(), but it only checks the serials and moves them on. It is for the transaction of a share:
+-- see indexer/shares.h. That need not be durable, since the batch's own transaction commits later.
+create or replace function outdex.hold_lanes(lanes jsonb) returns void language plpgsql as $$
+declare
+    given outdex.progress;
+begin
+    for given in select * from jsonb_populate_recordset(null::outdex.progress, lanes) loop
+        update outdex.progress set serial = serial + 1
+        where (build, lane, serial) = (given.build, given.lane, given.serial);
+        if not found then
+            raise exception 'the index''s progress was moved by another process' using errcode = '@SQLSTATE_FENCED@';
+        end if;
+    end loop;
+    set local synchronous_commit = off;
+end $$;
+
 -- Saves the lanes' positions and marks, in the batch's transaction. `lanes` is a list of rows of outdex.progress, each
 -- with the serial that the worker last saw. If another worker has taken over a lane, the serial has moved on, and the
 -- whole batch fails. Returns the store's generation.

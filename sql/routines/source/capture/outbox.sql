@@ -1,5 +1,9 @@
 -- Writing to the outbox, reading it by snapshot, and emptying it. The outbox's column `hook` holds the capture id, and
 -- common/pg/constants.h says what its values mean. A null key means that rows changed which could not be named.
+--
+-- A row has one change, or is a run: then its `key` is the text of an array of keys that one statement has inserted.
+-- The changes of a run are numbered consecutively after a multiple of RUN_SLOTS, and the row's `seq` is the number of
+-- the last. So a cursor can stand in the middle of a run, and the run's length is known without reading its keys.
 
 -- Has single rows published again, for a repair or to retry dead letters. Each of the `identities` is {column: text}.
 create or replace function outdex.republish(table_name text, identities jsonb) returns bigint language sql as $$
@@ -18,7 +22,7 @@ create or replace function outdex.request_mark(table_name text) returns void lan
     insert into outdex.outbox (hook, key) select -capture_id, '0' from outdex.tables where name = table_name
 $$;
 
--- The changes of the transactions that the snapshot `present` sees and `previous` did not, in order, after a cursor.
+-- The rows of the transactions that the snapshot `present` sees and `previous` did not, in order, after a cursor.
 --
 -- The obvious query, for all ids above the last one seen, would skip a transaction that commits late. The difference of
 -- two snapshots is exact. It consists of the `late` transactions, which were open then and are not now, and of those
@@ -29,9 +33,9 @@ $$;
 -- given by its first capture id. One in 61 of the unwanted changes comes too, so that the caller's cursor moves on, and
 -- no single call has to step over a whole bulk load.
 --
--- PostgreSQL inlines this function into its callers, and so it is the one routine with no search path of its own.
-create or replace function outdex.changes(previous pg_snapshot, present pg_snapshot, after_xid xid8, after_seq bigint,
-                                          late xid8[], most int, tables int[], are_wanted boolean)
+-- PostgreSQL inlines this function and the next into their callers, and so they have no search path of their own.
+create or replace function outdex.outbox_rows(previous pg_snapshot, present pg_snapshot, after_xid xid8,
+                                              after_seq bigint, late xid8[], most int, tables int[], are_wanted boolean)
 returns table (xid xid8, seq bigint, noted_at timestamptz, capture_id int, key text, place tid)
 language sql stable as $$
     (select o.* from unnest(late) l (xid), lateral (
@@ -50,6 +54,17 @@ language sql stable as $$
        and pg_visible_in_snapshot(o.xid, present)
      order by o.xid, o.seq limit most)
     limit most
+$$;
+
+-- The same, with a row for each change of a run.
+create or replace function outdex.changes(previous pg_snapshot, present pg_snapshot, after_xid xid8, after_seq bigint,
+                                          late xid8[], most int, tables int[], are_wanted boolean)
+returns table (xid xid8, seq bigint, noted_at timestamptz, capture_id int, key text) language sql stable as $$
+    select * from (
+        select xid, generate_series(seq + 1 - @CHANGES_IN_ROW@, seq) as seq, noted_at, capture_id,
+               unnest(case when seq < @FIRST_RUN_SEQ@ then array[key] else key::text[] end)
+        from outdex.outbox_rows(previous, present, after_xid, after_seq, late, most, tables, are_wanted)) c
+    where c.xid <> after_xid or c.seq > after_seq limit most
 $$;
 
 -- The transactions that were open in `previous` and are not in `present`, in order.
@@ -106,8 +121,8 @@ begin
         where bytes <= most_bytes);
 end $$;
 
--- Deletes one page of outdex.changes(), up to the cursor `upto` if that is given. Returns the place of the page's last
--- change, or no row when there are no more.
+-- Deletes one page of outdex.outbox_rows(), up to the cursor `upto` if that is given. Returns the place of the page's
+-- last row, or no row when there are no more.
 create or replace function outdex.delete_changes(epoch bigint, previous pg_snapshot, present pg_snapshot,
                                                  after_xid xid8, after_seq bigint, upto_xid xid8, upto_seq bigint,
                                                  tables int[], most int, are_wanted boolean)
@@ -121,7 +136,7 @@ begin
                where (abs(capture_id) / @CAPTURE_IDS_PER_TABLE@ * @CAPTURE_IDS_PER_TABLE@ = any (tables)) = are_wanted),
            (array_agg(xid))[count(*)], (array_agg(seq))[count(*)]
     into places, last_xid, last_seq
-    from outdex.changes(previous, present, after_xid, after_seq, late, most, tables, are_wanted)
+    from outdex.outbox_rows(previous, present, after_xid, after_seq, late, most, tables, are_wanted)
     where upto_xid is null or (xid, seq) <= (upto_xid, upto_seq);
     if last_xid is not null then
         delete from outdex.outbox where ctid = any (places);
@@ -145,7 +160,8 @@ begin
     end loop;
 end $$;
 
--- The number of changes in the outbox. It stops counting at `most`.
+-- The number of changes in the outbox. It stops counting after `most` rows.
 create or replace function outdex.pending(most bigint) returns bigint language sql stable set enable_seqscan = on as $$
-    select count(*) from (select from outdex.outbox where hook > @TOKEN_CAPTURE_ID@ limit most) counted
+    select coalesce(sum(@CHANGES_IN_ROW@), 0)::bigint
+    from (select seq from outdex.outbox where hook > @TOKEN_CAPTURE_ID@ limit most) counted
 $$;

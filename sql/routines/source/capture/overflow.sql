@@ -15,13 +15,14 @@ create or replace function outdex.outbox_capacity(max_outbox bigint) returns big
     select max_outbox + greatest(max_outbox / 4, 2500)
 $$;
 
--- Corrects outdex.outbox_room from a sample of the outbox's pages. The sample of a full outbox has about 50,000
--- changes.
+-- Corrects outdex.outbox_room from a sample of the outbox's pages. The sample of a full outbox has at least
+-- 50,000 changes and 1,000 pages.
 create or replace function outdex.measure_outbox_room(max_outbox bigint) returns void language plpgsql as $$
 declare
-    share float8 := least(1, 50000.0 / max_outbox);
+    share float8 := least(1, greatest(50000.0 / max_outbox, 1000.0 * 8192 / (pg_relation_size('outdex.outbox') + 1)));
 begin
-    perform setval('outdex.outbox_room', outdex.outbox_capacity(max_outbox) - (count(*) / share)::bigint)
+    perform setval('outdex.outbox_room', outdex.outbox_capacity(max_outbox)
+                                         - (coalesce(sum(@CHANGES_IN_ROW@), 0) / share)::bigint)
     from outdex.outbox tablesample system (100 * share);
 end $$;
 
@@ -86,43 +87,65 @@ begin
     perform outdex.request_refill(id, 'the outbox was full') from outdex.tables;
 end $$;
 
--- The part of each trigger function that admits one or two rows to the outbox, numbered from the variable `place` on.
--- It returns from the trigger if the outbox is full, gone or out of reach. If only the sequences fail, the change is
--- noted all the same. It is pasted into the function, since calling a routine would cost more than all of this.
+-- The parts of each trigger function that admit changes to the outbox. They are pasted into the function, since calling
+-- a routine would cost more than all of this.
 --
--- A transaction numbers its rows in a setting of its own, because nextval() would change the application's lastval().
--- The numbers start from the clock, so that one call in 61 lowers the room, however short the transactions are.
--- The lock waits for any change of owner that is under way, so that the privilege still holds for the insert.
-create or replace function outdex.admission_to_outbox() returns text language sql immutable as $outer$
-    select $$
-    declare
-        is_open boolean := false;
-    begin
-        place := nullif(current_setting('outdex.outbox_place', true), '')::bigint;
-        if place is null then
+-- The quick part sets `is_admitted` if one change may be noted with no more ado. At a transaction's first change, it
+-- locks the outbox. That keeps the outbox and its owner as they are until the transaction ends. Without the lock, a
+-- write that had to wait for a change of owner would then fail.
+--
+-- A transaction's numbers start from the clock. So about one change in 30 takes the full way and may lower the room,
+-- however short the transactions are.
+create or replace function outdex.quick_admission() returns text language sql immutable as $outer$
+    select outdex.with_qualified_operators($$
+        place := pg_catalog.textcat('0', pg_catalog.current_setting('outdex.outbox_place', true));
+        if place = 0 then
             lock table outdex.outbox in row exclusive mode;
-            place := (date_part('epoch', clock_timestamp()) * 1000000)::bigint * 100;
+            place := case when pg_catalog.pg_sequence_last_value('outdex.outbox_room') > 0
+                          then (pg_catalog.date_part('epoch', pg_catalog.clock_timestamp()) * 1e8)::bigint end;
         end if;
-        if has_table_privilege('outdex.outbox'::regclass, 'insert') is not true then
+        is_admitted := pg_catalog.mod(place, 61) > 1 and outdex.stays_open('outdex.outbox');$$)
+$outer$;
+
+-- The full part returns from the trigger if the outbox is full, gone or out of reach, and a refill makes up for that.
+-- If only the sequences fail, the changes are noted all the same.
+create or replace function outdex.admission_to_outbox() returns text language sql immutable as $outer$
+    select outdex.with_qualified_operators($$
+    declare
+        is_open boolean;
+    begin
+        lock table outdex.outbox in row exclusive mode;
+        is_open := pg_catalog.has_table_privilege('outdex.outbox'::pg_catalog.regclass, 'insert');
+        if is_open is not true then
             return null;
         end if;
-        is_open := true;
-        if pg_sequence_last_value('outdex.outbox_room') <= 0 then
-            perform setval('outdex.last_skip', (date_part('epoch', clock_timestamp()) * 1000000)::bigint);
+        place := case when place > 0 then place
+                      else (pg_catalog.date_part('epoch', pg_catalog.clock_timestamp()) * 1e8)::bigint end;
+        changes := coalesce(changes, case when old_key <> new_key then 2 else 1 end);
+        if pg_catalog.pg_sequence_last_value('outdex.outbox_room') < changes then
+            perform pg_catalog.setval('outdex.last_skip',
+                                      (pg_catalog.date_part('epoch', pg_catalog.clock_timestamp()) * 1e6)::bigint);
             return null;
-        elsif place % 61 = 0 then
-            perform setval('outdex.outbox_room', pg_sequence_last_value('outdex.outbox_room')
-                                                 - case when old_key <> new_key then 122 else 61 end);
+        elsif pg_catalog.mod(place, 61) < changes then
+            perform pg_catalog.setval('outdex.outbox_room',
+                                      pg_catalog.pg_sequence_last_value('outdex.outbox_room') - greatest(changes, 61));
         end if;
     exception when others then
-        if not is_open and sqlstate in ('42501', '42P01', '3F000') then
+        if is_open is null and (sqlstate = '42501' or sqlstate = '42P01' or sqlstate = '3F000') then
             return null;
-        elsif not is_open then
+        elsif is_open is null then
             raise;
         end if;
-    end;
-    place := set_config('outdex.outbox_place', (place + 2)::text, true)::bigint;$$
+    end;$$)
 $outer$;
+
+-- After its first change, the transaction itself may drop the outbox or give it away. This notices that at no cost.
+-- It claims to be IMMUTABLE, so PostgreSQL calls it only when it plans the trigger's expression. The expression names
+-- the outbox, and so is planned again whenever the outbox's catalog row changes.
+create or replace function outdex.stays_open(outbox regclass) returns boolean language plpgsql immutable as $$
+begin
+    return has_table_privilege(outbox, 'insert');
+end $$;
 
 -- Writes the row with which outdex.token() makes the relay send a mark sooner, in the way that a trigger would. No
 -- promise depends on that row. So it is left out at any obstacle, and leaves the last of the room to real changes.

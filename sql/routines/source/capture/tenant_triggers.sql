@@ -49,15 +49,18 @@ returns table (locked regclass, statement text) language sql stable as $$
                convert_to(home, getdatabaseencoding()) || '\x00'::bytea as arguments
         from unnest(captures) capture
     ), lacking as (
-        select distinct event, name, routine, home,
-               case event when 'capture' then relation else member end::regclass as target
+        select distinct kind, firing, mode, name, routine, home, target::regclass
         from wanted, outdex.family_of(relation) member join pg_class c on c.oid = member,
-             unnest('{capture, truncate}'::text[]) event,
-             format('outdex_%s_%s_%s%s', event, the_table, position, suffix) name
-        where (event = 'capture' or pg_has_role(relowner, 'usage')) and not exists (
+             lateral (select *, relation from outdex.noting_triggers(relation)
+                      union all
+                      select 'truncate', format('after truncate on %s', member::regclass), 'always', member
+                      where pg_has_role(relowner, 'usage')) t (kind, firing, mode, target),
+             format('outdex_%s_%s_%s%s', kind, the_table, position, suffix) name
+        where not exists (
             select from pg_trigger
-            where tgrelid = member and tgname = name::name and tgenabled = 'A' and tgfoid = function
-              and tgargs = arguments)
+            where tgrelid = member and tgname = name::name and tgenabled::text = upper(left(mode, 1))
+              and tgfoid = function and tgargs = arguments
+              and (tgtype & 4 <> 0) = starts_with(firing, 'after insert'))  -- 4 is for INSERT.
     )
     select locked, statement from (
         select step, null::regclass, statement from wanted join pg_class c on c.oid = relation, unnest(array[
@@ -69,12 +72,17 @@ returns table (locked regclass, statement text) language sql stable as $$
         where statement is not null
         union all
         select 4, target, format(
-            'create or replace trigger %1$I after %2$s execute function outdex.%3$I(%4$L); '
-            'alter table %5$s %6$s enable always trigger %1$I', name,
-            format(case event when 'capture' then 'insert or update or delete on %s for each row'
-                              else 'truncate on %s' end, target),
-            routine, home, case event when 'truncate' then 'only' end, target)
-        from lacking) s (step, locked, statement)
+            'create or replace trigger %1$I %2$s execute function outdex.%3$I(%4$L); '
+            'alter table %5$s %6$s enable %7$s trigger %1$I', name, firing, routine, home,
+            case kind when 'truncate' then 'only' end, target, mode)
+        from lacking
+        union all
+        -- These would be strays, but dropping them later would look like a loss of changes.
+        select 5, relation::regclass, format('drop trigger %I on %s', name, relation::regclass)
+        from wanted, unnest(@NOTING_TRIGGER_KINDS@) k (kind),
+             format('outdex_%s_%s_%s%s', kind, the_table, position, suffix) name
+        where exists (select from pg_trigger where tgrelid = relation and tgname = name::name)
+          and kind not in (select t.kind from outdex.noting_triggers(relation) t)) s (step, locked, statement)
     order by step
 $$;
 

@@ -1,8 +1,9 @@
--- Writes and attaches the triggers that fill the outbox. No object that this creates depends on a column of the
--- application's tables, so no migration is ever blocked.
+-- Attaches the triggers that fill the outbox. No object that this creates depends on a column of the application's
+-- tables, so no migration is ever blocked.
 --
--- The function for the capture at position P of table T is outdex.capture_T_P(). It serves a row trigger named
--- outdex_capture_T_P, and on each partition a TRUNCATE trigger named outdex_truncate_T_P.
+-- The function for the capture at position P of table T is outdex.capture_T_P(): see trigger_function.sql. It serves
+-- the triggers that outdex.noting_triggers() lists, which are named outdex_KIND_T_P, and on each partition a TRUNCATE
+-- trigger named outdex_truncate_T_P.
 
 -- Gives a table the triggers or the routes that its layout calls for, and removes all others. Returns the statements.
 -- Routes that triggers replace stay until the slot has been read to its end.
@@ -30,86 +31,89 @@ language sql immutable as $$
     select case when layout.is_wal then '{}' else layout.captures end
 $$;
 
--- The CREATE FUNCTION statement for one capture. When the function cannot name a row, it notes a change with no key,
--- which costs a full refill. A tenant's function notes a TRUNCATE instead, which costs only that tenant's rows.
-create or replace function outdex.trigger_function(name text, capture_id int, capture outdex.capture,
-                                                   is_tenant boolean default false)
-returns text language plpgsql stable as $outer$
+-- Whether this server can give a trigger all the rows of an INSERT, with no risk of failing the application's work.
+-- Those rows go to a temporary file, so no session may have a temp_file_limit. And before the minor releases of August
+-- 2025, a table with such a trigger could not become a partition.
+create or replace function outdex.allows_statement_triggers() returns boolean language plpgsql stable as $$
 declare
-    old_key text := outdex.key_of(capture.relation, capture.noted, 'old', capture.position > 0);
-    new_key text := outdex.key_of(capture.relation, capture.noted, 'new', capture.position > 0);
-    keys_query text := format(
-        $$select case when $3 <> 'INSERT' then %s end, case when $3 <> 'DELETE' then %s end $$
-        || 'from (select ($1).*) old, (select ($2).*) new, (select $4) arguments (tg_argv)', old_key, new_key);
-    is_unchanged text;
-    settings text;
+    version int := current_setting('server_version_num');
 begin
-    select case when bool_or(attgenerated = 'v') is not false then 'old *= new'  -- A virtual column reads as null.
-                else format('row(%s)::record *= row(%s)::record',
-                            string_agg(format('old.%I', attname), ', ' order by attname),
-                            string_agg(format('new.%I', attname), ', ' order by attname)) end
-    into is_unchanged from pg_attribute where attrelid = capture.relation and attname = any (capture.compared);
+    return version >= case version / 10000 when 14 then 140019 when 15 then 150014 when 16 then 160010 else 170006 end
+       and current_setting('temp_file_limit') = '-1'
+       and not exists (
+           select from pg_db_role_setting, unnest(setconfig) setting
+           where setdatabase in (0, (select oid from pg_database where datname = current_database()))
+             and starts_with(setting, 'temp_file_limit=') and setting <> 'temp_file_limit=-1');
+end $$;
 
-    -- A key's text must not depend on the writer's settings. Pinning them costs time, so plain keys go without.
-    select outdex.text_setting_clauses() into settings
-    where exists (select from outdex.key_parts(capture.relation, capture.noted) where not outdex.is_plain(type));
-
-    return format('create or replace function outdex.%I() returns trigger language plpgsql security definer '
-                  'set search_path = pg_catalog, pg_temp %s as %L', name, settings, format($$
+-- The triggers that note a relation's changed rows. `firing` is the part of CREATE TRIGGER between the name and the
+-- function, and `mode` is the word for ENABLE TRIGGER.
+--
+-- Where it is safe, inserts are noted for a whole statement, which makes a bulk load cheap. A statement trigger misses
+-- the rows that logical replication applies, so those have a row trigger. It also misses the rows that come through a
+-- parent, so the fingerprint shows if the table has become a partition. Updates and deletes stay with a row trigger: a
+-- statement trigger costs more for a single row, and would miss changes that come through an inheritance parent.
+create or replace function outdex.noting_triggers(relation oid) returns table (kind text, firing text, mode text)
+language plpgsql stable as $$
 declare
-    old_key text collate "C";
-    new_key text collate "C";
-    is_broken boolean := false;
-    place bigint;
-begin%5$s
-    -- After a migration these lines may fail. The blocks write nothing, so they take no subtransaction id.
-    begin
-        if tg_op = 'UPDATE' and %2$s then
-            return null;
-        end if;
-        if tg_op <> 'INSERT' then
-            old_key := %3$s;
-        end if;
-        if tg_op <> 'DELETE' then
-            new_key := %4$s;
-        end if;
-    exception when others then
-        -- A session's cached plans fail once a column has another type. A fresh plan can still name the row.
-        begin
-            execute %8$L into old_key, new_key using old, new, tg_op, tg_argv;
-        exception when others then
-            is_broken := true;
-        end;
-    end;
-    -- The write goes on even if the outbox is full, gone or out of reach. A refill makes up for that.%9$s
-    if is_broken or tg_op = 'TRUNCATE' then
-        insert into outdex.outbox (seq, hook, key)
-        values (place, case when %7$s then -%6$s else %1$s end, case when %7$s then tg_relid::text end);
-        return null;
+    target regclass := relation;
+begin
+    if (select relkind = 'r' and not relispartition from pg_class where oid = relation)
+       and outdex.allows_statement_triggers() then
+        return query values
+            ('capture', format('after update or delete on %s for each row', target), 'always'),
+            ('inserted', format('after insert on %s referencing new table as "outdex inserted"', target), 'always'),
+            ('replicated', format('after insert on %s for each row', target), 'replica');
+    else
+        return query values
+            ('capture', format('after insert or update or delete on %s for each row', target), 'always');
     end if;
-    if new_key is not null then
-        insert into outdex.outbox (seq, hook, key) values (place, %1$s, new_key);
-    end if;
-    if old_key is distinct from new_key and old_key is not null then
-        insert into outdex.outbox (seq, hook, key) values (place + 1, %1$s, old_key);
-    end if;
-    return null;
-end $$, capture_id, is_unchanged, old_key, new_key, outdex.family_check(capture.relation),
-        capture_id - capture.position, case when is_tenant then 'true' else $$tg_op = 'TRUNCATE'$$ end, keys_query,
-        outdex.admission_to_outbox()));
-end $outer$;
+end $$;
 
--- The first lines of the trigger function of a partitioned table. Whoever adds a partition needs the right to run that
--- function, and the table may pass to any role. So every role has that right, and these lines make sure that the
--- function does nothing if someone attaches it to another table.
-create or replace function outdex.family_check(relation oid) returns text language sql stable as $outer$
-    select format($$
-    if pg_partition_root(tg_relid)::oid is distinct from %1$s::oid then
-        if not exists (select from pg_partition_ancestors(tg_relid) where relid::oid = %1$s::oid) then
-            return null;
-        end if;
-    end if;$$, oid) from pg_class where oid = relation and relkind = 'p'
-$outer$;
+-- The same for all of a table's captures, with the names of each trigger and its function.
+create or replace function outdex.wanted_triggers(the_table int, captures outdex.capture[])
+returns table (relation oid, name text, firing text, mode text, routine text) language plpgsql stable as $$
+begin
+    return query
+    select c.relation, format('outdex_%s_%s_%s', t.kind, the_table, c.position), t.firing, t.mode,
+           format('capture_%s_%s', the_table, c.position)
+    from unnest(captures) c, outdex.noting_triggers(c.relation) t
+    where exists (select from pg_class where oid = c.relation offset 0);
+end $$;
+
+-- The ids of the trigger functions of a table, or of its tenants.
+create or replace function outdex.trigger_functions_of(the_table int) returns oid[] language plpgsql stable
+set enable_seqscan = off as $$
+begin
+    -- The character after the underscore is the backquote. The range lets PostgreSQL use the index of names.
+    return array(select oid from pg_proc
+                 where proname > format('capture_%s_', the_table)::name
+                   and proname < format('capture_%s`', the_table)::name and pronamespace = 'outdex'::regnamespace);
+end $$;
+
+-- The triggers that run those functions, other than the copies that PostgreSQL has made for partitions.
+create or replace function outdex.existing_triggers(the_table int)
+returns table (relation oid, name text, routine oid, is_for_truncate boolean) language plpgsql stable
+set plan_cache_mode = force_generic_plan set enable_seqscan = off as $$
+declare
+    routines oid[] := outdex.trigger_functions_of(the_table);
+begin
+    return query
+    select tgrelid, tgname::text collate "default", tgfoid, starts_with(tgname, 'outdex_truncate_') from pg_trigger
+    where tgparentid = 0 and oid = any (array(
+        select objid from pg_depend
+        where refclassid = 'pg_proc'::regclass and classid = 'pg_trigger'::regclass and refobjid = any (routines)));
+end $$;
+
+-- The existing triggers, other than those for TRUNCATE, that these captures do not want.
+create or replace function outdex.unwanted_triggers(the_table int, captures outdex.capture[])
+returns table (relation oid, name text) language plpgsql stable as $$
+begin
+    return query
+    select e.relation, e.name from outdex.existing_triggers(the_table) e where not is_for_truncate
+    except
+    select w.relation, w.name from outdex.wanted_triggers(the_table, captures) w;
+end $$;
 
 -- The statement that takes from a new trigger function whatever rights default privileges have given to others.
 create or replace function outdex.closing_statement(routine text) returns text language sql immutable as $$
@@ -134,47 +138,41 @@ returns text[] language sql stable as $$
     ), existing as materialized (
         select p.oid, proname, cardinality(relations) > 20 as has_many_triggers,
                exists (select from outdex.extension_tables(relations)) as serves_extension
-        from pg_proc p, lateral (select array(select tgrelid from pg_trigger where tgfoid = p.oid and tgparentid = 0)
-                                 offset 0) t (relations)
-        where pronamespace = 'outdex'::regnamespace and proname ~ format('^capture_%s_\d+$', the_table)
+        from pg_proc p, lateral (select array(select relation from outdex.existing_triggers(the_table)
+                                              where routine = p.oid) offset 0) t (relations)
+        where p.oid = any (array(select unnest(outdex.trigger_functions_of(the_table))))
+          and proname not in (select name from wanted)
     )
-    select array(select format('drop trigger %I on %s', tgname, tgrelid::regclass)
-                 from existing join pg_trigger on tgfoid = existing.oid and tgparentid = 0
-                 where (tgname::text, tgrelid) not in (select 'outdex_' || name, relation from wanted)
-                   and tgname not like 'outdex\_truncate\_%'
-                   and not exists (select from outdex.extension_tables(array[tgrelid])))
+    select array(select format('drop trigger %I on %s', name, relation::regclass)
+                 from outdex.unwanted_triggers(the_table, captures)
+                 where not functions_only and not exists (select from outdex.extension_tables(array[relation])))
         || array(select format(case when has_many_triggers and not serves_extension
                                     then 'alter function outdex.%I() rename to capture_0_%s'
                                     else 'drop function outdex.%I() cascade' end, proname, oid)
-                 from existing
-                 where proname not in (select name from wanted) and (serves_extension or not keeps_functions))
+                 from existing where serves_extension or not keeps_functions)
         || array(select statement from wanted join pg_class c on c.oid = relation, unnest(array[
                      outdex.trigger_function(name, first_capture_id + position, capture),
                      outdex.closing_statement(name),
-                     case when relkind = 'p' then format('grant execute on function outdex.%I() to public', name) end,
-                     format('create or replace trigger %I after insert or update or delete on %s '
-                            'for each row execute function outdex.%I()', 'outdex_' || name, relation::regclass, name),
-                     format('alter table %s enable always trigger %I', relation::regclass, 'outdex_' || name)
+                     case when relkind = 'p' then format('grant execute on function outdex.%I() to public', name) end
                  ]) with ordinality s (statement, step)
-                 where statement is not null and (step <= 3 or not functions_only) order by position, step)
+                 where statement is not null order by position, step)
+        || array(select statement from outdex.wanted_triggers(the_table, captures) with ordinality w, unnest(array[
+                     format('create or replace trigger %I %s execute function outdex.%I()', name, firing, routine),
+                     format('alter table %s enable %s trigger %I', relation::regclass, mode, name)
+                 ]) with ordinality s (statement, step)
+                 where not functions_only order by w.ordinality, step)
         || array(select statement from outdex.first_truncate_triggers(the_table, captures) where not functions_only)
 $$;
 
 -- Takes the locks that outdex.trigger_statements() will need, within the transaction's budget for waiting.
 create or replace function outdex.lock_for_triggers(the_table int, captures outdex.capture[]) returns void
 language sql as $$
-    with wanted as (
-        select format('outdex_capture_%s_%s', the_table, position) as name, relation
-        from unnest(captures) join pg_class c on c.oid = relation
-    ), affected (losing, gaining) as (
-        select array(select tgrelid::regclass from pg_trigger join pg_proc p on p.oid = tgfoid
-                     where pronamespace = 'outdex'::regnamespace and proname ~ format('^capture_%s_\d+$', the_table)
-                       and tgparentid = 0 and (tgname::text, tgrelid) not in (table wanted)
-                       and tgname not like 'outdex\_truncate\_%'
+    with affected (losing, gaining) as (
+        select array(select relation::regclass from outdex.unwanted_triggers(the_table, captures)
                      union
                      select relation from outdex.first_truncate_triggers(the_table, captures)
                      where mode = 'access exclusive'),
-               array(select relation::regclass from wanted)
+               array(select relation::regclass from unnest(captures) join pg_class c on c.oid = relation)
     )
     -- Any autovacuum is displaced first, while no writer is held up yet.
     select outdex.displace_autovacuum(losing || gaining), outdex.take_locks(losing, 'access exclusive'),
@@ -182,10 +180,12 @@ language sql as $$
     from affected where not outdex.is_dry_run()
 $$;
 
--- Whether one of a table's trigger functions is not as this release would write it.
-create or replace function outdex.has_outdated_function(known outdex.tables) returns boolean language sql stable as $$
-    select exists (
-        select from unnest((known.layout).captures) capture
-        join pg_proc on pronamespace = 'outdex'::regnamespace and proname = format('capture_%s_%s', known.id, position)
-        where strpos(outdex.trigger_function(proname, known.capture_id + position, capture), quote_literal(prosrc)) = 0)
-$$;
+-- Whether a table has other triggers than outdex.noting_triggers() now calls for.
+create or replace function outdex.has_outdated_triggers(known outdex.tables) returns boolean
+language plpgsql stable as $$
+begin
+    return not (known.spec).has_tenants and (known.layout).problem is null and exists (
+        select from outdex.wanted_triggers(known.id, outdex.trigger_captures(known.layout)) w
+        full join (select * from outdex.existing_triggers(known.id) where not is_for_truncate) e using (relation, name)
+        where w.routine is null or e.routine is null);
+end $$;

@@ -69,6 +69,11 @@ begin
     update outdex.tenants set due_since = now()
     where table_id = known.id and coalesce(problem, fault) is not null and due_since is null;
     perform outdex.bump_generation('source') where found;
+    if outdex.has_outdated_triggers(known) then
+        return jsonb_build_object('change', 'renew the triggers of',
+                                  'cost', outdex.cost_of_change(new_spec, false, true),
+                                  'statements', outdex.adopt_layout(known.id, inspected));
+    end if;
     return case when outdex.has_outdated_function(known) then jsonb_build_object(
         'change', 'renew the trigger functions of',
         'statements', outdex.run_statements(
@@ -103,7 +108,8 @@ declare
             where was.sql is distinct from present.sql);
     changes_columns boolean := added <> '{}' or not (new_spec.columns || new_spec.identity) @> (known.spec).columns;
     keeps_triggers boolean := not is_redefined and added = '{}'
-                              and cardinality(inspected.captures) = cardinality((known.layout).captures);
+                              and cardinality(inspected.captures) = cardinality((known.layout).captures)
+                              and not outdex.has_outdated_triggers(known);
     change text := case when is_redefined then 'redefine the capture of'
                         when added <> '{}' then format('also publish %s of', array_to_string(added, ', '))
                         when (known.layout).is_wal <> inspected.is_wal then 'switch the capture of'

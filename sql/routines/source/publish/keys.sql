@@ -24,17 +24,14 @@ returns text language sql stable as $$
     from outdex.key_parts(relation, names, is_watched)
 $$;
 
--- SQL for the key of the row called `alias`. In a trigger, where that is `old` or `new`, a migration may have given the
--- columns any type, so the SQL relies on none.
-create or replace function outdex.key_of(relation regclass, names text[], alias text, is_watched boolean default false)
-returns text language sql stable as $$
-    select format(case when cardinality(names) = 1 and not is_watched then '%s' else 'array[%s]::text[]::text' end,
+-- SQL for the key of the row called `alias`.
+create or replace function outdex.key_of(relation regclass, names text[], alias text) returns text
+language sql stable as $$
+    select format(case when cardinality(names) = 1 then '%s' else 'array[%s]::text[]::text' end,
                   concat_ws(', ', tenant, texts))
-    from (select case when names[1] = '_schema' and min(place) is distinct from 1 then
-                     case when alias in ('old', 'new') then 'tg_argv[0]'
-                          else 'pg_catalog.current_setting(''outdex.tenant'')' end end,
-                 string_agg(outdex.as_text(format('%s.%I', alias, name),
-                                           case when alias not in ('old', 'new') then type end), ', ' order by place)
+    from (select case when names[1] = '_schema' and min(place) is distinct from 1
+                      then 'pg_catalog.current_setting(''outdex.tenant'')' end,
+                 string_agg(outdex.as_text(format('%s.%I', alias, name), type), ', ' order by place)
           from outdex.key_parts(relation, names)) k (tenant, texts)
 $$;
 

@@ -53,7 +53,8 @@ begin
         union all select xmin from pg_namespace where oid = any (namespaces)
         union all select xmin from pg_enum where enumtypid = any (types)
         union all select xmin from pg_proc where oid = any (functions)), 0)
-        # hash_array_extended(array(select relation from outdex.extension_tables(relations) order by 1), 1);
+        # hash_array_extended(array(select relation from outdex.extension_tables(relations) order by 1), 1)
+        # outdex.allows_statement_triggers()::int;
 end $$;
 
 -- The stamp also changes when a tenant may have come. It never repeats while triggers have skipped changes for which no

@@ -34,12 +34,13 @@ begin
 
     taken.triggers := case when layout.is_wal then outdex.route_trigger_facts(the_table, layout.captures) else array(
         select row(tgrelid, starts_with(tgname, 'outdex_truncate'), concat_ws(' ', oid, xmin),
-                   tgenabled = 'A')::outdex.trigger_fact
+                   tgenabled::text = case when starts_with(tgname, 'outdex_replicated') then 'R' else 'A' end
+               )::outdex.trigger_fact
         from pg_trigger
         where tgrelid = any (family) and not starts_with(tgfoid::regproc::text, 'outdex.capture_0_')  -- a retired one
           and (starts_with(tgname, format('outdex_truncate_%s_', the_table))
-               or tgname::text = any (array(select format('outdex_capture_%s_%s%s', the_table, position, suffix)
-                                            from unnest(layout.captures))))
+               or tgname::text = any (array(select format('outdex_%s_%s_%s%s', kind, the_table, position, suffix)
+                                            from unnest(layout.captures), unnest(@NOTING_TRIGGER_KINDS@) kind)))
         order by 1) end;
 
     -- A migration that rewrites a column's values also rewrites its catalog row, even if the type stays the same.
@@ -58,6 +59,14 @@ begin
         select 'owner', oid, relowner::text from pg_class where oid = any (named)
         union all
         select 'extension', relation, null from outdex.extension_tables(family)
+        union all
+        select 'row triggers only', null, null where not layout.is_wal and not outdex.allows_statement_triggers()
+        union all
+        -- Rows that come through a parent fire no statement trigger. ATTACH PARTITION rewrites the catalog row of every
+        -- column, so it shows here even after it has been undone.
+        select 'parent', oid, (select min(a.xmin::text::bigint)::text from pg_attribute a
+                               where attrelid = c.oid and attnum > 0 and not attisdropped)
+        from pg_class c where oid = any (named) and relkind = 'r' and not relispartition and not layout.is_wal
         union all
         -- A virtual column takes a new expression with no rewrite.
         select 'expression', relation, concat_ws(' ', number, (
@@ -159,8 +168,9 @@ begin
 end $$;
 
 -- What differs between two fingerprints, as a list of kinds. It leaves out two sorts of difference:
---   - those that change no record: a new owner, and a new enum label, field name or expression. If the new one has
---     replaced another, the loss of the old one counts. The loss of a column's name counts only if it was read;
+--   - those that change no record: a new owner, other kinds of trigger being called for, and a new enum label, field
+--     name or expression. If the new one has replaced another, the loss of the old one counts. The loss of a column's
+--     name counts only if it was read;
 --   - partitions that have come, gone or been rewritten, which outdex.partition_changes() judges.
 create or replace function outdex.changed_kinds(known outdex.fingerprint, present outdex.fingerprint,
                                                 captures outdex.capture[]) returns text[] language sql immutable as $$
@@ -176,10 +186,10 @@ create or replace function outdex.changed_kinds(known outdex.fingerprint, presen
         select 'history' where known.history <> present.history
         union
         select kind from (select * from unnest(known.others) except select * from unnest(present.others)) lost
-        where kind not in ('owner', 'column name')
+        where kind not in ('owner', 'row triggers only', 'column name')
         union
         select kind from (select * from unnest(present.others) except select * from unnest(known.others)) gained
-        where kind not in ('owner', 'label', 'name', 'expression')
+        where kind not in ('owner', 'row triggers only', 'parent', 'label', 'name', 'expression')
         union
         select 'column' from old_column o full join new_column n
             using (relation, number, name, type, modifier, collation_id, is_required_key)

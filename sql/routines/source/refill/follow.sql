@@ -10,11 +10,17 @@ declare
     present outdex.fingerprint;
     changed text[];
     cause text;
+    must_drop_triggers boolean;
 begin
     select * into known from outdex.tables where id = the_table for no key update;
     if not found then
         return null;
     end if;
+    -- A statement trigger that is no longer safe gives way to a row trigger, with no refill. The locks come before the
+    -- fingerprint is taken, or a migration could slip in between.
+    must_drop_triggers := not outdex.allows_statement_triggers() and not (known.spec).has_tenants and exists (
+        select from outdex.existing_triggers(the_table) where starts_with(name, 'outdex_inserted_'));
+    perform outdex.lock_for_triggers(the_table, outdex.trigger_captures(known.layout)) where must_drop_triggers;
     present := outdex.take_fingerprint(the_table, known.spec, known.layout, outdex.history());
     changed := outdex.changed_kinds(known.fingerprint, present, (known.layout).captures);
     cause := outdex.describe_change(changed, has_lost_keys);
@@ -48,6 +54,7 @@ begin
         end if;
         update outdex.tables set fingerprint = present where id = the_table;
         perform outdex.note_partitions(the_table, known.layout, present), outdex.bump_generation('source');
+        perform outdex.adopt_layout(the_table, known.layout) where must_drop_triggers;
     end if;
     return cause;
 end $$;

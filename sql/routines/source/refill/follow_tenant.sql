@@ -237,7 +237,8 @@ begin
         lacking_columns = fresh.lacking_columns, stale_columns = fresh.stale_columns,
         homes = array(select home from generate_series(0, (select max(position) from unnest(own.captures))) place
                       left join unnest(own.captures) on position = place order by place),
-        triggers = array(select format('outdex_%s_%s_%s%s', event, table_id, position, suffix)
-                         from unnest(outdex.trigger_captures(own)), unnest('{capture, truncate}'::text[]) event)
+        triggers = array(select format('outdex_%s_%s_%s%s', kind, table_id, position, suffix)
+                         from unnest(outdex.trigger_captures(own)),
+                              unnest(array_append(@NOTING_TRIGGER_KINDS@, 'truncate')) kind)
     where (table_id, schema) = (fresh.table_id, fresh.schema);
 end $$;

@@ -79,8 +79,9 @@ begin
     if pg_relation_size('outdex.outbox') <= 16 << 20 then
         pending := outdex.pending(most);
     else
-        pending := (select count(*) from (select from outdex.outbox where hook > @TOKEN_CAPTURE_ID@
-                                          order by xid, seq limit most) first);
+        pending := (select coalesce(sum(@CHANGES_IN_ROW@), 0)
+                    from (select seq from outdex.outbox where hook > @TOKEN_CAPTURE_ID@
+                          order by xid, seq limit most) first);
     end if;
     return json_build_object(
         'pending', case when pending < most then pending
