@@ -6,6 +6,7 @@
 enum {
     MOST_MESSAGES = 8192,
     MOST_BYTES = 4 << 20,
+    REST_OF_DELIVERY_MS = 10,
 };
 
 bool intake_is_large(const struct intake *intake)
@@ -18,6 +19,16 @@ static void move_to_room(struct intake *intake, struct bytes *part)
     if (part->data)
         part->data = memcpy(intake->room + intake->bytes, part->data, part->length);
     intake->bytes += part->length;
+}
+
+static void note_mark(struct member *member, const struct topic_description *topic, const struct record *record)
+{
+    if (record->version > member->awaited.version) {
+        member->awaited.version = record->version;
+        member->awaited.copies = member_reads_whole(member, topic) ? record->mark->link.copies : 0;
+    }
+    if (record->version == member->awaited.version && member->awaited.copies > 0)
+        member->awaited.copies--;
 }
 
 /* Takes over the message. Its bytes are copied and it is freed at once, because freeing it later, when its many blocks
@@ -57,6 +68,8 @@ static bool add_message(struct intake *intake, struct member *member, rd_kafka_m
      * after the mark. The build then lacks that row for now, so the mark must not count as covering its snapshot. */
     if (arrival->record.mark && kafka_origin_may_be_compacted(origin))
         arrival->record.mark->snapshot = NULL;
+    if (arrival->record.mark)
+        note_mark(member, topic, &arrival->record);
     intake->count++;
     return true;
 }
@@ -83,14 +96,20 @@ void intake_gather(struct intake *intake, struct member *member, int wait_ms)
         intake->origins = allocate(MOST_MESSAGES, sizeof *intake->origins);
         intake->room = reallocate(NULL, MOST_BYTES, 1);
     }
+    int64_t patient_until = 0;
     while (intake->count < MOST_MESSAGES && intake->bytes < MOST_BYTES && !intake->has_failed && !member->needs_seek) {
-        rd_kafka_message_t *message = rd_kafka_consumer_poll(kafka_handle(member->client), intake->count ? 0 : wait_ms);
+        int patience_ms = member->awaited.copies > 0 ? (int)greatest(patient_until - clock_ms(), 0) : 0;
+        rd_kafka_message_t *message =
+            rd_kafka_consumer_poll(kafka_handle(member->client), intake->count ? patience_ms : wait_ms);
 
         if (!message)
             break;
+        if (wait_ms && !intake->count)
+            patient_until = clock_ms() + REST_OF_DELIVERY_MS;
         intake->has_failed = !(message->err ? take_event(member, message, &intake->failure)
                                             : add_message(intake, member, message, &intake->failure));
     }
+    member->awaited.copies = 0;
 }
 
 void intake_clear(struct intake *intake)

@@ -16,7 +16,10 @@ struct intake {
     const char *refused_topic; /* the topic whose next message has a newer format, if that is the failure */
 };
 
-/* Adds the messages that librdkafka has ready. If the batch is empty, it waits up to `wait_ms` for the first. */
+/* Adds the messages that librdkafka has ready. If the batch is empty, it waits up to `wait_ms` for the first.
+ *
+ * The partitions of one delivery arrive one by one. With a `wait_ms`, it also waits briefly for the rest of a delivery,
+ * since a batch for each partition would cost the store several times as much, and would hold up the last of them. */
 void intake_gather(struct intake *intake, struct member *member, int wait_ms);
 /* Whether the batch is so large that there is probably a backlog. */
 bool intake_is_large(const struct intake *intake);

@@ -90,6 +90,13 @@ bool member_has_topics(const struct member *member, struct names topics)
     return member->topics.count == topics.count;
 }
 
+bool member_reads_whole(const struct member *member, const struct topic_description *topic)
+{
+    /* Each member is granted a range of each topic's partitions. */
+    return rd_kafka_topic_partition_list_find(member->granted, topic->name, 0) &&
+           rd_kafka_topic_partition_list_find(member->granted, topic->name, topic->partitions - 1);
+}
+
 bool member_subscribe(struct member *member, struct names topics, struct error *error)
 {
     AUTO_TOPICS struct topic_descriptions before = member->topics;

@@ -16,6 +16,9 @@ struct member {
     struct topic_descriptions topics; /* those that it has subscribed to */
     int64_t describe_due, offsets_due;
     rd_kafka_topic_partition_list_t *granted;
+    struct {
+        int64_t version, copies;
+    } awaited;           /* the newest mark that it has read, and how many partitions have yet to bring that mark */
     bool is_topic_gone;  /* it may have been created again, which librdkafka takes minutes to notice */
     bool trusts_offsets; /* no offset has been out of range since the last seek */
     bool needs_seek;     /* what was fetched must be dropped, and member_seek() must come next */
@@ -41,6 +44,8 @@ void member_leave(struct member *member);
 bool member_subscribe(struct member *member, struct names topics, struct error *error) MUST_CHECK;
 /* Whether it has subscribed to exactly these. */
 bool member_has_topics(const struct member *member, struct names topics);
+/* Whether all of the topic's partitions are granted to this member. */
+bool member_reads_whole(const struct member *member, const struct topic_description *topic);
 /* Starts each granted partition at the indexer's position. */
 bool member_seek(struct member *member, struct indexer *indexer, struct error *error) MUST_CHECK;
 /* Now and then tells the group how far we have applied, for tools that show lag. */

@@ -2,10 +2,6 @@
 
 #include "indexer/statements.h"
 
-enum {
-    WORTH_COPYING = 200 /* rows */
-};
-
 bool copy_set_apart(const struct build *build, struct pg *pg, struct change *changes, size_t *count,
                     struct error *error)
 {

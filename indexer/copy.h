@@ -5,6 +5,10 @@
 #include "common/pg/pg.h"
 #include "indexer/admit.h"
 
+enum {
+    WORTH_COPYING = 200 /* rows */
+};
+
 /* Moves the changes that are worth loading with COPY to the end of the array, and lowers `*count` by their number. */
 bool copy_set_apart(const struct build *build, struct pg *pg, struct change *changes, size_t *count,
                     struct error *error) MUST_CHECK;

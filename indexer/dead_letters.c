@@ -46,8 +46,11 @@ bool dead_letters_store(struct dead_letters letters, const struct build *build, 
         pg_array_add_bigint(&arrays[LANES], arrival->origin ? arrival->lane : -1);
         pg_array_add_bigint(&arrays[ADDRESSES], arrival->origin ? arrival->origin->address : -1);
     }
-    return pg_run_arrays(pg, "select outdex.park_all($1, $2, $3, $4, $5, $6, $7, $8, $9)", arrays, PARAMETERS,
-                         PG_BATCH_SECONDS, &(int64_t){0}, error);
+    AUTO_ARRAY_STATEMENT struct array_statement parking =
+        array_statement_of("select outdex.park_all($1, $2, $3, $4, $5, $6, $7, $8, $9)", arrays, PARAMETERS);
+
+    parking.statement.deadline_seconds = PG_BATCH_SECONDS;
+    return pg_execute_only(pg, &parking.statement, error);
 }
 
 void dead_letters_finish(struct dead_letters *letters)

@@ -1,6 +1,5 @@
 #include "indexer/entry_changes.h"
 
-#include "common/pg/array.h"
 #include "indexer/statements.h"
 
 /* The parameters of the statement from outdex.batch_statement(). After the inputs comes `kept_from`, if the statement
@@ -33,8 +32,8 @@ static bool keeps_entries(const struct change *change)
     return change->keeps_entries && (change->flags & (CHANGE_EXISTS | CHANGE_IS_NEW)) == CHANGE_EXISTS;
 }
 
-static bool run(const struct build *build, enum statement_kind kind, struct pg *pg, const struct change *changes,
-                size_t count, int deadline_seconds, int64_t *number, struct error *error)
+static bool compose(const struct build *build, enum statement_kind kind, struct pg *pg, const struct change *changes,
+                    size_t count, struct array_statement *composed, struct error *error)
 {
     size_t kept_from = FIRST_INPUT + build->definition.inputs.count, width = kept_from + (kind == STATEMENT_KEEPING);
     const char *sql = build_statement(build, kind, pg, error);
@@ -51,22 +50,38 @@ static bool run(const struct build *build, enum statement_kind kind, struct pg *
         if (width > kept_from)
             pg_array_add_bigint(&arrays[kept_from], keeps_entries(change) ? change->high_water->sweep : INT64_MAX);
     }
-    return pg_run_arrays(pg, sql, arrays, width, deadline_seconds, number, error);
+    *composed = array_statement_of(sql, arrays, width);
+    return true;
 }
 
-bool entry_changes_apply(const struct build *build, struct pg *pg, const struct change *changes, size_t count,
-                         int deadline_seconds, int64_t *applied, struct error *error)
+bool entry_changes_compose(const struct build *build, struct pg *pg, const struct change *changes, size_t count,
+                           struct array_statement *composed, struct error *error)
 {
     bool keeps_any = false;
 
     for (size_t i = 0; i < count; i++)
         keeps_any |= keeps_entries(&changes[i]);
-    return run(build, keeps_any ? STATEMENT_KEEPING : STATEMENT_REPLACING, pg, changes, count, deadline_seconds,
-               applied, error);
+    return compose(build, keeps_any ? STATEMENT_KEEPING : STATEMENT_REPLACING, pg, changes, count, composed, error);
+}
+
+bool entry_changes_apply(const struct build *build, struct pg *pg, const struct change *changes, size_t count,
+                         int deadline_seconds, int64_t *applied, struct error *error)
+{
+    AUTO_ARRAY_STATEMENT struct array_statement composed = {0};
+
+    if (!entry_changes_compose(build, pg, changes, count, &composed, error))
+        return false;
+    composed.statement.deadline_seconds = deadline_seconds;
+    return pg_execute_number(pg, &composed.statement, applied, error);
 }
 
 bool entry_changes_evaluate(const struct build *build, struct pg *pg, const struct change *changes, size_t count,
                             struct error *error)
 {
-    return run(build, STATEMENT_EVALUATION, pg, changes, count, PG_BATCH_SECONDS, &(int64_t){0}, error);
+    AUTO_ARRAY_STATEMENT struct array_statement composed = {0};
+
+    if (!compose(build, STATEMENT_EVALUATION, pg, changes, count, &composed, error))
+        return false;
+    composed.statement.deadline_seconds = PG_BATCH_SECONDS;
+    return pg_execute_only(pg, &composed.statement, error);
 }

@@ -7,6 +7,7 @@
 #include "common/pg/schema.h"
 #include "indexer/new_rows.h"
 #include "indexer/shares.h"
+#include "indexer/small_batch.h"
 #include "indexer/source_types.h"
 #include "indexer/streams.h"
 
@@ -127,43 +128,79 @@ static void log_losses(const struct target *target)
     }
 }
 
-static bool save_progress(struct indexer *indexer, bool is_durable, struct error *error)
+#define SAVE_PROGRESS "select outdex.save_progress($1, $2) from " SCHEMA_VERSION_CHECK
+
+/* The first parameter of SAVE_PROGRESS. The caller frees it. */
+static char *encode_progress(const struct indexer *indexer)
 {
     AUTO_JSON json_t *lanes = json_array();
-    int64_t generation = 0;
 
     each (target, indexer->targets) {
         log_losses(target);
         lanes_encode_changed(target->build.lanes, target->build.id, lanes);
     }
-    AUTO_FREE char *text = json_text(lanes);
-    if (!pg_number(indexer->pg, &generation, error, "select outdex.save_progress($1, $2) from " SCHEMA_VERSION_CHECK,
-                   text, PG_BOOLEAN(is_durable)))
-        return false;
+    return json_text(lanes);
+}
+
+static void note_saved(struct indexer *indexer, int64_t generation)
+{
+    each (target, indexer->targets)
+        lanes_advance(target->build.lanes, true);
     indexer->is_outdated = generation != indexer->generation;
+}
+
+static bool save_progress(struct indexer *indexer, bool is_durable, struct error *error)
+{
+    AUTO_FREE char *lanes = encode_progress(indexer);
+    int64_t generation = 0;
+
+    if (!pg_number(indexer->pg, &generation, error, SAVE_PROGRESS, lanes, PG_BOOLEAN(is_durable)))
+        return false;
+    note_saved(indexer, generation);
     return true;
 }
 
 static bool write_all(struct indexer *indexer, bool should_bisect, struct error *error)
 {
     indexer->failed = NULL;
-    if (!pg_begin(indexer->pg, error))
-        return false;
-    each (target, indexer->targets) {
-        size_t left = target->admission.changes.count - target->written;
-
-        if (left && !write_changes(&target->build, indexer->pg, target->admission.changes.items + target->written, left,
-                                   should_bisect, &target->counts, error)) {
+    each (target, indexer->targets)
+        if (target_left(target) && !write_changes(&target->build, indexer->pg, target_changes(target),
+                                                  target_left(target), should_bisect, &target->counts, error)) {
             indexer->failed = target;
-            pg_rollback(indexer->pg);
             return false;
         }
-    }
     return true;
 }
 
-/* On success, the batch's transaction is open and has all that no share has committed. */
-static bool write_batch(struct indexer *indexer, struct error *error)
+static bool commit_in_steps(struct indexer *indexer, bool should_bisect, bool is_durable, struct error *error)
+{
+    struct pg *pg = indexer->pg;
+
+    if (pg_begin(pg, error) && write_all(indexer, should_bisect, error) && save_progress(indexer, is_durable, error) &&
+        pg_commit(pg, error))
+        return true;
+    pg_rollback(pg);
+    return false;
+}
+
+/* Commits the progress, and all changes that no share has committed. */
+static bool commit_rest(struct indexer *indexer, bool is_durable, struct error *error)
+{
+    if (pg_is_pooled(indexer->pg) || !batch_is_small(indexer->targets))
+        return commit_in_steps(indexer, false, is_durable, error);
+    AUTO_FREE char *lanes = encode_progress(indexer);
+    int64_t generation = 0;
+    enum small_outcome outcome =
+        small_batch_commit(indexer->targets, indexer->pg, PG_STATEMENT(SAVE_PROGRESS, lanes, PG_BOOLEAN(is_durable)),
+                           &generation, &indexer->failed, error);
+
+    if (outcome == SMALL_COMMITTED)
+        note_saved(indexer, generation);
+    return outcome == SMALL_REFUSED_AT_COMMIT ? commit_in_steps(indexer, false, is_durable, error)
+                                              : outcome == SMALL_COMMITTED;
+}
+
+static bool commit_batch(struct indexer *indexer, bool is_durable, struct error *error)
 {
     each (target, indexer->targets)
         if (!flag_new_rows(&target->build, indexer->pg, target->admission.changes.items,
@@ -172,8 +209,8 @@ static bool write_batch(struct indexer *indexer, struct error *error)
             return false;
         }
     shares_write_ahead(indexer->targets, indexer->pg, maintenance_spares(indexer->maintenance));
-    return write_all(indexer, false, error) ||
-           (indexer->failed && error_may_be_rows_fault(error) && write_all(indexer, true, error));
+    return commit_rest(indexer, is_durable, error) ||
+           (indexer->failed && error_may_be_rows_fault(error) && commit_in_steps(indexer, true, is_durable, error));
 }
 
 static void count_batch(const struct target *target, const char *store)
@@ -260,14 +297,10 @@ bool indexer_apply(struct indexer *indexer, const struct arrival *arrivals, size
         return false;
     each (target, indexer->targets)
         is_durable |= target->admission.marks.has_covered;
-    if (!write_batch(indexer, error)) {
+    if (!commit_batch(indexer, is_durable, error)) {
         error->transient |= error_is(error, "42P01"); /* The table may just have been swapped or dropped. */
         if (error_is(error, "42P01"))
             maintenance_wake(indexer->maintenance);
-        return false;
-    }
-    if (!save_progress(indexer, is_durable, error) || !pg_commit(indexer->pg, error)) {
-        pg_rollback(indexer->pg);
         return false;
     }
     each (target, indexer->targets)

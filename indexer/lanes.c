@@ -29,10 +29,9 @@ void lanes_encode_changed(struct lanes lanes, int64_t build_id, json_t *list)
         each (high_water, lane->sources)
             json_object_set_new(marks, high_water->source, high_water_encode(high_water));
         json_array_append_new(list, json_pack("{sI ss sI sI sI so}", "build", (json_int_t)build_id, "lane", lane->name,
-                                              "serial", (json_int_t)lane->serial++, "next_offset",
+                                              "serial", (json_int_t)lane->serial, "next_offset",
                                               (json_int_t)lane->position.offset, "read_at",
                                               (json_int_t)lane->position.time, "marks", marks));
-        lane->is_changed = false;
     }
 }
 
@@ -42,6 +41,14 @@ void lanes_encode_serials(struct lanes lanes, int64_t build_id, json_t *list)
         if (lane->is_changed)
             json_array_append_new(list, json_pack("{sI ss sI}", "build", (json_int_t)build_id, "lane", lane->name,
                                                   "serial", (json_int_t)lane->serial));
+}
+
+void lanes_advance(struct lanes lanes, bool are_saved)
+{
+    each (lane, lanes) {
+        lane->serial += lane->is_changed;
+        lane->is_changed &= !are_saved;
+    }
 }
 
 void lanes_finish(struct lanes *lanes)

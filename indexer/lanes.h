@@ -21,10 +21,12 @@ struct lanes {
 
 /* `rows` is the build's rows of outdex.progress, and `sources` maps each source to whether it has its history. */
 struct lanes lanes_decode(const json_t *rows, const json_t *sources, bool are_numbered);
-/* Appends the changed lanes to a list for outdex.save_progress(), and moves their serials on. */
+/* Appends the changed lanes to a list for outdex.save_progress(). */
 void lanes_encode_changed(struct lanes lanes, int64_t build_id, json_t *list);
 /* Appends the changed lanes to a list for outdex.hold_lanes(). */
 void lanes_encode_serials(struct lanes lanes, int64_t build_id, json_t *list);
+/* Moves the serials of the changed lanes on, as either of those routines has done in the store. */
+void lanes_advance(struct lanes lanes, bool are_saved);
 void lanes_finish(struct lanes *lanes);
 
 /* Both give NULL if there is none. The source is needed only for LANE_OF_SOURCE. */

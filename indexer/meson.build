@@ -11,6 +11,7 @@ indexer_sources = files(
     'maintenance.c',
     'new_rows.c',
     'shares.c',
+    'small_batch.c',
     'source_types.c',
     'spares.c',
     'statements.c',

@@ -87,8 +87,8 @@ static bool commit(struct share *share, struct error *error)
         pg_run(pg, error, "select outdex.hold_lanes($1) from " SCHEMA_VERSION_CHECK, text) && pg_commit(pg, error);
 
     each (portion, share->portions)
-        each (lane, portion->target->build.lanes)
-            lane->serial += is_committed && lane->is_changed;
+        if (is_committed)
+            lanes_advance(portion->target->build.lanes, false);
     pthread_mutex_unlock(share->commit_lock);
     return is_committed;
 }

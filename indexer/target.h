@@ -17,6 +17,17 @@ struct target {
     struct write_counts counts_ahead, counts;
 };
 
+/* The changes that have not been committed ahead, and their number. */
+static inline struct change *target_changes(const struct target *target)
+{
+    return target->admission.changes.items + target->written;
+}
+
+static inline size_t target_left(const struct target *target)
+{
+    return target->admission.changes.count - target->written;
+}
+
 struct targets {
     struct target *items;
     size_t count;

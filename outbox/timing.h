@@ -8,6 +8,8 @@ enum {
      * batches larger, which costs the servers less for each row. */
     CHANGES_FOR_EACH_MS = 12,
     LONGEST_BUSY_PAUSE_MS = 20,
+    /* In a cycle with up to this many changes, the fixed cost of each statement matters more than the rows. */
+    SMALL_CYCLE_CHANGES = 200,
     /* With no changes, the pause is this share of the time since the last one. A change is likeliest after another. */
     IDLE_PAUSE_SHARE = 16,
     LONGEST_IDLE_PAUSE_MS = 50,

@@ -83,22 +83,25 @@ void pg_array_slice(struct buffer *array, struct bytes texts, size_t first, size
     }
 }
 
-bool pg_run_arrays(struct pg *pg, const char *sql, struct buffer *arrays, size_t count, int deadline_seconds,
-                   int64_t *number, struct error *error)
+struct array_statement array_statement_of(const char *sql, struct buffer *arrays, size_t count)
 {
-    AUTO_FREE const char **values = allocate(count, sizeof *values);
-    AUTO_FREE int *lengths = allocate(count, sizeof *lengths);
-    AUTO_FREE int *formats = allocate(count, sizeof *formats);
+    char **values = allocate(count, sizeof *values);
+    int *lengths = allocate(2 * count, sizeof *lengths), *formats = lengths + count;
 
     for (size_t i = 0; i < count; i++) {
         values[i] = arrays[i].data;
         lengths[i] = (int)arrays[i].length;
         formats[i] = 1;
+        arrays[i] = (struct buffer){0};
     }
-    struct pg_statement statement = {sql, (int)count, values, lengths, formats, .deadline_seconds = deadline_seconds};
-    bool succeeded = pg_execute_number(pg, &statement, number, error);
+    return (struct array_statement){
+        {sql, (int)count, (const char *const *)values, lengths, .formats = formats}, values, lengths};
+}
 
-    for (size_t i = 0; i < count; i++)
-        buffer_finish(&arrays[i]);
-    return succeeded;
+void array_statement_finish(struct array_statement *composed)
+{
+    for (int i = 0; i < composed->statement.count; i++)
+        free(composed->values[i]);
+    free(composed->values);
+    free(composed->lengths);
 }

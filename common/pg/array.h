@@ -25,6 +25,15 @@ struct bytes pg_array_next(struct bytes texts, size_t *at);
 void pg_array_distinct(struct buffer *array, struct bytes texts);
 void pg_array_slice(struct buffer *array, struct bytes texts, size_t first, size_t count);
 
-/* Runs a statement with these arrays as its parameters, and frees them. `number` gets the first value of the result. */
-bool pg_run_arrays(struct pg *pg, const char *sql, struct buffer *arrays, size_t count, int deadline_seconds,
-                   int64_t *number, struct error *error) MUST_CHECK;
+/* A statement whose parameters are all arrays, together with the memory that it needs. */
+struct array_statement {
+    struct pg_statement statement;
+    char **values;
+    int *lengths;
+};
+
+/* Takes over the arrays' bytes, and borrows `sql`. */
+struct array_statement array_statement_of(const char *sql, struct buffer *arrays, size_t count);
+void array_statement_finish(struct array_statement *composed);
+
+#define AUTO_ARRAY_STATEMENT __attribute__((cleanup(array_statement_finish)))

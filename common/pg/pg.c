@@ -100,6 +100,16 @@ static bool await_reply(struct pg *pg, struct deadline *deadline, struct error *
     }
 }
 
+/* If the statement did not end with the cancellation, the request may still be in flight and could cancel a later
+ * statement. So the connection cannot be used again. */
+static void report_timeout(struct pg *pg, bool has_succeeded, int seconds, struct error *error)
+{
+    pg->abandoned |= has_succeeded || !error_is(error, "57014");
+    error_record(error, ERROR_SERVER, "the server did not answer in time (%d s)", seconds);
+    error->timed_out = !pg->abandoned;
+    snprintf(error->sqlstate, sizeof error->sqlstate, "%s", error->timed_out ? "57014" : "");
+}
+
 /* Reads all results of what was just sent, and returns the last. */
 static PGresult *collect(struct pg *pg, const struct pg_statement *statement, struct error *error)
 {
@@ -135,14 +145,8 @@ static PGresult *collect(struct pg *pg, const struct pg_statement *statement, st
         }
     }
     PQclear(last);
-    if (deadline.has_cancelled) {
-        /* If this statement did not end with the cancellation, the request may still be in flight and could cancel a
-         * later statement. So the connection cannot be used again. */
-        pg->abandoned |= succeeded || !error_is(error, "57014");
-        error_record(error, ERROR_SERVER, "the server did not answer in time (%d s)", seconds);
-        error->timed_out = !pg->abandoned;
-        snprintf(error->sqlstate, sizeof error->sqlstate, "%s", error->timed_out ? "57014" : "");
-    }
+    if (deadline.has_cancelled)
+        report_timeout(pg, succeeded, seconds, error);
     return NULL;
 }
 
@@ -248,15 +252,18 @@ bool pg_copy(struct pg *pg, const char *sql, struct bytes rows, struct error *er
     return result != NULL;
 }
 
+static bool make_room_to_prepare(struct pg *pg, size_t count, struct error *error)
+{
+    if (json_object_size(pg->prepared) + count <= MOST_PREPARED)
+        return true;
+    json_object_clear(pg->prepared);
+    return send_script(pg, "deallocate all", 0, error);
+}
+
 static const char *prepared_name(struct pg *pg, const char *sql, struct error *error)
 {
     if (json_object_get(pg->prepared, sql))
         return member_text(pg->prepared, sql);
-    if (json_object_size(pg->prepared) >= MOST_PREPARED) {
-        if (!send_script(pg, "deallocate all", 0, error))
-            return NULL;
-        json_object_clear(pg->prepared);
-    }
     AUTO_FREE char *name = text_format("outdex_%zu", ++pg->statements_named);
     if (!collect_only(pg, PQsendPrepare(pg->connection, name, sql, 0, NULL), 0, error))
         return NULL;
@@ -264,26 +271,80 @@ static const char *prepared_name(struct pg *pg, const char *sql, struct error *e
     return member_text(pg->prepared, sql);
 }
 
+/* `name` is NULL if the statement is not to be prepared. */
+static bool prepare(struct pg *pg, const struct pg_statement *statement, const char **name, struct error *error)
+{
+    bool is_wanted = pg->prepared && !statement->is_short_lived;
+
+    *name = is_wanted ? prepared_name(pg, statement->sql, error) : NULL;
+    return *name || !is_wanted;
+}
+
+static bool send_query(struct pg *pg, const struct pg_statement *statement, const char *name)
+{
+    return name ? PQsendQueryPrepared(pg->connection, name, statement->count, statement->values, statement->lengths,
+                                      statement->formats, statement->binary_result)
+                : PQsendQueryParams(pg->connection, statement->sql, statement->count, NULL, statement->values,
+                                    statement->lengths, statement->formats, statement->binary_result);
+}
+
 static PGresult *send_statement(struct pg *pg, const struct pg_statement *statement, struct error *error)
 {
     const char *name = NULL;
 
-    if (!is_usable(pg, error))
+    if (!is_usable(pg, error) || !make_room_to_prepare(pg, 1, error) || !prepare(pg, statement, &name, error))
         return NULL;
-    if (pg->prepared && !statement->is_short_lived) {
-        name = prepared_name(pg, statement->sql, error);
-        if (!name)
-            return NULL;
-    }
-    int sent = name ? PQsendQueryPrepared(pg->connection, name, statement->count, statement->values, statement->lengths,
-                                          statement->formats, statement->binary_result)
-                    : PQsendQueryParams(pg->connection, statement->sql, statement->count, NULL, statement->values,
-                                        statement->lengths, statement->formats, statement->binary_result);
-    if (!sent || (statement->on_row && !PQsetSingleRowMode(pg->connection))) {
+    if (!send_query(pg, statement, name) || (statement->on_row && !PQsetSingleRowMode(pg->connection))) {
         pg_connection_failed(pg, error);
         return NULL;
     }
     return collect(pg, statement, error);
+}
+
+/* In libpq's pipeline mode, a null follows each statement's result, and one more result ends the transaction. */
+static bool collect_group(struct pg *pg, struct pg_group *group, struct error *error)
+{
+    struct deadline deadline = {.at = clock_ms() + (int64_t)group->deadline_seconds * 1000};
+    bool succeeded = true, has_ended = false;
+    struct error later;
+
+    while (!has_ended && await_reply(pg, &deadline, succeeded ? error : &later)) {
+        AUTO_RESULT PGresult *result = PQgetResult(pg->connection);
+
+        has_ended = result && PQresultStatus(result) == PGRES_PIPELINE_SYNC;
+        if (result && succeeded && PQresultStatus(result) == PGRES_FATAL_ERROR)
+            succeeded = pg_statement_failed(pg, result, error);
+        else if (result && succeeded && !has_ended && group->failed < group->count)
+            group->numbers[group->failed++] = pg_value(result).data ? pg_integer(result, 0, 0) : 0;
+        if (pg->abandoned || PQstatus(pg->connection) != CONNECTION_OK) {
+            pg_connection_failed(pg, succeeded ? error : &later);
+            break;
+        }
+    }
+    pg->abandoned |= !has_ended || !PQexitPipelineMode(pg->connection);
+    if (deadline.has_cancelled)
+        report_timeout(pg, succeeded, group->deadline_seconds, error);
+    return succeeded && has_ended && !deadline.has_cancelled;
+}
+
+bool pg_execute_group(struct pg *pg, struct pg_group *group, struct error *error)
+{
+    AUTO_FREE const char **names = allocate(group->count, sizeof *names);
+
+    group->failed = group->count;
+    if (!is_usable(pg, error) || !make_room_to_prepare(pg, group->count, error))
+        return false;
+    for (group->failed = 0; group->failed < group->count; group->failed++)
+        if (!prepare(pg, &group->statements[group->failed], &names[group->failed], error))
+            return false;
+
+    bool is_sent = PQenterPipelineMode(pg->connection);
+    for (size_t i = 0; is_sent && i < group->count; i++)
+        is_sent = send_query(pg, &group->statements[i], names[i]);
+    if (!is_sent || !PQpipelineSync(pg->connection))
+        return pg_connection_failed(pg, error);
+    group->failed = 0;
+    return collect_group(pg, group, error);
 }
 
 PGresult *pg_execute(struct pg *pg, const struct pg_statement *statement, struct error *error)

@@ -67,7 +67,19 @@ bool pg_execute_number(struct pg *pg, const struct pg_statement *statement, int6
     MUST_CHECK;
 json_t *pg_execute_json(struct pg *pg, const struct pg_statement *statement, struct error *error) MUST_CHECK;
 
-/* The same, given the SQL and then its parameters as text: pg_run(pg, error, "select f($1)", name). */
+/* Statements that are sent together, and run as one transaction. That takes a single round trip. */
+struct pg_group {
+    const struct pg_statement *statements;
+    size_t count;
+    int64_t *numbers; /* gets the first value of each statement's result */
+    int deadline_seconds;
+    size_t failed; /* gets the place of the statement that has failed, or `count` if only the commit has */
+};
+
+/* The connection must be outside a transaction, and must not lead through a pooler. */
+bool pg_execute_group(struct pg *pg, struct pg_group *group, struct error *error) MUST_CHECK;
+
+/* Like the four above, given the SQL and then its parameters: pg_run(pg, error, "select f($1)", name). */
 #define pg_query(pg, error, ...) pg_execute(pg, PG_STATEMENT(__VA_ARGS__), error)
 #define pg_run(pg, error, ...) pg_execute_only(pg, PG_STATEMENT(__VA_ARGS__), error)
 #define pg_number(pg, number, error, ...) pg_execute_number(pg, PG_STATEMENT(__VA_ARGS__), number, error)

@@ -60,7 +60,8 @@ _Static_assert(sizeof(json_int_t) == sizeof(int64_t), "json_unpack() writes stra
 
 struct mark *mark_decode(json_t *json)
 {
-    struct mark mark = {.link = {member_integer(json, "previous"), member_integer(json, "records")},
+    struct mark mark = {.link = {member_integer(json, "previous"), member_integer(json, "records"),
+                                 member_integer(json, "copies")},
                         .is_refilling = json_object_get(json, "resync_total") != NULL,
                         .oldest_change = member_integer(json, "oldest_change")};
     json_t *columns = NULL;
@@ -147,5 +148,6 @@ char *mark_encode(const struct mark *mark)
 void mark_write_linked(struct buffer *out, struct bytes encoded, struct mark_link link)
 {
     buffer_append(out, encoded.data, encoded.length - 1); /* All but the closing brace. */
-    buffer_printf(out, ",\"previous\":%" PRId64 ",\"records\":%" PRId64 "}", link.previous, link.records);
+    buffer_printf(out, ",\"previous\":%" PRId64 ",\"records\":%" PRId64 ",\"copies\":%" PRId64 "}", link.previous,
+                  link.records, link.copies);
 }

@@ -32,6 +32,7 @@ struct described_types {
 struct mark_link {
     int64_t previous; /* the version of the source's last mark there, or a lower one */
     int64_t records;  /* how many records of the source came since that mark */
+    int64_t copies;   /* how many lanes get this mark. It only helps a reader to form batches */
 };
 
 struct mark {

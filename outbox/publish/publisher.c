@@ -137,17 +137,36 @@ static void list_idle_tables(struct publisher *publisher)
 
 /* Versions follow the source's clock, and so do tokens. If that clock is set back, versions go on at half the pace of
  * real time, so that they soon pass any token that was taken just before. */
+int64_t publisher_version_floor(const struct publisher *publisher)
+{
+    int64_t elapsed = publisher->reserved_at_us ? clock_read_us(CLOCK_MONOTONIC) - publisher->reserved_at_us : 0;
+
+    return greatest(publisher->last_version + elapsed / 2, publisher->version_floor);
+}
+
+void publisher_note_versions(struct publisher *publisher, int64_t first, size_t count)
+{
+    publisher->last_version = first + (int64_t)count - 1;
+    publisher->reserved_at_us = clock_read_us(CLOCK_MONOTONIC);
+}
+
 static bool reserve_versions(struct publisher *publisher, size_t count, int64_t *first, struct error *error)
 {
-    int64_t now = clock_read_us(CLOCK_MONOTONIC),
-            elapsed = publisher->reserved_at_us ? now - publisher->reserved_at_us : 0;
-
+    publisher->early.count = 0;
     if (!pg_number(publisher->pg, first, error, "select outdex.reserve_versions($1, $2, $3)",
-                   PG_INTEGER(publisher->epoch), PG_INTEGER(count),
-                   PG_INTEGER(greatest(publisher->last_version + elapsed / 2, publisher->version_floor))))
+                   PG_INTEGER(publisher->epoch), PG_INTEGER(count), PG_INTEGER(publisher_version_floor(publisher))))
         return false;
-    publisher->last_version = *first + (int64_t)count - 1;
-    publisher->reserved_at_us = clock_read_us(CLOCK_MONOTONIC);
+    publisher_note_versions(publisher, *first, count);
+    return true;
+}
+
+/* Only a live delivery uses early versions. Other marks may say things that were learned after the last read. */
+static bool take_versions(struct publisher *publisher, size_t count, int64_t *first, struct error *error)
+{
+    if (publisher->batch.purpose != BATCH_LIVE || publisher->early.count < count)
+        return reserve_versions(publisher, count, first, error);
+    *first = publisher->early.first;
+    publisher->early.count = 0;
     return true;
 }
 
@@ -170,6 +189,7 @@ int64_t publisher_reading_clock_us(const struct publisher *publisher)
 static void empty_batch(struct publisher *publisher, enum marks marks)
 {
     batch_truncate(&publisher->batch, 0);
+    publisher->early.count = 0;
     each (table, *publisher->tables) {
         if (table->batch.records || (marks == MARKS_FOR_ALL && !table->idle_since))
             metrics_add(METRIC_PUBLISHED, table->batch.records, publisher->source,
@@ -192,7 +212,7 @@ bool publisher_deliver(struct publisher *publisher, enum marks marks, struct err
         batch->purpose = BATCH_DURABLE;
     add_marks(publisher, marks, may_be_idle);
     if ((batch->count || has_heartbeat) &&
-        !reserve_versions(publisher, batch->count + has_heartbeat, &first_version, error))
+        !take_versions(publisher, batch->count + has_heartbeat, &first_version, error))
         return false;
     if (batch->count) {
         batch->first_version = first_version;

@@ -13,6 +13,12 @@ struct idle_tables {
     int64_t reminded_at;
 };
 
+/* Versions that were taken by the statement that read the batch's last rows. */
+struct early_versions {
+    int64_t first;
+    size_t count;
+};
+
 struct publisher {
     const char *source;
     struct pg *pg;
@@ -26,6 +32,8 @@ struct publisher {
     struct batch batch;
     struct buffer key, value; /* of the message that is being rendered */
     int64_t last_version, reserved_at_us;
+    bool is_last_read; /* the next read is expected to be the last before a delivery, so it takes the versions too */
+    struct early_versions early;
     int64_t version_floor;  /* the next versions must be above this too */
     struct moment previous; /* where the last complete shared cycle ended */
     struct moment present;  /* the latest that capture has given */
@@ -40,6 +48,10 @@ bool publisher_is_due(const struct publisher *publisher);
 bool publisher_deliver(struct publisher *publisher, enum marks marks, struct error *error) MUST_CHECK;
 /* Takes a version that no message uses, which brings the source's last version up to the present. */
 bool publisher_tick(struct publisher *publisher, struct error *error) MUST_CHECK;
+/* What the next versions must be above. */
+int64_t publisher_version_floor(const struct publisher *publisher);
+/* Notes that the source has given out these versions. */
+void publisher_note_versions(struct publisher *publisher, int64_t first, size_t count);
 /* A clock that stands still during deliveries. It measures what a table costs, apart from what the sink does. */
 int64_t publisher_reading_clock_us(const struct publisher *publisher);
 void publisher_finish(struct publisher *publisher);

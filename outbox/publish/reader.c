@@ -10,7 +10,8 @@
 #include "outbox/timing.h"
 
 enum {
-    OTHER_ROWS_SCANNED = 4 * BATCH_RECORDS
+    OTHER_ROWS_SCANNED = 4 * BATCH_RECORDS,
+    MOST_PARAMETERS = 5,
 };
 
 /* The columns of a layout's rows_sql. Only a table with tenants has the third. Its first is null for a row whose tenant
@@ -43,6 +44,7 @@ struct reading {
     bool has_delivery_failed;
     struct search *search;
     struct key_range range;
+    int64_t first_version; /* if the read has taken versions */
 };
 
 static void keep_bad_rows(struct search *search, size_t count)
@@ -112,8 +114,18 @@ static void add_record(struct reading *reading, struct bytes key_texts, struct b
 
 static void take_row(void *reading, const PGresult *row)
 {
+    bool has_tenants = ((struct reading *)reading)->table->definition.has_tenants;
+
     add_record(reading, pg_bytes(row, 0, KEY_TEXTS), pg_bytes(row, 0, VALUE_TEXTS),
-               PQnfields(row) > LACKING_NAMES ? pg_bytes(row, 0, LACKING_NAMES) : (struct bytes){0});
+               has_tenants ? pg_bytes(row, 0, LACKING_NAMES) : (struct bytes){0});
+}
+
+static void take_row_and_version(void *context, const PGresult *row)
+{
+    struct reading *reading = context;
+
+    reading->first_version = pg_integer(row, 0, PQnfields(row) - 1);
+    take_row(reading, row);
 }
 
 static void delete_keys_before(struct reading *reading, struct bytes row_key)
@@ -139,8 +151,8 @@ static void take_row_of_range(void *context, const PGresult *row)
 
 PGresult *query_keys(struct pg *pg, struct bytes keys, const struct pg_statement *statement, struct error *error)
 {
-    const char *values[4] = {keys.data};
-    const int lengths[4] = {(int)keys.length}, formats[4] = {1};
+    const char *values[MOST_PARAMETERS] = {keys.data};
+    const int lengths[MOST_PARAMETERS] = {(int)keys.length}, formats[MOST_PARAMETERS] = {1};
     struct pg_statement whole = *statement;
 
     for (int i = 0; i < statement->count; i++)
@@ -180,6 +192,39 @@ static bool read_keys(struct reading *reading, struct bytes keys, int deadline_s
     return result != NULL;
 }
 
+/* Reads the keys and takes the batch's versions in one statement, which saves a small cycle a round trip and a
+ * transaction. The statement's snapshot is older than the versions, and its commit is the synchronous one that
+ * outdex.reserve_versions() needs. If this fails, the two are done apart, so that the error is put down to the right
+ * one. */
+static bool read_keys_and_take_versions(struct reading *reading, struct bytes keys)
+{
+    struct publisher *publisher = reading->publisher;
+    struct reading some = {publisher, reading->table, keys, .search = reading->search};
+    size_t before = publisher->batch.count, bad_before = reading->search->bad_rows.count;
+    size_t wanted = before + pg_array_count(keys) + publisher->tables->count; /* Each table may add a mark. */
+    AUTO_FREE char *sql = text_format("select *, (select outdex.reserve_versions($3, $4, $5)::text) from (%s\n) r",
+                                      reading->table->layout.rows_sql);
+    struct pg_statement *statement = PG_STATEMENT(sql, PG_INTEGER(WIRE_MOST_BYTES), PG_INTEGER(publisher->epoch),
+                                                  PG_INTEGER(wanted), PG_INTEGER(publisher_version_floor(publisher)));
+    struct error ignored;
+
+    statement->binary_result = true;
+    statement->on_row = take_row_and_version;
+    statement->context = &some;
+    statement->deadline_seconds = READ_SECONDS;
+    AUTO_RESULT PGresult *result = query_keys(publisher->pg, keys, statement, &ignored);
+    if (!result || !some.first_version) {
+        batch_truncate(&publisher->batch, before);
+        keep_bad_rows(reading->search, bad_before);
+        return false;
+    }
+    publisher_note_versions(publisher, some.first_version, wanted);
+    if (reading->search->bad_rows.count == 0) /* Those are read again. */
+        publisher->early = (struct early_versions){some.first_version, wanted};
+    reading->taken = some.taken;
+    return true;
+}
+
 /* Kafka ends a transaction that stays open for long, so the batch is committed before a read that may take a while. */
 static bool read_keys_patiently(struct reading *reading, struct bytes keys, int deadline_seconds, struct error *error)
 {
@@ -201,8 +246,14 @@ static bool read_rows(void *context, size_t first, size_t *count, struct error *
     int deadline_seconds = *count > 1 ? read_size_deadline_seconds(&reading->table->read_size) : OPEN_READ_SECONDS;
 
     pg_array_slice(&keys, reading->keys, first, *count);
+    bool is_last_read = reading->publisher->is_last_read && *count == pg_array_count(reading->keys) &&
+                        read_size_deadline_seconds(&reading->table->read_size) <= READ_SECONDS;
+
     reading->taken = 0;
-    bool succeeded = read_keys_patiently(reading, buffer_bytes(&keys), deadline_seconds, error);
+    reading->publisher->is_last_read = false;
+    reading->publisher->early.count = 0;
+    bool succeeded = (is_last_read && read_keys_and_take_versions(reading, buffer_bytes(&keys))) ||
+                     read_keys_patiently(reading, buffer_bytes(&keys), deadline_seconds, error);
     if (!succeeded && error->timed_out && !reading->has_delivery_failed)
         succeeded = *count > 1 || read_keys_patiently(reading, buffer_bytes(&keys), PG_BATCH_SECONDS, error);
     reading->table->batch.records += (int64_t)(reading->taken - (reading->search->bad_rows.count - bad_before));

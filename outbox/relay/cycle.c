@@ -3,6 +3,7 @@
 #include "common/clock.h"
 #include "outbox/relay/lagging.h"
 #include "outbox/relay/workload.h"
+#include "outbox/timing.h"
 
 static bool should_lag(const struct cycles *cycles, const struct table *table)
 {
@@ -11,7 +12,8 @@ static bool should_lag(const struct cycles *cycles, const struct table *table)
                                 table->spent_us);
 }
 
-static bool publish_share(struct cycles *cycles, struct table *table, bool has_more, struct error *error)
+/* `is_last` says that a live delivery is likely to follow this table's rows. */
+static bool publish_share(struct cycles *cycles, struct table *table, bool has_more, bool is_last, struct error *error)
 {
     struct publisher *publisher = cycles->publisher;
 
@@ -20,13 +22,31 @@ static bool publish_share(struct cycles *cycles, struct table *table, bool has_m
     while (!workload_is_empty(&table->workload) && !should_lag(cycles, table)) {
         int64_t began_us = publisher_reading_clock_us(publisher);
 
-        if (!workload_step(publisher, table, error))
+        publisher->is_last_read = is_last && table->workload.next_group + 1 == table->workload.groups.count;
+        bool succeeded = workload_step(publisher, table, error);
+        publisher->is_last_read = false;
+        if (!succeeded)
             return false;
         table->spent_us += publisher_reading_clock_us(publisher) - began_us;
     }
     if (!workload_is_empty(&table->workload))
         lagging_begin(cycles->capture, publisher, table, has_more);
     return true;
+}
+
+/* The table whose rows are read last in a small cycle that is going to end with a live delivery, or NULL. */
+static const struct table *last_of_small_cycle(const struct cycles *cycles, const struct change_page *page)
+{
+    const struct tables *tables = cycles->publisher->tables;
+    const struct table *last = NULL;
+
+    if (page->has_more || page->change_count > SMALL_CYCLE_CHANGES ||
+        scheduler_wants_cover(cycles->scheduler, tables->has_news, clock_ms()))
+        return NULL;
+    each (table, *tables)
+        if (!table_is_lagging(table) && !workload_is_empty(&table->workload))
+            last = table;
+    return last;
 }
 
 static bool publish_page(struct cycles *cycles, const struct change_page *page, struct error *error)
@@ -51,9 +71,10 @@ static bool publish_page(struct cycles *cycles, const struct change_page *page, 
         if (table)
             workload_add(table, changed);
     }
+    const struct table *last = last_of_small_cycle(cycles, page);
     each (table, *tables)
         if (!table_is_lagging(table) && !workload_is_empty(&table->workload) &&
-            !publish_share(cycles, table, page->has_more, error))
+            !publish_share(cycles, table, page->has_more, table == last, error))
             return false;
     return true;
 }

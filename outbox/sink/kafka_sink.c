@@ -310,17 +310,28 @@ static void produce(struct kafka_sink *self, const struct batch *batch, const st
     }
 }
 
+static bool gets_mark(const struct topic_writer *writer, const struct outgoing *mark, int32_t partition)
+{
+    return mark->everywhere || partition == 0 || writer->partitions[partition].link.records;
+}
+
 static void route(struct kafka_sink *self, const struct batch *batch, const struct outgoing *item)
 {
-    int32_t partitions = self->streams[item->stream].partitions;
+    const struct topic_writer *writer = &self->writers[item->stream];
+    int32_t partitions = self->streams[item->stream].partitions, copies = 0;
 
-    if (item->kind != RECORD_MARK)
+    if (item->kind != RECORD_MARK) {
         produce(self, batch, item,
                 item->partition >= 0 ? item->partition : kafka_partition_of(batch_key(batch, item), partitions));
-    else
-        for (int32_t partition = 0; partition < partitions; partition++)
-            if (item->everywhere || partition == 0 || self->writers[item->stream].partitions[partition].link.records)
-                produce(self, batch, item, partition);
+        return;
+    }
+    for (int32_t partition = 0; partition < partitions; partition++)
+        copies += gets_mark(writer, item, partition);
+    for (int32_t partition = 0; partition < partitions; partition++)
+        if (gets_mark(writer, item, partition)) {
+            writer->partitions[partition].link.copies = copies;
+            produce(self, batch, item, partition);
+        }
 }
 
 static bool flush(struct kafka_sink *self, struct error *error)

@@ -24,7 +24,7 @@ from .workload import Customers, Index
 OUTDEX, DIRECT, WAL, DEBEZIUM = SIDES = ("outdex", "direct", "wal", "debezium")
 POSTGRES_SETTINGS = {
     "fsync": "on", "synchronous_commit": "on", "wal_level": "logical", "shared_buffers": "1GB",
-    "max_wal_size": "8GB", "checkpoint_timeout": "30min",
+    "max_wal_size": "8GB", "max_slot_wal_keep_size": "20GB", "checkpoint_timeout": "30min",
     "logical_decoding_work_mem": "512MB",  # so that Debezium's backlog is not spilled to disk
 }
 # Rows of each untimed run, which inserts and then updates them. On two cores Connect's compiler is busy, and its rate

@@ -122,7 +122,7 @@ static struct arrival linked_mark(const char *source, int64_t version, int64_t p
     AUTO_FREE char *key = mark_key(source), *encoded = mark_encode(&mark);
     AUTO_BUFFER struct buffer value = {0};
 
-    mark_write_linked(&value, bytes_of(encoded), (struct mark_link){previous, records});
+    mark_write_linked(&value, bytes_of(encoded), (struct mark_link){previous, records, .copies = 1});
     struct arrival arrival = message_arrival(RECORD_MARK, version, key, value.data);
     arrival.origin = &origin;
     return arrival;
