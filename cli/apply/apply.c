@@ -15,6 +15,11 @@
 #include "common/pg/lock_watch.h"
 #include "common/task.h"
 
+enum {
+    PARTITIONS_IN_A_REQUEST = 400, /* that creates topics. More could take a broker longer than the deadline */
+    CHECK_SCHEMA_MS = 1000,
+};
+
 struct applying {
     struct plan plan;
     bool as_json, is_check;
@@ -29,6 +34,7 @@ struct attempt {
     const struct step *step; /* NULL to only install the schema */
     struct buffer transcript;
     json_t *outcome;
+    int64_t checked_at; /* when this attempt checked the schema, or 0 */
 };
 
 static void note_change(struct applying *applying, json_t *change)
@@ -56,16 +62,29 @@ static bool take_action(struct plan_database *database, step_action *action, str
     return succeeded;
 }
 
+/* Another session may upgrade or damage the schema between two steps. Checking that takes longer than most steps do, so
+ * it is done only once a second. A dry run commits nothing, and so has to install the schema for each step. */
+static bool prepare_step(struct attempt *attempt, struct error *error)
+{
+    struct plan_database *database = attempt->database;
+
+    if (attempt->step && attempt->step->is_repeated)
+        return true;
+    if (attempt->step && !attempt->is_dry_run && clock_ms() - database->checked_at < CHECK_SCHEMA_MS)
+        return schema_lock(database->pg, error);
+    attempt->checked_at = clock_ms();
+    return plan_install(database, attempt->step ? NULL : &attempt->transcript, error);
+}
+
 static bool try_step(struct pg *pg, void *context, struct error *error)
 {
     struct attempt *attempt = context;
-    struct plan_database *database = attempt->database;
     const struct step *step = attempt->step;
 
     buffer_truncate(&attempt->transcript, 0);
     json_decref(attempt->outcome);
     attempt->outcome = NULL;
-    if ((!(step && step->is_repeated) && !plan_install(database, step ? NULL : &attempt->transcript, error)) ||
+    if (!prepare_step(attempt, error) ||
         (attempt->is_dry_run && !pg_script(pg, "set local outdex.dry_run = on", error)))
         return false;
     if (!step)
@@ -96,6 +115,7 @@ static bool take_step(struct applying *applying, struct plan_database *database,
 
     if (!succeeded)
         return error_wrap(error, "%s %s", role, name);
+    database->checked_at = greatest(database->checked_at, attempt.checked_at);
     if (!step && database->damage)
         note_costly_change(
             applying, json_sprintf("%s %s: install the schema outdex again, since %s", role, name, database->damage),
@@ -114,20 +134,33 @@ static bool take_step(struct applying *applying, struct plan_database *database,
     return true;
 }
 
+/* Empties `names`. */
+static bool create_some_topics(struct applying *applying, struct names *names, int partitions, struct error *error)
+{
+    if (names->count && !applying->plan.is_dry_run &&
+        !kafka_create_topics(applying->plan.kafka, *names, partitions, error))
+        return false;
+    each_name (name, *names)
+        note_change(applying, json_sprintf("Kafka: create topic %s with %d partitions", name, partitions));
+    names->count = 0;
+    return true;
+}
+
 static bool create_topics(struct applying *applying, struct error *error)
 {
-    const struct plan *plan = &applying->plan;
+    AUTO_NAMES struct names names = {0};
+    int partitions = 0;
 
-    each (topic, plan->topics) {
+    each (topic, applying->plan.topics) {
         if (!topic->is_new)
             continue;
-        if (!applying->plan.is_dry_run &&
-            !kafka_create_topic(plan->kafka, plan->config->kafka, topic->name, topic->partitions, error))
+        if ((topic->partitions != partitions || names.count * (size_t)partitions >= PARTITIONS_IN_A_REQUEST) &&
+            !create_some_topics(applying, &names, partitions, error))
             return false;
-        note_change(applying,
-                    json_sprintf("Kafka: create topic %s with %d partitions", topic->name, topic->partitions));
+        partitions = topic->partitions;
+        list_add(names, topic->name);
     }
-    return true;
+    return create_some_topics(applying, &names, partitions, error);
 }
 
 static bool delete_topics(struct applying *applying, struct error *error)

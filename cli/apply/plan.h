@@ -54,6 +54,7 @@ struct plan_database {
     bool is_installed; /* its schema is at this binary's version */
     char *damage;      /* why its schema had to be installed again, or NULL */
     int64_t now;       /* higher than every version that the source had issued when we planned */
+    int64_t checked_at; /* when a step that has committed last checked the schema, on clock_ms() */
     json_t *answer;    /* from outdex.plan_source() */
     json_t *capture;   /* from outdex.plan_capture() */
     bool reads_wal, has_wal_objects;

@@ -128,69 +128,101 @@ static bool topic_outcome(struct kafka_client *client, const rd_kafka_topic_resu
 }
 
 /* The controller confirms a new topic before the brokers know of it, so wait until they do. */
-static bool await_topic(struct kafka_client *client, const char *topic, struct error *error)
+static bool await_topics(struct kafka_client *client, struct names topics, struct error *error)
 {
     int64_t deadline = clock_ms() + KAFKA_TIMEOUT_MS;
 
     do {
         AUTO_TOPICS struct topic_descriptions found = {0};
 
-        if (!kafka_describe_topics(client, (struct names){&topic, 1}, &found, error) || !found.count)
+        if (!kafka_describe_topics(client, topics, &found, error) || found.count < topics.count)
             continue;
-        if (!json_object_size(found.items->settings))
-            log_warning("Kafka", KAFKA_SETTINGS_UNKNOWN, topic);
-        return kafka_check_compacted(found.items, error);
+        each (topic, found) {
+            if (!json_object_size(topic->settings))
+                log_warning("Kafka", KAFKA_SETTINGS_UNKNOWN, topic->name);
+            if (!kafka_check_compacted(topic, error))
+                return false;
+        }
+        return true;
     } while (clock_ms() < deadline && task_sleep(20));
-    return kafka_failed(client, topic, "the new topic did not appear", error);
+    return kafka_failed(client, topics.items[0], "the new topic did not appear", error);
 }
 
-static bool ask_for_topic(struct kafka_client *client, const char *topic, int partitions, const json_t *settings,
-                          bool *is_refused, struct error *error)
+static rd_kafka_event_t *ask_for_topics(struct kafka_client *client, struct names topics, int partitions,
+                                        const json_t *settings, struct error *error)
 {
+    AUTO_FREE rd_kafka_NewTopic_t **wanted = allocate(topics.count, sizeof(void *));
     char cause[256];
-    size_t count = 0;
-    rd_kafka_NewTopic_t *wanted =
-        rd_kafka_NewTopic_new(topic, partitions, kafka_config_of(client)->replication, cause, sizeof cause);
 
-    *is_refused = false;
-    if (!wanted)
-        return error_set(error, ERROR_USAGE, "topic %s: %s", topic, cause);
-    each_member (name, value, settings)
-        rd_kafka_NewTopic_set_config(wanted, name, json_string_value(value));
+    for (size_t i = 0; i < topics.count; i++) {
+        wanted[i] = rd_kafka_NewTopic_new(topics.items[i], partitions, kafka_config_of(client)->replication, cause,
+                                          sizeof cause);
+        if (!wanted[i]) {
+            rd_kafka_NewTopic_destroy_array(wanted, i);
+            error_record(error, ERROR_USAGE, "topic %s: %s", topics.items[i], cause);
+            return NULL;
+        }
+        each_member (name, value, settings)
+            rd_kafka_NewTopic_set_config(wanted[i], name, json_string_value(value));
+    }
     struct request request = request_begin(client);
-    rd_kafka_CreateTopics(request.handle, &wanted, 1, request.options, request.queue);
-    rd_kafka_NewTopic_destroy(wanted);
+    rd_kafka_CreateTopics(request.handle, wanted, topics.count, request.options, request.queue);
+    rd_kafka_NewTopic_destroy_array(wanted, topics.count);
+    return request_end(&request, "creating a topic", error);
+}
 
-    AUTO_EVENT rd_kafka_event_t *answer = request_end(&request, "creating a topic", error);
+static void warn_of_refused_settings(const struct kafka_config *kafka, const json_t *settings, const char *topic)
+{
+    AUTO_JSON json_t *preferred = kafka_topic_settings(kafka, 0);
+
+    each_member (name, value, preferred)
+        if (!json_object_get(settings, name))
+            log_warning("Kafka", "the broker refuses %s=%s, so topic %s has the broker's own value", name,
+                        json_string_value(value), topic);
+}
+
+/* Leaves in `topics` those for which the broker has refused these settings. Fails at any other error. */
+static bool try_settings(struct kafka_client *client, struct names *topics, int partitions, const json_t *settings,
+                         struct error *error)
+{
+    AUTO_EVENT rd_kafka_event_t *answer = ask_for_topics(client, *topics, partitions, settings, error);
+    size_t count = 0, refused = 0;
+
     if (!answer)
         return false;
-    const rd_kafka_topic_result_t *result = rd_kafka_CreateTopics_result_topics(answer, &count)[0];
-    rd_kafka_resp_err_t code = rd_kafka_topic_result_error(result);
+    /* The results are in the order of the request. */
+    const rd_kafka_topic_result_t **results = rd_kafka_CreateTopics_result_topics(answer, &count);
+    for (size_t i = 0; i < count; i++) {
+        rd_kafka_resp_err_t code = rd_kafka_topic_result_error(results[i]);
 
-    *is_refused = request_is_refused(code) && code != RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED;
-    return topic_outcome(client, result, RD_KAFKA_RESP_ERR_TOPIC_ALREADY_EXISTS, error);
+        if (topic_outcome(client, results[i], RD_KAFKA_RESP_ERR_TOPIC_ALREADY_EXISTS, error))
+            warn_of_refused_settings(kafka_config_of(client), settings, topics->items[i]);
+        else if (request_is_refused(code) && code != RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED)
+            topics->items[refused++] = topics->items[i];
+        else
+            return false;
+    }
+    topics->count = refused;
+    return true;
 }
 
 /* The broker has no reliable way to say which setting it refuses, so try each combination, starting with the best. */
-bool kafka_create_topic(struct kafka_client *client, const struct kafka_config *kafka, const char *topic,
-                        int partitions, struct error *error)
+bool kafka_create_topics(struct kafka_client *client, struct names topics, int partitions, struct error *error)
 {
-    AUTO_JSON json_t *preferred = kafka_topic_settings(kafka, 0);
-    bool is_refused = true;
+    AUTO_NAMES struct names left = {0};
 
-    for (unsigned choice = 0; is_refused && choice < TOPIC_SETTING_CHOICES; choice++) {
-        AUTO_JSON json_t *settings = kafka_topic_settings(kafka, choice);
+    each_name (topic, topics)
+        list_add(left, topic);
+    for (unsigned choice = 0; left.count && choice < TOPIC_SETTING_CHOICES; choice++) {
+        AUTO_JSON json_t *settings = kafka_topic_settings(kafka_config_of(client), choice);
 
-        if (!ask_for_topic(client, topic, partitions, settings, &is_refused, error))
-            continue;
-        each_member (name, value, preferred)
-            if (!json_object_get(settings, name))
-                log_warning("Kafka", "the broker refuses %s=%s, so topic %s has the broker's own value", name,
-                            json_string_value(value), topic);
-        return await_topic(client, topic, error);
+        if (!try_settings(client, &left, partitions, settings, error))
+            return false;
     }
-    return is_refused && error_remedy(error, "Correct kafka.topic_config, partitions or replication in the file, or "
-                                             "create the topic yourself");
+    if (left.count)
+        return error_remedy(error, "Correct kafka.topic_config, partitions or replication in the file, or create the "
+                                   "topic yourself");
+    return await_topics(client, topics, error);
 }
 
 bool kafka_delete_topic(struct kafka_client *client, const char *topic, struct error *error)

@@ -27,10 +27,10 @@ size_t kafka_most_record_bytes(const struct topic_description *topic, const stru
 struct topic_description *topic_descriptions_find(struct topic_descriptions topics, const char *name);
 void topic_descriptions_finish(struct topic_descriptions *topics);
 
-/* These succeed if the topic already exists, or is already gone. If the broker refuses some of our preferred settings,
- * the topic is created without them. */
-bool kafka_create_topic(struct kafka_client *client, const struct kafka_config *kafka, const char *topic,
-                        int partitions, struct error *error) MUST_CHECK;
+/* These succeed if a topic already exists, or is already gone. If the broker refuses some of our preferred settings, a
+ * topic is created without them. The topics, of which there must be at least one, are created with one request. */
+bool kafka_create_topics(struct kafka_client *client, struct names topics, int partitions, struct error *error)
+    MUST_CHECK;
 bool kafka_delete_topic(struct kafka_client *client, const char *topic, struct error *error) MUST_CHECK;
 
 #define AUTO_TOPICS __attribute__((cleanup(topic_descriptions_finish)))

@@ -150,7 +150,7 @@ static bool upgrade_other_role(struct pg *pg, enum role role, struct buffer *tra
     return json_is_null(row) || (row && install_part(pg, part, member_text(row, "name"), transcript, changed, error));
 }
 
-static bool take_apply_lock(struct pg *pg, struct error *error)
+bool schema_lock(struct pg *pg, struct error *error)
 {
     /* The number is "outdex" in ASCII. */
     return pg_script(pg, "select pg_advisory_xact_lock(x'6f7574646578'::bigint)", error);
@@ -161,7 +161,7 @@ bool schema_install(struct pg *pg, enum role role, const struct endpoint *endpoi
 {
     bool changed = false;
 
-    if (!take_apply_lock(pg, error))
+    if (!schema_lock(pg, error))
         return false;
     AUTO_JSON json_t *row = schema_inspect(pg, role, endpoint, error);
     if (!row || !install_part(pg, "shared", "", transcript, &changed, error) ||
@@ -176,7 +176,7 @@ bool schema_install(struct pg *pg, enum role role, const struct endpoint *endpoi
 bool schema_clear_damage(struct pg *pg, enum role role, char **cause, struct error *error)
 {
     text_replace(cause, NULL);
-    if (!take_apply_lock(pg, error) || !damage_find(pg, role, cause, error))
+    if (!schema_lock(pg, error) || !damage_find(pg, role, cause, error))
         return false;
     return !*cause || damage_clear(pg, error) ||
            (error_is(error, "42501") && error_remedy(error, "Connect as a role that owns the schema outdex"));
@@ -187,7 +187,7 @@ bool schema_remove(struct pg *pg, enum role role, struct error *error)
     AUTO_FREE char *infix = text_format("_%s", role_name(role));
     AUTO_FREE char *migrations = schema_text("sql/migrations/", infix);
 
-    return take_apply_lock(pg, error) &&
+    return schema_lock(pg, error) &&
            pg_run(pg, error, "select from set_config('outdex.migrations', $1, true)", migrations) &&
            pg_run(pg, error, "select outdex.remove_part($1)", role_name(role));
 }

@@ -27,8 +27,11 @@ struct pg *schema_open(enum role role, const struct endpoint *endpoint, const ch
  * version newer than ours. */
 json_t *schema_inspect(struct pg *pg, enum role role, const struct endpoint *endpoint, struct error *error) MUST_CHECK;
 
-/* Inside the caller's transaction, brings tables and routines up to date, and takes the lock that lets one `apply`
- * work at a time. Appends the SQL that it ran to `transcript`, unless that is NULL. */
+/* Inside the caller's transaction, takes the lock that lets one `apply` work at a time. The next three call it. */
+bool schema_lock(struct pg *pg, struct error *error) MUST_CHECK;
+
+/* Inside the caller's transaction, brings tables and routines up to date. Appends the SQL that it ran to `transcript`,
+ * unless that is NULL. */
 bool schema_install(struct pg *pg, enum role role, const struct endpoint *endpoint, struct buffer *transcript,
                     struct error *error) MUST_CHECK;
 

@@ -45,14 +45,14 @@ set lock_timeout = '250ms' as $$
 declare
     vacuumed regclass;
 begin
-    perform set_config('lock_timeout', (least(setting::int, 10000) + 1000)::text, true)
-    from pg_settings where name = 'deadlock_timeout';
     for vacuumed in
         select l.relation from pg_locks l join pg_stat_activity a using (pid)
         where l.mode = 'ShareUpdateExclusiveLock' and l.granted and a.usesysid is null
           and a.datname = current_database()
           and l.relation in (select outdex.family_of(root) from unnest(relations) root)
     loop
+        perform set_config('lock_timeout', (least(setting::int, 10000) + 1000)::text, true)
+        from pg_settings where name = 'deadlock_timeout';
         execute format('lock table only %s in share update exclusive mode', vacuumed);
     end loop;
 end $$;

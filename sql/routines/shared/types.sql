@@ -1,8 +1,10 @@
 -- How a type is named in a store, and how its values become text. Reads catalogs only.
 
-create or replace function outdex.base_type(type oid) returns oid language sql stable as $$
-    select case when typtype = 'd' then outdex.base_type(typbasetype) else oid end from pg_type where oid = type
-$$;
+create or replace function outdex.base_type(type oid) returns oid language plpgsql stable as $$
+begin
+    return (
+        select case when typtype = 'd' then outdex.base_type(typbasetype) else oid end from pg_type where oid = type);
+end $$;
 
 -- The type to cast a value's text to. It has no modifier and no constraint that could alter or refuse the value.
 create or replace function outdex.cast_type(type oid) returns text language sql stable as $$
@@ -51,9 +53,10 @@ returns table (name text, size int, scale int, suffix text) language sql immutab
 $$;
 
 -- Whether equal values of the type always have the same text, under any settings, and a cast to text gives it.
-create or replace function outdex.is_plain(type oid) returns boolean language sql stable as $$
-    select outdex.base_type(type) = any ('{int2, int4, int8, text, varchar, uuid}'::regtype[])
-$$;
+create or replace function outdex.is_plain(type oid) returns boolean language plpgsql stable as $$
+begin
+    return outdex.base_type(type) = any ('{int2, int4, int8, text, varchar, uuid}'::regtype[]);
+end $$;
 
 -- Whether equal values of a column always have the same text under outdex's own settings. 1.0 and 1.00 do not.
 create or replace function outdex.has_one_spelling(type oid, collation_name text) returns boolean
@@ -70,22 +73,26 @@ $$;
 
 -- SQL for the text of `expression`, as the type's output function writes it. A cast is not always the same: it trims a
 -- char(n), and a user may have defined a cast of their own.
-create or replace function outdex.as_text(expression text, type oid) returns text language sql stable as $$
-    select format(case when outdex.is_plain(type) then '%1$s::text'
-                       else 'case when pg_catalog.num_nulls(%1$s) = 0 then pg_catalog.concat(%1$s) end' end, expression)
-$$;
+create or replace function outdex.as_text(expression text, type oid) returns text language plpgsql stable as $$
+begin
+    return format(case when outdex.is_plain(type) then '%1$s::text'
+                       else 'case when pg_catalog.num_nulls(%1$s) = 0 then pg_catalog.concat(%1$s) end' end,
+                  expression);
+end $$;
 
 -- SQL for an operator of the type. Generated SQL runs with the file's search path, where a user's operator with a
 -- closer match would be chosen over PostgreSQL's own, so the operator is qualified. An extension's `=` is qualified
 -- with the extension's schema, since some routines run with a pinned path that lacks it.
-create or replace function outdex.operator_for(type oid, symbol text) returns text language sql stable as $$
-    select case when typtype = 'b' and typcategory <> 'A' and typnamespace <> 'pg_catalog'::regnamespace
-                then coalesce((select format('operator(%s.=)', oprnamespace::regnamespace) from pg_operator
-                               where (oprname, oprleft, oprright, oprnamespace) = ('=', t.oid, t.oid, typnamespace)
-                                 and symbol = '='), symbol)
-                else format('operator(pg_catalog.%s)', symbol) end
-    from pg_type t where oid = outdex.base_type(type)
-$$;
+create or replace function outdex.operator_for(type oid, symbol text) returns text language plpgsql stable as $$
+begin
+    return (
+        select case when typtype = 'b' and typcategory <> 'A' and typnamespace <> 'pg_catalog'::regnamespace
+                    then coalesce((select format('operator(%s.=)', oprnamespace::regnamespace) from pg_operator
+                                   where (oprname, oprleft, oprright, oprnamespace) = ('=', t.oid, t.oid, typnamespace)
+                                     and symbol = '='), symbol)
+                    else format('operator(pg_catalog.%s)', symbol) end
+        from pg_type t where oid = outdex.base_type(type));
+end $$;
 
 create or replace function outdex.enum_labels(enum oid) returns text[] language sql stable as $$
     select array(select enumlabel::text from pg_enum where enumtypid = enum order by enumsortorder)
@@ -136,7 +143,9 @@ create or replace function outdex.default_locale() returns text language sql sta
 $$;
 
 -- Null for a type that has no collation, and for the database's default.
-create or replace function outdex.collation_name(id oid) returns text language sql stable as $$
-    select format('%s.%I', collnamespace::regnamespace, collname) from pg_collation
-    where oid = id and collname <> 'default'
-$$;
+create or replace function outdex.collation_name(id oid) returns text language plpgsql stable as $$
+begin
+    return (
+        select format('%s.%I', collnamespace::regnamespace, collname) from pg_collation
+        where oid = id and collname <> 'default');
+end $$;

@@ -6,9 +6,10 @@
 -- CREATE OR REPLACE VIEW can only add columns at the end, and users' views may depend on ours. So each view names its
 -- columns. A `*` would shift them as soon as a migration added a column to a table.
 
-create or replace function outdex.table_of(build outdex.builds) returns text language sql immutable as $$
-    select format('%I.%I', build.definition->>'schema', build.relation)
-$$;
+create or replace function outdex.table_of(build outdex.builds) returns text language plpgsql immutable as $$
+begin
+    return format('%I.%I', build.definition->>'schema', build.relation);
+end $$;
 
 -- One row for each build, source and lane, with what the last mark there said. indexer/high_water.h explains the stored
 -- members. The columns that need more than that:

@@ -40,16 +40,20 @@ begin
 end $$;
 
 -- The clause that compares a type's values by their bytes, or null if the type has no collation.
-create or replace function outdex.byte_order(type_name text) returns text language sql stable as $$
-    select 'collate "C"' from pg_type where oid = to_regtype(type_name) and typcollation <> 0
-$$;
+create or replace function outdex.byte_order(type_name text) returns text language plpgsql stable as $$
+begin
+    return (select 'collate "C"' from pg_type where oid = to_regtype(type_name) and typcollation <> 0);
+end $$;
 
 -- The inputs that make up the identity. Identities are compared by their bytes, and `collated` is the clause for that.
 create or replace function outdex.identity_parts(definition jsonb)
-returns table (place int, name text, type text, collated text) language sql stable rows 2 as $$
+returns table (place int, name text, type text, collated text) language plpgsql stable rows 2 as $$
+#variable_conflict use_column
+begin
+    return query
     select place, name, type, outdex.byte_order(type) from outdex.inputs_of(definition)
-    where place <= jsonb_array_length(definition->'identity')
-$$;
+    where place <= jsonb_array_length(definition->'identity');
+end $$;
 
 -- The name of the key's first column. Its value decides an entry's store, and its hash partition.
 create or replace function outdex.first_key_name(definition jsonb) returns text language sql immutable as $$

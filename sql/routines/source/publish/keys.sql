@@ -8,14 +8,17 @@
 -- The columns of a key, with their types and with SQL for the text of each. A tenant's key has `_schema` in its first
 -- place, which is no column and so is not among these.
 create or replace function outdex.key_parts(relation regclass, names text[], is_watched boolean default false)
-returns table (place bigint, name text, type oid, collated text, part text) language sql stable as $$
+returns table (place bigint, name text, type oid, collated text, part text) language plpgsql stable as $$
+#variable_conflict use_column
+begin
+    return query
     select place, name, atttypid,
            'collate ' || coalesce(outdex.collation_name(attcollation),
                                   case when attcollation <> 0 then '"default"' end),
            case when cardinality(names) = 1 and not is_watched then '"outdex key"'
                 else format('("outdex key"::text[])[%s]', place) end
-    from unnest(names) with ordinality n (name, place) join pg_attribute on attrelid = relation and attname = name
-$$;
+    from unnest(names) with ordinality n (name, place) join pg_attribute on attrelid = relation and attname = name;
+end $$;
 
 -- A select list that turns "outdex key" into columns with their own names and types.
 create or replace function outdex.typed_key(relation regclass, names text[], is_watched boolean default false)
