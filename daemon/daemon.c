@@ -1,6 +1,7 @@
 #include "daemon/daemon.h"
 
 #include "audit/auditor.h"
+#include "common/clock.h"
 #include "common/json.h"
 #include "common/log.h"
 #include "common/task.h"
@@ -189,6 +190,8 @@ bool daemon_run(const struct config *config, struct daemon_options options, stru
     mallopt(M_MMAP_THRESHOLD, 512 << 10);
     mallopt(M_TRIM_THRESHOLD, 4 << 20);
     mallopt(M_MXFAST, 0); /* a batch frees thousands of small blocks, and fast bins only delay merging them */
+    /* Each arena keeps the memory of its own peak, and by default nearly every thread would get an arena. */
+    mallopt(M_ARENA_MAX, (int)greatest(sysconf(_SC_NPROCESSORS_ONLN), 2));
     json_object_seed(0);
     stop_enable();
 

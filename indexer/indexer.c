@@ -223,8 +223,7 @@ static void count_batch(const struct target *target, const char *store)
     metrics_add(METRIC_APPLIED, target->counts_ahead.applied + target->counts.applied, index, store);
     metrics_add(METRIC_PARKED, target->counts.parked, index, store);
     for (size_t reason = 0; reason < SKIP_REASONS; reason++)
-        metrics_add(METRIC_SKIPPED,
-                    admission->skipped[reason] + (reason == SKIP_SUPERSEDED ? superseded : 0), index,
+        metrics_add(METRIC_SKIPPED, admission->skipped[reason] + (reason == SKIP_SUPERSEDED ? superseded : 0), index,
                     reasons[reason]);
     metrics_observe(METRIC_CHANGE_TO_INDEX, (double)greatest(clock_wall_us() - admission->oldest_change, 0) / 1e6,
                     admission->timed_records, index);

@@ -21,7 +21,8 @@ const char *build_statement(const struct build *build, enum statement_kind kind,
     if (!result)
         *error->sqlstate = '\0'; /* No record is to blame for this. */
     char *text = text_copy(pg_value(result).data);
-    if (!atomic_compare_exchange_strong(&build->statements[kind], &(char *){NULL}, text)) /* Another thread was first. */
+    if (!atomic_compare_exchange_strong(&build->statements[kind], &(char *){NULL},
+                                        text)) /* Another thread was first. */
         free(text);
     return build->statements[kind];
 }

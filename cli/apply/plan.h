@@ -51,12 +51,12 @@ struct plan_database {
     const struct endpoint *endpoint;
     const struct config *config; /* for the steps that are actions */
     struct pg *pg;
-    bool is_installed; /* its schema is at this binary's version */
-    char *damage;      /* why its schema had to be installed again, or NULL */
-    int64_t now;       /* higher than every version that the source had issued when we planned */
+    bool is_installed;  /* its schema is at this binary's version */
+    char *damage;       /* why its schema had to be installed again, or NULL */
+    int64_t now;        /* higher than every version that the source had issued when we planned */
     int64_t checked_at; /* when a step that has committed last checked the schema, on clock_ms() */
-    json_t *answer;    /* from outdex.plan_source() */
-    json_t *capture;   /* from outdex.plan_capture() */
+    json_t *answer;     /* from outdex.plan_source() */
+    json_t *capture;    /* from outdex.plan_capture() */
     bool reads_wal, has_wal_objects;
     json_t *applied_json; /* owns the names of the applied indexes' sources */
     struct plan_tables wanted_tables, applied_tables;

@@ -1,5 +1,8 @@
 /* Reads the columns of a message's key or row, each a flat JSON object. Building a tree for every message would cost
- * more than the rest of its decoding, so this uses YAJL, which builds none. */
+ * more than the rest of its decoding, so this uses YAJL, which builds none.
+ *
+ * YAJL has no more releases, and Debian patches it. Debian 12's maintained C parsers are all slower on these messages:
+ * cJSON by a quarter, json-c three times and jansson five times. yyjson, which Debian 13 has, is the one to try. */
 #pragma once
 
 #include "common/buffer.h"

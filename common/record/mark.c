@@ -60,10 +60,10 @@ _Static_assert(sizeof(json_int_t) == sizeof(int64_t), "json_unpack() writes stra
 
 struct mark *mark_decode(json_t *json)
 {
-    struct mark mark = {.link = {member_integer(json, "previous"), member_integer(json, "records"),
-                                 member_integer(json, "copies")},
-                        .is_refilling = json_object_get(json, "resync_total") != NULL,
-                        .oldest_change = member_integer(json, "oldest_change")};
+    struct mark mark = {
+        .link = {member_integer(json, "previous"), member_integer(json, "records"), member_integer(json, "copies")},
+        .is_refilling = json_object_get(json, "resync_total") != NULL,
+        .oldest_change = member_integer(json, "oldest_change")};
     json_t *columns = NULL;
 
     if (json_unpack(json, "{sI sI sI so s?s s?I s?s s?I s?I}", "log", &mark.log, "sweep", &mark.sweep, "sent",

@@ -101,7 +101,8 @@ static bool prepare_topics(struct kafka_sink *self, struct kafka_client *client,
 
         if (!topic) {
             log_warning("Kafka", "topic %s is gone; making it again", stream->topic);
-            if (kafka_create_topics(client, (struct names){(const char *[]){stream->topic}, 1}, stream->partitions, error))
+            if (kafka_create_topics(client, (struct names){(const char *[]){stream->topic}, 1}, stream->partitions,
+                                    error))
                 error_record(error, ERROR_SERVER, "topic %s had to be made again", stream->topic);
             return false;
         }

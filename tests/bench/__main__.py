@@ -21,7 +21,7 @@ def parse_arguments() -> argparse.Namespace:
                "into tests/bench/results.json,\nand rewrites the tables and the chart of docs/performance.md. "
                "Any other run is only printed.")
     parser.add_argument("scenarios", nargs="*", metavar="SCENARIO",
-                        help="default: all but `peer`, `release` and `audit`")
+                        help="default: all but `peer` and `release`")
     parser.add_argument("--runs", type=int, default=RUNS, help="runs of each contender (default: %(default)s)")
     parser.add_argument("--rows", type=int, default=ROWS,
                         help="the backlog in `drain`; other sizes follow it (default: %(default)s)")

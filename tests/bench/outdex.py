@@ -34,8 +34,10 @@ def table_settings(indexes: list[Index]) -> dict[str, object]:
 
 class Outdex(Pipeline):
     def __init__(self, setup: Setup, directory: pathlib.Path, kafka: Kafka | None, binary: pathlib.Path,
-                 capture: str) -> None:
+                 capture: str, port: int | None) -> None:
+        """With a `port`, outdex reaches PostgreSQL through that. The benchmark's own sessions never do."""
         super().__init__(setup)
+        self.port = port or self.store.server.port
         self.deployment = Deployment(directory, self.store.server, kafka)
         self.deployment.binary, self.deployment.capture = binary, capture
         self.deployment.sources = {f"shard{number}": source for number, source in enumerate(self.sources)}
@@ -43,8 +45,14 @@ class Outdex(Pipeline):
         self.writers, self.reader = [source.session() for source in self.sources], self.store.session()
 
     def prepare(self) -> None:
-        self.deployment.apply({index.name: declaration(index) for index in self.indexes},
-                              tables=table_settings(self.indexes))
+        self.write_file()
+        self.deployment.command("apply")
+
+    def write_file(self, **settings: object) -> None:
+        file = self.deployment.file
+        self.deployment.write_file({index.name: declaration(index) for index in self.indexes},
+                                   tables=table_settings(self.indexes), **settings)
+        file.write_text(file.read_text().replace(f"127.0.0.1:{self.store.server.port}", f"127.0.0.1:{self.port}"))
 
     def start(self) -> None:
         self.deployment.start()
@@ -52,7 +60,7 @@ class Outdex(Pipeline):
 
     def restart(self, **settings: object) -> None:
         self.deployment.daemons[-1].stop()
-        self.deployment.write_file({index.name: declaration(index) for index in self.indexes}, **settings)
+        self.write_file(**settings)
         self.start()
 
     def catch_up(self) -> None:

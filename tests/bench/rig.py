@@ -47,6 +47,7 @@ class Rig(contextlib.ExitStack):
         self.rows, self.runs, self.sides = rows, runs, sides
         self.workers: dict[str, Connect] = {}  # by collector
         self.warm: set[tuple[str, str, str]] = set()
+        self.daemon_port: int | None = None  # where outdex is to reach PostgreSQL, if not at the server's own port
 
     @functools.cached_property
     def postgres(self) -> Postgres:
@@ -55,6 +56,12 @@ class Rig(contextlib.ExitStack):
     @functools.cached_property
     def kafka(self) -> Broker:
         return self.enter_context(contextlib.closing(FastBroker()))
+
+    def fresh(self) -> "Rig":
+        """A rig with new servers, and with no warm-up."""
+        rig = Rig(self.rows, self.runs, self.sides)
+        rig.is_first("backlog", OUTDEX, Tuning())
+        return rig
 
     def directory(self) -> pathlib.Path:
         return pathlib.Path(self.enter_context(tempfile.TemporaryDirectory(prefix="outdex-bench-")))
@@ -74,7 +81,7 @@ class Rig(contextlib.ExitStack):
         self.warm.add(key)
         return first
 
-    def warm_up(self, side: str, tuning: Tuning) -> None:
+    def warm_up(self, side: str, tuning: Tuning = Tuning()) -> None:
         if not self.is_first("backlog", side, tuning):
             return
         for rows in WARM_UPS[side]:
@@ -95,7 +102,7 @@ class Rig(contextlib.ExitStack):
                 pipeline: Pipeline = Debezium(setup, self.kafka, self.connect(tuning.collector), tuning)
             else:
                 pipeline = Outdex(setup, self.directory(), None if side == DIRECT else self.kafka, binary,
-                                  "wal" if side == WAL else "trigger")
+                                  "wal" if side == WAL else "trigger", self.daemon_port)
             if side != DIRECT:
                 stack.callback(self.delete_topics, set(self.kafka.topics()))
             stack.callback(pipeline.close)

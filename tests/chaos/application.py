@@ -116,6 +116,15 @@ class Writer:
         first = self.dice.randint(500, 1400)
         self.client.attempt(write)
 
+    def write_in_bulk(self):
+        """Large enough to be noted as runs, and to be written to a store in shares."""
+        first = self.dice.randint(1, 1500)
+        self.client.attempt(lambda session: self.count(session.run(f"""
+            delete from loads where id between {first} and {first} + 1500;
+            insert into loads select n, {self.word()} from generate_series({first} + 300, {first} + 2500) n
+            on conflict (id) do update set town = excluded.town""")))
+        time.sleep(self.dice.uniform(0, 2))
+
     def count(self, _):
         self.tally["writes"] += 1
 
@@ -176,7 +185,8 @@ class Application:
         self.writes, self.probes = [], []
         for name, source in site.sources.items():
             self.writes += [Writer(source, f"{seed} {name} quick", self.tallies[name, "quick"]).write_quickly,
-                            Writer(source, f"{seed} {name} slow", self.tallies[name, "slow"]).write_slowly]
+                            Writer(source, f"{seed} {name} slow", self.tallies[name, "slow"]).write_slowly,
+                            Writer(source, f"{seed} {name} bulk", self.tallies[name, "bulk"]).write_in_bulk]
             self.probes.append(Probe(site, name, self.tallies[name, "probe"]).step)
 
     def totals(self):

@@ -20,6 +20,7 @@ TABLES = tenants(3) + """
     insert into roles select id, case when id < 0 then -1 else id % 30 end from films;
 
     create table accounts (id int primary key, login text, owner int);
+    create table loads (id int primary key, town text);
 
     -- These are written only by faults, so they rest in between.
     create table ledger (day int, id int, v int, primary key (day, id)) partition by list (day);
@@ -51,6 +52,7 @@ def indexes(is_widened):
         "by_actor": {"table": "films", "compute": {"name": "unnest(names)"}, "key": ["name"],
                      "include": ["title", "stamp"], "stores": ["north"]},
         "by_email": BY_EMAIL["by_email"] | {"stores": ["south"]},
+        "loads_by_town": {"table": "loads", "key": ["town"], "stores": ["north"]},
         "by_login": {"table": "accounts", "key": ["login"], "unique": True, "stores": ["north", "south"]},
     } | {f"{table}_by_v": {"table": table, "key": ["v"], "include": ["day"], "stores": [store]}
          for table, store in QUIET_INDEXES.items()}
@@ -64,4 +66,5 @@ def queries(is_widened):
         "by_actor": f"select distinct unnest({DERIVED['names']}) as name, title, {DERIVED['stamp']} as stamp, id "
                     "from films",
         "by_login": "select login, id from accounts",
+        "loads_by_town": "select town, id from loads",
     } | BY_EMAIL_QUERY | {f"{table}_by_v": f"select v, day, id from {table}" for table in QUIET_INDEXES}

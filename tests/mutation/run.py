@@ -39,6 +39,8 @@ SAFEGUARDS = {
                               "test_old_rows_are_not_taken_for_new"),
     "worker-fencing": Safeguard("sql/routines/store/batch.sql", " and serial = given.serial;", ";",
                                 "test_a_batch_is_undone"),
+    "share-fencing": Safeguard("sql/routines/store/batch.sql", "(build, lane, serial) = (given.build, given.lane, "
+                               "given.serial)", "(build, lane) = (given.build, given.lane)", "test_a_share_is_undone"),
     "lease-check": Safeguard("sql/routines/shared/leases.sql", "where name = lease_name and epoch = held) then",
                              "where name = lease_name) then", "test_a_relay_frozen"),
     "producer-fencing": Safeguard("outbox/sink/kafka_sink.c",

@@ -48,6 +48,20 @@ START_TEST(only_the_newest_record_of_a_row_is_kept)
 }
 END_TEST
 
+START_TEST(a_row_with_several_records_is_kept_out_of_shares)
+{
+    struct arrival arrivals[] = {row_arrival("eu", 1, 3, "a"), row_arrival("eu", 2, 4, "b"),
+                                 row_arrival("eu", 1, 5, "c")};
+    struct admission admission = admit_all(&build, arrivals, COUNT_OF(arrivals));
+
+    ck_assert(admission.changes.items[0].has_other_records);
+    ck_assert(!admission.changes.items[1].has_other_records);
+    free(admission.changes.items);
+    for (size_t i = 0; i < COUNT_OF(arrivals); i++)
+        arrival_finish(&arrivals[i]);
+}
+END_TEST
+
 START_TEST(a_record_at_or_below_the_mark_is_a_repeat)
 {
     EXPECT("3/E", row_arrival("eu", 1, 3, "a"), mark_arrival("eu", 5, fitting_mark()));
@@ -278,6 +292,7 @@ void add_tests(TCase *tests)
 {
     tcase_add_checked_fixture(tests, set_up, tear_down);
     tcase_add_test(tests, only_the_newest_record_of_a_row_is_kept);
+    tcase_add_test(tests, a_row_with_several_records_is_kept_out_of_shares);
     tcase_add_test(tests, a_record_at_or_below_the_mark_is_a_repeat);
     tcase_add_test(tests, a_record_below_the_newest_is_late_even_after_a_restart);
     tcase_add_test(tests, sources_have_their_own_versions_and_rows);

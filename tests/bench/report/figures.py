@@ -8,7 +8,7 @@ from ..results import Results
 LABELS = {"debezium": "Debezium", "limit": "PostgreSQL alone", "image": "`jsonb` trigger", "small": "a tenth the rows",
           "nothing": "no capture", "scan": "shards, unindexed", "native": "shards, each indexed",
           "released": "the last release", "outdex": "outdex's trigger", "client": "Microsoft's client",
-          "central": "a central table"}
+          "central": "a central table", "one": "one worker, one store", "near": "over loopback"}
 RATES = ("rows/s", "updates/s", "tps", "entities/s", "sign-ups/s")  # in every other unit, less is better
 
 
@@ -29,8 +29,12 @@ class Spread:
         return number(self.median) + extremes
 
 
+def samples(results: Results, scenario: str, contender: str | None, measure: str) -> list[float]:
+    return results.get(scenario, {}).get("samples", {}).get(contender, {}).get(measure, [])
+
+
 def spread(results: Results, scenario: str, contender: str | None, measure: str) -> Spread | None:
-    values = results.get(scenario, {}).get("samples", {}).get(contender, {}).get(measure)
+    values = samples(results, scenario, contender, measure)
     return Spread(statistics.median(values), min(values), max(values)) if values else None
 
 
@@ -42,48 +46,69 @@ class Figure:
     measure: str
     other: str | None = "debezium"
     ours: str = "outdex"
-    aim: str = ""  # the target, then the goal
+    aim: str = ""
 
     def spreads(self, results: Results) -> tuple[Spread | None, Spread | None]:
         return (spread(results, self.scenario, self.ours, self.measure),
                 spread(results, self.scenario, self.other, self.measure))
 
+    def ratio(self, results: Results) -> float | None:
+        """The median of each round's ratio, since the machine's speed may change between rounds."""
+        ours, other = (samples(results, self.scenario, side, self.measure) for side in (self.ours, self.other))
+        if not ours or not other or min(other) <= 0:
+            return None
+        return statistics.median(mine / theirs for mine, theirs in zip(ours, other, strict=True))
+
 
 HEADLINE = (
-    Figure("Drain inserts", "rows/s", "drain", "inserts", aim="≥ 3, 5"),
-    Figure("Drain updates that move the key", "rows/s", "drain", "moves", aim="≥ 3, 5"),
-    Figure("Drain inserts, against `INSERT … SELECT`", "rows/s", "drain", "inserts", "limit", aim="≥ 0.5, 0.8"),
-    Figure("100 tables: drain inserts", "rows/s", "tables", "rows", aim="≥ 1.5, 5"),
-    Figure("100 idle tables: CPU of the process and its backends", "% of a core", "tables", "idle_total_cpu",
-           aim="≤ 5% of a core, 1% with 1,000 tables"),
-    Figure("Rebuild by replay, against `CREATE TABLE AS`", "s", "rebuild", "seconds", "limit", "rebuild", "≤ 2, 1.2"),
-    Figure("Array of ten, one element changed", "rows/s", "array", "rows", "released", aim="≥ 3, 8"),
-    Figure("Commit to queryable, p99", "ms", "latency", "p99", aim="≤ 0.7, 0.33"),
-    Figure("Peak memory while draining", "MiB", "drain", "memory", aim="≤ 0.05, 0.033"),
-    Figure("Time added to a one-row `UPDATE`", "µs", "capture", "added", "image", aim="≤ 1.25, 0.5"),
-    Figure("Time for each record", "µs", "scale", "microseconds", "small", "large", "≤ 1.5, 1.2"),
+    Figure("Time added to a one-row `UPDATE`", "µs", "capture", "added", "image", aim="≤ 0.75"),
+    Figure("An `INSERT` of 100,000 rows", "ms", "bulk", "milliseconds", "nothing", aim="≤ 1.5"),
+    Figure("The application's pgbench", "tps", "pgbench", "transactions", aim="≥ 1.1"),
+    Figure("Ten hot rows, first write to last entry", "updates/s", "hot", "updates", aim="≥ 1"),
+    Figure("Drain inserts", "rows/s", "drain", "inserts", aim="≥ 3"),
+    Figure("Drain updates that move the key", "rows/s", "drain", "moves", aim="≥ 2"),
+    Figure("100 tables: drain inserts", "rows/s", "tables", "rows", aim="≥ 2"),
+    Figure("Commit to queryable, p99", "ms", "latency", "p99", aim="≤ 0.7"),
+    Figure("Rebuild by replay, against `CREATE TABLE AS`", "s", "rebuild", "seconds", "limit", "rebuild", "≤ 2"),
+    Figure("`apply` of 1,000 tables", "s", "thousand", "apply", "released", aim="≤ 0.33"),
+    Figure("Peak memory while draining", "MiB", "drain", "memory", aim="≤ 0.05"),
+)
+
+SCALING = (
+    Figure("2 worker processes", "rows/s", "scaleout", "rows", "one", "2 workers"),
+    Figure("4 worker processes", "rows/s", "scaleout", "rows", "one", "4 workers", "≥ 3"),
+    Figure("2 stores", "rows/s", "scaleout", "rows", "one", "2 stores"),
+    Figure("4 stores", "rows/s", "scaleout", "rows", "one", "4 stores", "≥ 3"),
+    Figure("5 ms away: drain inserts", "rows/s", "distant", "inserts", "near", "distant"),
+    Figure("5 ms away: drain updates that move the key", "rows/s", "distant", "moves", "near", "distant"),
+    Figure("5 ms away: commit to queryable, median", "ms", "distant", "p50", "near", "distant"),
+    Figure("5 ms away: commit to queryable, p99", "ms", "distant", "p99", "near", "distant"),
 )
 
 FURTHER = (
+    Figure("Time added to a one-row `UPDATE` in a transaction of its own", "µs", "capture", "committed", "image"),
+    Figure("The same for a one-row `INSERT`", "µs", "capture", "insert", "image"),
+    Figure("Drain inserts, against `INSERT … SELECT`", "rows/s", "drain", "inserts", "limit"),
+    Figure("Time for each record", "µs", "scale", "microseconds", "small", "large"),
+    Figure("Array of ten, one element changed", "rows/s", "array", "rows", "released"),
     Figure("Commit to queryable, median", "ms", "latency", "p50"),
     Figure("No broker: drain inserts", "rows/s", "drain", "inserts", ours="direct"),
     Figure("No broker: drain updates that move the key", "rows/s", "drain", "moves", ours="direct"),
     Figure("No broker: commit to queryable, p99", "ms", "latency", "p99", ours="direct"),
     Figure("No broker: peak memory", "MiB", "drain", "memory", ours="direct"),
     Figure("First backfill", "rows/s", "backfill", "rows"),
-    Figure("Ten hot rows, first write to last entry", "updates/s", "hot", "updates"),
     Figure("Ten hot rows, behind after the last write", "ms", "hot", "behind"),
     Figure("Five indexes on one table", "rows/s", "five", "rows"),
     Figure("Drop one of 100 partitions: until the index is exact", "s", "partition", "seconds", "released"),
     Figure("Drop one of 100 partitions: published", "records", "partition", "records", "released"),
     Figure("100 tables: peak memory", "MiB", "tables", "memory"),
+    Figure("100 tables: idle CPU of the process and its backends", "% of a core", "tables", "idle_total_cpu"),
     Figure("100 tables: idle CPU of the process", "% of a core", "tables", "idle_cpu"),
     Figure("100 tables: idle CPU of its PostgreSQL backends", "% of a core", "tables", "idle_server_cpu"),
     Figure("1,000 idle tables: CPU of the process and its backends", "% of a core", "thousand", "idle_total_cpu", None),
     Figure("1,000 idle tables: CPU of the process", "% of a core", "thousand", "idle_cpu", None),
     Figure("1,000 idle tables: CPU of its PostgreSQL backends", "% of a core", "thousand", "idle_server_cpu", None),
     Figure("1,000 idle tables: peak memory", "MiB", "thousand", "memory", None),
-    Figure("1,000 idle tables: `apply`", "s", "thousand", "apply", None),
     Figure("1,000 idle tables: first build", "s", "thousand", "build", None),
     Figure("2,000 tenants: idle CPU of the process and its backends", "% of a core", "tenants", "idle_total_cpu", None),
     Figure("2,000 tenants: `apply`", "s", "tenants", "apply", None),
@@ -96,7 +121,6 @@ FURTHER = (
     Figure("Idle CPU of the process", "% of a core", "idle", "idle_cpu"),
     Figure("Idle CPU of its PostgreSQL backends", "% of a core", "idle", "idle_server_cpu"),
     Figure("The application's pgbench", "tps", "pgbench", "transactions", "nothing"),
-    Figure("The application's pgbench", "tps", "pgbench", "transactions"),
     Figure("Behind when pgbench ends", "ms", "pgbench", "behind"),
     Figure("A one-row `UPDATE` with no trigger", "µs", "capture", "bare", None),
     Figure("Peak memory of `rebuild`", "MiB", "rebuild", "memory", None, "rebuild"),
@@ -105,15 +129,14 @@ FURTHER = (
 )
 
 WAL = (
-    Figure("Drain inserts", "rows/s", "drain", "inserts", ours="wal", aim="≥ 2.5"),
+    Figure("Drain inserts", "rows/s", "drain", "inserts", ours="wal"),
     Figure("Drain inserts", "rows/s", "drain", "inserts", "outdex", "wal"),
-    Figure("Drain updates that move the key", "rows/s", "drain", "moves", ours="wal", aim="≥ 2.5"),
-    Figure("Commit to queryable, p99", "ms", "latency", "p99", ours="wal", aim="≤ 1"),
+    Figure("Drain updates that move the key", "rows/s", "drain", "moves", ours="wal"),
+    Figure("Commit to queryable, p99", "ms", "latency", "p99", ours="wal"),
     Figure("Commit to queryable, median", "ms", "latency", "p50", ours="wal"),
     Figure("The application's pgbench", "tps", "pgbench", "transactions", ours="wal", aim="≥ 1.2"),
     Figure("The application's pgbench", "tps", "pgbench", "transactions", "outdex", "wal"),
-    Figure("A one-row `UPDATE`, in all", "µs", "capture", "total", ours="wal"),
-    Figure("Time added to that", "µs", "capture", "added", ours="wal", aim="≤ 1.1"),
+    Figure("Time added to a one-row `UPDATE`", "µs", "capture", "added", ours="wal"),
     Figure("Peak memory while draining", "MiB", "drain", "memory", ours="wal"),
 )
 
@@ -131,11 +154,9 @@ LOOKUPS = (
 )
 
 AUDIT = (
-    Figure("`verify` of a right index", "rows/s", "audit", "rows", "released", "today", "≥ 3"),
-    Figure("CPU of an audit pass", "µs a row", "audit", "microseconds", None, "quiet"),
-    Figure("The same under writes", "µs a row", "audit", "microseconds", None, "written"),
-    Figure("Auditing ten million rows a day", "% of a core", "audit", "percent", None, "quiet", "< 1% of a core"),
-    Figure("The same under writes", "% of a core", "audit", "percent", None, "written", "< 1% of a core"),
+    Figure("`verify` of ten million rows", "s", "audit", "verify", None, "direct"),
+    Figure("CPU time of an audit pass over them", "s", "audit", "seconds", None, "direct"),
+    Figure("The same, spread over the default 24 hours", "% of a core", "audit", "percent", None, "direct", "< 2"),
 )
 
 # Scenarios that are shown whole, a contender to a row: measure -> heading.

@@ -11,7 +11,7 @@ PAGE, CHART = ROOT / "docs/performance.md", ROOT / "docs/performance.svg"
 def rewrite(results: Results) -> None:
     page = PAGE.read_text()
     sections = tables.sections(results)
-    for name in ("release", "peer", "audit"):  # These scenarios run only on request, and are only printed.
+    for name in ("release", "peer"):  # These scenarios run only on request, and are only printed.
         del sections[name]
     for name, content in sections.items():
         begin, end = f"<!-- begin {name} -->", f"<!-- end {name} -->"

@@ -11,6 +11,7 @@ from .figures import Figure
 def sections(results: Results) -> dict[str, str]:
     return {
         "headline": comparison(results, figures.HEADLINE),
+        "scaling": comparison(results, figures.SCALING),
         "further": comparison(results, figures.FURTHER),
         "wal": comparison(results, figures.WAL),
         "export": comparison(results, figures.EXPORT),
@@ -32,7 +33,7 @@ def markdown(headings: list[str], rows: list[list[str]]) -> str:
 def comparison(results: Results, shown: Sequence[Figure]) -> str:
     headings = ["Measure", "outdex", "Against", "Its figure", "Ratio"]
     if any(figure.aim for figure in shown):
-        headings.append("Target, goal")
+        headings.append("Target")
     return markdown(headings, [cells for figure in shown if (cells := row(results, figure))])
 
 
@@ -41,9 +42,9 @@ def row(results: Results, figure: Figure) -> list[str] | None:
     if not ours and not (other and figure.other == "debezium" and figure.ours == "outdex"):
         return None
     ratio = ""
-    if ours and other and other.median > 0:
-        ratio = figures.number(ours.median / other.median)
-        lost = ours.median < other.median if figure.unit in figures.RATES else ours.median > other.median
+    if (paired := figure.ratio(results)) is not None:
+        ratio = figures.number(paired)
+        lost = paired < 1 if figure.unit in figures.RATES else paired > 1
         if lost and figure.other == "debezium":
             ratio += ", **Debezium wins**"
     return [f"{figure.title}, {figure.unit}", str(ours or ""), figures.LABELS[figure.other] if other else "",

@@ -1,22 +1,23 @@
 """What capture costs the application and its database server."""
 
-import functools
+import contextlib
 import itertools
 import re
-import statistics
 import subprocess
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
-from support.postgres import ADMIN, Database, binaries
+from support.postgres import ADMIN, Database, Session, binaries
 
 from .. import meters
+from ..debezium.settings import Tuning
 from ..rig import DEBEZIUM, DIRECT, OUTDEX, WAL, Measures, Rig, Samples
 from ..workload import Customers, Index
 
 HOT_ROWS = 10
-CAPTURE_LOOPS = 5
-PGBENCH_SECONDS, PGBENCH_CLIENTS, PGBENCH_BRANCHES, PGBENCH_ACCOUNTS = 5, 4, 10, 20_000
+SHORT_ROUNDS, PIPELINE_ROUNDS = 15, 3  # in each run. The second is for rounds that each start a pipeline
+UNTIMED_RUNS = 5
+PGBENCH_SECONDS, PGBENCH_CLIENTS, PGBENCH_BRANCHES, PGBENCH_ACCOUNTS = 3, 4, 10, 20_000
 
 IMAGE_TRIGGER = """
 create table outbox (id bigserial primary key, source_table text, operation text, image jsonb);
@@ -41,42 +42,85 @@ insert into pgbench_accounts select generate_series(1, {PGBENCH_ACCOUNTS}), 1, 0
 
 
 def capture(rig: Rig) -> Samples:
-    """the time that capture adds to a one-row UPDATE, against a trigger that writes a jsonb image, and Debezium"""
-    customers, seeds = Customers(rig.rows // 50), itertools.count(1)
+    """the time that capture adds to a one-row write, against a trigger that writes a jsonb image, and Debezium"""
+    customers, seeds = Customers(rig.rows // 250), itertools.count(1)
 
-    def microseconds(database: Database) -> float:
-        database.run("vacuum customers")
-        with database.session() as session:
-            session.run("set synchronous_commit = off")
-            loop = f"""do $$ begin for n in 1..{customers.rows} loop
-                           update customers set town = {customers.town(next(seeds))} where id = n;
-                       end loop; end $$"""
-            return 1e6 * meters.seconds(lambda: session.run(loop)) / customers.rows
+    def microseconds(session: Session, statement: str) -> float:
+        session.run("vacuum customers")
+        loop = f"do $$ begin for n in 1..{customers.rows} loop {statement} end loop; end $$"
+        return 1e6 * meters.seconds(lambda: session.run(loop)) / customers.rows
 
-    def trial(plain: Database, captured: Database, settle: Callable[[], None] = lambda: None) -> Measures:
-        pairs = []
-        for _ in range(CAPTURE_LOOPS):
-            pairs.append((microseconds(plain), microseconds(captured)))
-            settle()
-        return {"bare": statistics.median(bare for bare, _ in pairs),
-                "total": statistics.median(total for _, total in pairs),
-                "added": statistics.median(total - bare for bare, total in pairs)}
+    def trial(captured: Session) -> Measures:
+        """Each loop runs right after the same loop with no trigger, so that both meet the same speed of the machine."""
+        seed = next(seeds)
+        update = f"update customers set town = {customers.town(2 * seed)} where id = n;"
+        committed = f"update customers set town = {customers.town(2 * seed + 1)} where id = n; commit;"
+        insert = f"insert into customers select n + {seed * customers.rows}, town, name, email, phone, postcode, " \
+                 "balance, notes from customers where id = n; commit;"
+        times = {name: (microseconds(plain, statement), microseconds(captured, statement))
+                 for name, statement in (("added", update), ("committed", committed), ("insert", insert))}
+        return {"bare": times["added"][0], "total": times["added"][1]} | {
+            name: total - bare for name, (bare, total) in times.items()}
 
-    def decoded(rig: Rig, side: str) -> Measures:
-        """A slot costs nothing unless it is read, so these run with their readers at work."""
-        with rig.pipeline(side, [customers.filled], [customers.by_town]) as reader:
-            measures = trial(plain, reader.source, reader.catch_up)
+    def decoded(side: str) -> Samples:
+        """A slot costs nothing unless it is read, so these run with their readers at work, and one at a time."""
+        with rig.pipeline(side, [customers.filled], [customers.by_town]) as reader, writer(reader.source) as session:
+            def settled_trial() -> Measures:
+                measures = trial(session)
+                reader.catch_up()
+                return measures
+
+            samples = rig.alternate({side: settled_trial}, SHORT_ROUNDS // 3)
             reader.check()
-            return measures
+            return samples
 
-    with (rig.database(customers.filled) as plain, rig.database(customers.filled + IMAGE_TRIGGER) as image,
-          rig.pipeline(DIRECT, [customers.filled], [customers.by_town], start=False) as pipeline):
-        samples = rig.alternate({OUTDEX: functools.partial(trial, plain, pipeline.source),
-                                 "image": functools.partial(trial, plain, image)}
-                                | rig.each_side(decoded, WAL, DEBEZIUM))
+    with contextlib.ExitStack() as stack:
+        pipeline = stack.enter_context(rig.pipeline(DIRECT, [customers.filled], [customers.by_town], start=False))
+        plain, image = (stack.enter_context(writer(stack.enter_context(rig.database(customers.filled + trigger))))
+                        for trigger in ("", IMAGE_TRIGGER))
+        ours = stack.enter_context(writer(pipeline.source))
+        samples = rig.alternate({OUTDEX: lambda: trial(ours), "image": lambda: trial(image)}, SHORT_ROUNDS)
+        for side in (WAL, DEBEZIUM):
+            samples |= decoded(side) if side in rig.sides else {}
         pipeline.start()
         pipeline.check()
     return samples
+
+
+@contextlib.contextmanager
+def writer(database: Database) -> Iterator[Session]:
+    """Its commits are asynchronous, or the disk would set the pace for all sides."""
+    with database.session() as session:
+        session.run("set synchronous_commit = off")
+        yield session
+
+
+def bulk(rig: Rig) -> Samples:
+    """one INSERT of 100,000 rows, against the same with no trigger"""
+    customers = Customers(rig.rows // 5)
+
+    def trial(database: Database) -> Measures:
+        with writer(database) as session:
+            session.run("truncate customers")
+            return {"milliseconds": 1000 * meters.seconds(lambda: session.run(customers.insert(1, customers.rows)))}
+
+    with (rig.database(customers.schema) as plain,
+          rig.pipeline(DIRECT, [customers.schema], [customers.by_town], start=False) as pipeline):
+        samples = rig.alternate({OUTDEX: lambda: trial(pipeline.source), "nothing": lambda: trial(plain)},
+                                SHORT_ROUNDS // 2)
+        pipeline.start()
+        pipeline.check()
+    return samples
+
+
+def alternate_warm(rig: Rig, trial: Callable[[Rig, str], Measures], *sides: str,
+                   **others: Callable[[], Measures]) -> Samples:
+    """A backlog does not warm a JVM's code that runs once for each batch, so a side's first runs may be untimed."""
+    trials = rig.each_side(trial, *sides)
+    for side, untimed in trials.items():
+        for _ in range(UNTIMED_RUNS if rig.is_first("trickle", side, Tuning()) else 0):
+            untimed()
+    return rig.alternate(others | trials, PIPELINE_ROUNDS)
 
 
 def hot(rig: Rig) -> Samples:
@@ -89,14 +133,13 @@ def hot(rig: Rig) -> Samples:
 
     def trial(rig: Rig, side: str) -> Measures:
         with rig.pipeline(side, [customers.filled], [customers.by_town]) as pipeline:
-            with pipeline.source.session() as session:
-                session.run("set synchronous_commit = off")  # or the disk would set the pace for both sides
+            with writer(pipeline.source) as session:
                 writing = meters.seconds(lambda: session.run(loop))
             behind = meters.seconds(pipeline.catch_up)
             pipeline.check()
             return {"updates": updates / (writing + behind), "behind": 1000 * behind}
 
-    return rig.alternate(rig.each_side(trial, OUTDEX, DEBEZIUM))
+    return alternate_warm(rig, trial, OUTDEX, DEBEZIUM)
 
 
 def pgbench(rig: Rig) -> Samples:
@@ -115,7 +158,7 @@ def pgbench(rig: Rig) -> Samples:
             pipeline.check()
             return {"transactions": rate, "behind": 1000 * behind}
 
-    return rig.alternate({"nothing": alone} | rig.each_side(trial, OUTDEX, WAL, DEBEZIUM))
+    return alternate_warm(rig, trial, OUTDEX, DEBEZIUM, WAL, nothing=alone)
 
 
 def transactions_a_second(database: Database, rig: Rig) -> float:

@@ -7,7 +7,7 @@ import time
 from support.tenants import EVERY_TENANT, tenant
 
 from .. import meters
-from ..outdex import Outdex
+from ..outdex import Outdex, last_release
 from ..rig import DEBEZIUM, OUTDEX, Measures, Rig, Samples
 from ..workload import Customers, Index, ranges
 
@@ -43,14 +43,19 @@ def thousand(rig: Rig) -> Samples:
     each = [Customers(ROWS_IN_AN_IDLE_TABLE, f"customers{number}")
             for number in range(rig.rows // ROWS_FOR_EACH_IDLE_TABLE)]
     schema = "".join(table.filled for table in each)
-    with rig.pipeline(OUTDEX, [schema], [table.by_town for table in each], start=False) as pipeline:
+    indexes = [table.by_town for table in each]
+    with (rig.fresh() as fresh,
+          fresh.pipeline(OUTDEX, [schema], indexes, start=False) as pipeline):
         set_up = {"apply": [pipeline.seconds_to_prepare], "build": [meters.seconds(pipeline.start)]}
         time.sleep(10)
         # The set-up is slow, so all runs measure the same daemon. Each run is long enough to include all periodic work.
         samples = rig.alternate({OUTDEX: lambda: pipeline.idle_cpu(30)})
         samples[OUTDEX] |= set_up | {"memory": [meters.peak_mebibytes(pipeline.pid)]}
         pipeline.check()
-    return samples
+    # Each side has a new broker, since the deletion of 4,000 partitions would slow down the side that came second.
+    with (rig.fresh() as fresh,
+          fresh.pipeline(OUTDEX, [schema], indexes, start=False, binary=last_release()) as pipeline):
+        return samples | {"released": {"apply": [pipeline.seconds_to_prepare]}}
 
 
 class IndexOfTenants(Index):
