@@ -123,7 +123,8 @@ def test_a_session_goes_on_inserting_after_its_key_was_widened(triggered):
                                                  ("tenant_0.users", BY_EMAIL, BY_EMAIL_QUERY)], ids=["plain", "tenant"])
 def test_rows_that_come_through_a_parent(triggered, table, index, query):
     """They fire no statement trigger. The first parent comes and goes while no daemon looks."""
-    source = triggered.add_source(tenants(1) + customers() + f"create table whole (like {table}) partition by list (id)")
+    source = triggered.add_source(tenants(1) + customers())
+    source.run(f"create table whole (like {table}) partition by list (id)")
     triggered.launch(index).stop()
     attach = f"alter table whole attach partition {table} default"
     source.run(f"{attach}; insert into whole (id) values (1001); alter table whole detach partition {table}")
@@ -197,7 +198,8 @@ TRAPS = r"""
         for found in select oprname, proname, oprleft::regtype, oprright::regtype
                      from pg_operator join pg_proc p on p.oid = oprcode
                      where oprleft <> 0 and oprname ~ '^[-+*/=<>]+$'
-                       and to_regprocedure(format('traps.%I(%s)', proname, oidvectortypes(proargtypes))) is not null loop
+                       and to_regprocedure(format('traps.%I(%s)', proname, oidvectortypes(proargtypes))) is not null
+        loop
             execute format('create operator traps.%s (function = traps.%I, leftarg = %s, rightarg = %s)',
                            found.oprname, found.proname, found.oprleft, found.oprright);
         end loop;
