@@ -27,8 +27,9 @@ static void note_mark(struct member *member, const struct topic_description *top
         member->awaited.version = record->version;
         member->awaited.copies = member_reads_whole(member, topic) ? record->mark->link.copies : 0;
     }
-    if (record->version == member->awaited.version && member->awaited.copies > 0)
-        member->awaited.copies--;
+    /* Once a delivery is whole, any mark may begin the next. Another source's versions may be lower. */
+    if (record->version == member->awaited.version && member->awaited.copies > 0 && --member->awaited.copies == 0)
+        member->awaited.version = 0;
 }
 
 /* Takes over the message. Its bytes are copied and it is freed at once, because freeing it later, when its many blocks

@@ -208,7 +208,8 @@ static bool commit_batch(struct indexer *indexer, bool is_durable, struct error 
             indexer->failed = target;
             return false;
         }
-    shares_write_ahead(indexer->targets, indexer->pg, maintenance_spares(indexer->maintenance));
+    if (!shares_write_ahead(indexer->targets, indexer->pg, maintenance_spares(indexer->maintenance)))
+        return commit_in_steps(indexer, true, is_durable, error);
     return commit_rest(indexer, is_durable, error) ||
            (indexer->failed && error_may_be_rows_fault(error) && commit_in_steps(indexer, true, is_durable, error));
 }

@@ -23,7 +23,7 @@ struct share {
     pthread_mutex_t *commit_lock;
     struct task *task;
     LIST_OF(struct portion) portions;
-    bool is_committed;
+    bool is_committed, has_timed_out;
 };
 
 static bool may_go_ahead(const struct change *change)
@@ -96,17 +96,18 @@ static bool commit(struct share *share, struct error *error)
 static void write_share(void *argument)
 {
     struct share *share = argument;
-    struct error ignored;
+    struct error error;
 
     if (share->spares && !spare_connect(share->spares, &share->connection))
         return;
     struct pg *pg = share->connection.pg;
-    bool succeeded = pg_begin(pg, &ignored);
+    bool succeeded = pg_begin(pg, &error);
 
     each (portion, share->portions)
         succeeded = succeeded && write_changes(&portion->target->build, pg, portion->changes, portion->count, false,
-                                               &portion->counts, &ignored);
-    share->is_committed = succeeded && commit(share, &ignored);
+                                               &portion->counts, &error);
+    share->has_timed_out = !succeeded && error.timed_out;
+    share->is_committed = succeeded && commit(share, &error);
     if (!share->is_committed)
         pg_rollback(pg);
 }
@@ -127,12 +128,13 @@ static void finish_share(struct share *share)
     free(share->portions.items);
 }
 
-void shares_write_ahead(struct targets targets, struct pg *pg, struct spares *spares)
+bool shares_write_ahead(struct targets targets, struct pg *pg, struct spares *spares)
 {
     pthread_mutex_t commit_lock = PTHREAD_MUTEX_INITIALIZER;
     LIST_OF(struct share) shares = {0};
     struct spare spare;
     size_t total = 0;
+    bool has_timed_out = false;
 
     each (target, targets)
         each (change, target->admission.changes)
@@ -140,7 +142,7 @@ void shares_write_ahead(struct targets targets, struct pg *pg, struct spares *sp
     while (shares.count + 1 < total / FEWEST_CHANGES && spares_take(spares, &spare))
         list_add(shares, (struct share){spares, spare, .commit_lock = &commit_lock});
     if (shares.count == 0)
-        return;
+        return true;
     list_add(shares, (struct share){.connection = {.pg = pg}, .commit_lock = &commit_lock});
     divide(targets, total, shares.items, shares.count);
 
@@ -149,9 +151,12 @@ void shares_write_ahead(struct targets targets, struct pg *pg, struct spares *sp
             share->task = task_start("a share of a batch", write_share, share);
         else
             write_share(share);
-    each (share, shares)
+    each (share, shares) {
         finish_share(share);
+        has_timed_out |= share->has_timed_out;
+    }
     free(shares.items);
     each (target, targets)
         target->written = put_first(&target->admission, has_gone_ahead);
+    return !has_timed_out;
 }

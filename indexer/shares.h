@@ -14,5 +14,6 @@
 #include "indexer/spares.h"
 #include "indexer/target.h"
 
-/* Sets each target's `written` and `counts_ahead`. `pg` is the indexer's own connection, which takes a share too. */
-void shares_write_ahead(struct targets targets, struct pg *pg, struct spares *spares);
+/* Sets each target's `written` and `counts_ahead`. `pg` is the indexer's own connection, which takes a share too.
+ * Returns false if a share has timed out, so that the caller need not wait for the same slow record again. */
+bool shares_write_ahead(struct targets targets, struct pg *pg, struct spares *spares);

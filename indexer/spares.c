@@ -2,7 +2,9 @@
 
 #include "common/clock.h"
 #include "common/list.h"
+#include "common/log.h"
 #include "common/pg/schema.h"
+#include "common/task.h"
 
 #include <pthread.h>
 
@@ -75,12 +77,16 @@ bool spares_take(struct spares *spares, struct spare *spare)
 
 bool spare_connect(struct spares *spares, struct spare *spare)
 {
-    struct error ignored; /* The batch is written all the same, over the indexer's own connection. */
+    struct error error;
 
     if (!spare->pg)
-        spare->pg = open_for_writing(spares->store, &ignored);
+        spare->pg = open_for_writing(spares->store, &error);
     if (spare->pg)
         return true;
+    AUTO_FREE char *subject = text_format("store %s", spares->store->name);
+
+    if (!stop_requested())
+        log_info(subject, "going on without a spare connection: %s", error.message);
     pthread_mutex_lock(&spares->lock);
     spares->usable_at = clock_ms() + REFUSAL_MS;
     pthread_mutex_unlock(&spares->lock);

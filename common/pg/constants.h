@@ -55,6 +55,9 @@
 /* The capture id of the row that outdex.token() writes. It asks the relay for a mark at once. */
 #define TOKEN_CAPTURE_ID 0
 
+/* See sql/routines/source/capture/overflow.sql. It is a prime, since the numbers of changes rise in even steps. */
+#define ROOM_STEP 61
+
 /* SQL for all kinds that outdex.noting_triggers() may give. */
 #define NOTING_TRIGGER_KINDS "array['capture', 'inserted', 'replicated']"
 

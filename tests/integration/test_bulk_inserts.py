@@ -136,6 +136,36 @@ def test_rows_that_come_through_a_parent(triggered, table, index, query):
         assert_indexes(triggered, query)
 
 
+def test_columns_that_are_altered_one_by_one_cost_no_refill(triggered):
+    source = triggered.add_source("create table t (id int primary key, v int, note text); insert into t values (1, 1)")
+    triggered.launch({"by_v": {"table": "t", "key": ["v"]}})
+    before = sweeps(triggered)
+    for column in ("id", "v", "note"):
+        source.run(f"alter table t alter {column} set default '0'")
+        assert_indexes(triggered, {"by_v": "select v, id from t"})
+    assert sweeps(triggered) == before
+
+
+@pytest.mark.parametrize("place", [2**63 - 9, -5, "nonsense", 2**62 + 6])
+@pytest.mark.slow_variants
+def test_a_writer_that_sets_our_counter_harms_no_index(triggered, place):
+    source = triggered.add_source(customers())
+    triggered.launch(BY_TOWN)
+    for statement in ("update customers set town = 'set' where id < 3", "select outdex.token()", insert(1001, 1009)):
+        source.run(f"set outdex.outbox_place = '{place}'; {statement}")
+    assert_indexes(triggered, BY_TOWN_QUERY)
+
+
+def test_every_row_of_a_run_uses_up_room(triggered):
+    source = triggered.add_source(customers())
+    triggered.apply(BY_TOWN)
+    skip_without_statement_triggers(source)
+    room = "select last_value from outdex.outbox_room"
+    before = source.value(room)
+    source.run("".join(insert(1000 * n, 1000 * n + 59) for n in range(1, 6)))
+    assert source.value(room) == before - 300
+
+
 def test_rows_that_a_subscription_applies(triggered):
     with contextlib.closing(Postgres(wal_level="logical")) as server:
         publisher = server.new_database()

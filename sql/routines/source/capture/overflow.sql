@@ -87,6 +87,13 @@ begin
     perform outdex.request_refill(id, 'the outbox was full') from outdex.tables;
 end $$;
 
+-- SQL for the last number that the transaction has given to a row of the outbox. That is 0 or null if it has given
+-- none. A writer can put anything in the setting, so the number is kept well below those of runs.
+create or replace function outdex.last_place() returns text language sql immutable as $outer$
+    select $$pg_catalog.mod(pg_catalog.textcat('0', pg_catalog.current_setting('outdex.outbox_place', true))::bigint, $$
+           || @FIRST_RUN_SEQ@ / 2 || ')'
+$outer$;
+
 -- The parts of each trigger function that admit changes to the outbox. They are pasted into the function, since calling
 -- a routine would cost more than all of this.
 --
@@ -94,22 +101,23 @@ end $$;
 -- locks the outbox. That keeps the outbox and its owner as they are until the transaction ends. Without the lock, a
 -- write that had to wait for a change of owner would then fail.
 --
--- A transaction's numbers start from the clock. So about one change in 30 takes the full way and may lower the room,
--- however short the transactions are.
+-- Only one single change in ROOM_STEP lowers the room, by that many. The change's number decides which. A transaction's
+-- numbers start from the clock, so the rate is right however short the transactions are.
 create or replace function outdex.quick_admission() returns text language sql immutable as $outer$
-    select outdex.with_qualified_operators($$
-        place := pg_catalog.textcat('0', pg_catalog.current_setting('outdex.outbox_place', true));
+    select outdex.fill_template($$
+        place := {last_place};
         if place = 0 then
             lock table outdex.outbox in row exclusive mode;
             place := case when pg_catalog.pg_sequence_last_value('outdex.outbox_room') > 0
                           then (pg_catalog.date_part('epoch', pg_catalog.clock_timestamp()) * 1e8)::bigint end;
         end if;
-        is_admitted := pg_catalog.mod(place, 61) > 1 and outdex.stays_open('outdex.outbox');$$)
+        is_admitted := pg_catalog.mod(place, @ROOM_STEP@) > 1 and outdex.stays_open('outdex.outbox');$$,
+        'last_place', outdex.last_place())
 $outer$;
 
 -- The full part returns from the trigger if the outbox is full, gone or out of reach, and a refill makes up for that.
 -- If only the sequences fail, the changes are noted all the same.
-create or replace function outdex.admission_to_outbox() returns text language sql immutable as $outer$
+create or replace function outdex.full_admission() returns text language sql immutable as $outer$
     select outdex.with_qualified_operators($$
     declare
         is_open boolean;
@@ -126,9 +134,9 @@ create or replace function outdex.admission_to_outbox() returns text language sq
             perform pg_catalog.setval('outdex.last_skip',
                                       (pg_catalog.date_part('epoch', pg_catalog.clock_timestamp()) * 1e6)::bigint);
             return null;
-        elsif pg_catalog.mod(place, 61) < changes then
-            perform pg_catalog.setval('outdex.outbox_room',
-                                      pg_catalog.pg_sequence_last_value('outdex.outbox_room') - greatest(changes, 61));
+        elsif changes > 2 or pg_catalog.mod(place, @ROOM_STEP@) < changes then
+            perform pg_catalog.setval('outdex.outbox_room', pg_catalog.pg_sequence_last_value('outdex.outbox_room')
+                                      - case when changes > 2 then changes else @ROOM_STEP@ end);
         end if;
     exception when others then
         if is_open is null and (sqlstate = '42501' or sqlstate = '42P01' or sqlstate = '3F000') then
@@ -160,9 +168,9 @@ begin
         if has_table_privilege('outdex.outbox'::regclass, 'insert') is not true or room <= 1000 then
             return;
         end if;
-        place := coalesce(nullif(current_setting('outdex.outbox_place', true), '')::bigint,
+        place := coalesce(nullif(current_setting('outdex.outbox_place', true), '')::bigint % (@FIRST_RUN_SEQ@ / 2),
                           outdex.microseconds(clock_timestamp()) * 100);
-        perform setval('outdex.outbox_room', room - 61) where place % 61 = 0;
+        perform setval('outdex.outbox_room', room - @ROOM_STEP@) where place % @ROOM_STEP@ = 0;
     exception when others then
         return;
     end;

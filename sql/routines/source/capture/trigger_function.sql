@@ -7,7 +7,8 @@
 --   - It has no SET clause for the search path, which would add a fifth to its time. It runs with its owner's
 --     rights all the same, so every function, type and operator in it must be qualified. NULLIF, IN, a simple CASE and
 --     most uses of IS DISTINCT FROM look up an operator too, and so must be avoided.
---   - It locks the outbox, which checks its privilege too, only at the first row of a transaction: see overflow.sql.
+--   - It locks the outbox and checks its privilege at a transaction's first change, and seldom after that: see
+--     overflow.sql.
 --   - PL/pgSQL prepares each expression anew in each transaction, which costs more than evaluating it. So a change of
 --     one row takes a short way, with as few expressions as possible.
 --
@@ -19,6 +20,17 @@
 create or replace function outdex.with_qualified_operators(template text) returns text language sql immutable as $$
     select regexp_replace(template, ' (=|<>|<|<=|>|>=|\+|-|\*|/) ', ' operator(pg_catalog.\1) ', 'g')
 $$;
+
+-- Qualifies a template's operators, and replaces each {name} in it. `pairs` has each name, followed by its text.
+create or replace function outdex.fill_template(template text, variadic pairs text[]) returns text
+language plpgsql immutable as $$
+declare
+    texts jsonb := jsonb_object(pairs);
+begin
+    return (select string_agg(case place % 2 when 1 then part else texts->>part end, '' order by place)
+            from unnest(regexp_split_to_array(outdex.with_qualified_operators(template), '[{}]'))
+                 with ordinality t (part, place));
+end $$;
 
 -- SQL for the key of a changed row, in the form that publish/keys.sql describes. `prefix` comes before each column's
 -- name. A migration may have given the columns any type, so the SQL relies on none. The key of the record `old` or
@@ -74,13 +86,13 @@ $outer$;
 -- `new.id` could otherwise call a function id() from the writer's search path.
 create or replace function outdex.counting_of_inserts(capture outdex.capture, capture_id int) returns text
 language sql stable as $outer$
-    select format(outdex.with_qualified_operators($$
+    select outdex.fill_template($$
     if tg_level = 'STATEMENT' and tg_op = 'INSERT' and is_broken is null then
         if is_admitted then
             insert into outdex.outbox (seq, hook, key)
             select pg_catalog.set_config('outdex.outbox_place', (place + 2)::pg_catalog.text, true)::bigint,
-                   %2$s, "outdex key"
-            from (select %1$s from "outdex inserted" new) k ("outdex key")
+                   {capture_id}, "outdex key"
+            from (select {key} from "outdex inserted" new) k ("outdex key")
             where "outdex key" is not null and not exists (select from "outdex inserted" offset 1);
             if found then
                 return null;
@@ -89,7 +101,7 @@ language sql stable as $outer$
         declare
             keys pg_catalog.text[];
         begin
-            keys := array(select %1$s from "outdex inserted" new where %1$s is not null limit @RUN_SLOTS@);
+            keys := array(select {key} from "outdex inserted" new where {key} is not null limit @RUN_SLOTS@);
             changes := pg_catalog.cardinality(keys);
             new_key := case when changes = 1 then keys[1] else keys::pg_catalog.text end;
             if changes = 0 then
@@ -100,29 +112,30 @@ language sql stable as $outer$
         exception when others then
             is_broken := true;
         end;
-    end if;$$), outdex.key_in_trigger(capture, 'new.'), capture_id)
+    end if;$$, 'key', outdex.key_in_trigger(capture, 'new.'), 'capture_id', capture_id::text)
 $outer$;
 
 -- The lines that note the rows of an INSERT statement as runs; outbox.sql describes those. A wide key gets a run of its
 -- own, so that no run's text is too long to store.
 create or replace function outdex.noting_of_runs(capture outdex.capture, capture_id int) returns text
 language sql stable as $outer$
-    select format(outdex.with_qualified_operators($$
+    select outdex.fill_template($$
     elsif tg_level = 'STATEMENT' and changes > 1 then
         place := pg_catalog.mod(place, @RUN_NUMBERS@) * @RUN_SLOTS@ + @FIRST_RUN_SEQ@;
         if changes < @RUN_SLOTS@ then
-            insert into outdex.outbox (seq, hook, key) values (place + changes, %s, new_key);
+            insert into outdex.outbox (seq, hook, key) values (place + changes, {capture_id}, new_key);
         else
-            execute %L using place, tg_argv;
-        end if;$$), capture_id, format(outdex.with_qualified_operators($$
-                    insert into outdex.outbox (seq, hook, key)
-                    select pg_catalog.min(n) * @RUN_SLOTS@ + $1 + pg_catalog.count(*), %s,
-                           pg_catalog.array_agg(key)::pg_catalog.text
-                    from (select pg_catalog.row_number() over (), %s
-                          from "outdex inserted" new, (select $2) arguments (tg_argv) offset 0) numbered (n, key)
-                    where key is not null
-                    group by case when pg_catalog.octet_length(key) > 1000 then 0 - n else n / (@RUN_SLOTS@ - 1) end$$),
-                  capture_id, outdex.key_in_trigger(capture, 'new.')))
+            execute {bulk_insert} using place, tg_argv;
+        end if;$$, 'capture_id', capture_id::text, 'bulk_insert', quote_literal(bulk_insert))
+    from outdex.fill_template($$
+                insert into outdex.outbox (seq, hook, key)
+                select pg_catalog.min(n) * @RUN_SLOTS@ + $1 + pg_catalog.count(*), {capture_id},
+                       pg_catalog.array_agg(key)::pg_catalog.text
+                from (select pg_catalog.row_number() over (), {key}
+                      from "outdex inserted" new, (select $2) arguments (tg_argv) offset 0) numbered (n, key)
+                where key is not null
+                group by case when pg_catalog.octet_length(key) > 1000 then 0 - n else n / (@RUN_SLOTS@ - 1) end$$,
+        'capture_id', capture_id::text, 'key', outdex.key_in_trigger(capture, 'new.')) bulk_insert
 $outer$;
 
 -- The CREATE FUNCTION statement for one capture. When the function cannot name a row, it notes a change with no key,
@@ -144,7 +157,7 @@ begin
     where exists (select from outdex.key_parts(capture.relation, capture.noted) where not outdex.is_plain(type));
 
     return format('create or replace function outdex.%I() returns trigger language plpgsql security definer %s as %L',
-                  name, settings, format(outdex.with_qualified_operators($$
+                  name, settings, outdex.fill_template($$
 #variable_conflict use_column
 declare
     old_key pg_catalog.text collate pg_catalog."C";
@@ -153,18 +166,18 @@ declare
     place bigint;
     is_admitted boolean;
     is_broken boolean;
-begin%5$s
+begin{family_check}
     begin
-        if tg_op = 'UPDATE' and %2$s then
+        if tg_op = 'UPDATE' and {is_unchanged} then
             return null;
         end if;
-        old_key := %3$s;
-        new_key := %4$s;%10$s
+        old_key := {old_key};
+        new_key := {new_key};{quick_admission}
     exception when others then
         -- A session's cached plans fail once a column has another type. A fresh plan can still name the row.
         begin
-            place := pg_catalog.textcat('0', pg_catalog.current_setting('outdex.outbox_place', true));
-            execute %8$L into old_key, new_key using old, new, tg_op, tg_argv;
+            place := {last_place};
+            execute {keys_query} into old_key, new_key using old, new, tg_op, tg_argv;
         exception when others then
             is_broken := true;
         end;
@@ -172,30 +185,37 @@ begin%5$s
     if is_admitted and tg_level = 'ROW' and coalesce(new_key, old_key) is not null and (old_key = new_key) is not false
     then
         insert into outdex.outbox (seq, hook, key)
-        values (pg_catalog.set_config('outdex.outbox_place', (place + 2)::pg_catalog.text, true)::bigint, %1$s,
-                coalesce(new_key, old_key));
+        values (pg_catalog.set_config('outdex.outbox_place', (place + 2)::pg_catalog.text, true)::bigint,
+                {capture_id}, coalesce(new_key, old_key));
         return null;
-    end if;%11$s%9$s
+    end if;{counting_of_inserts}{full_admission}
     place := place + 2;
     perform pg_catalog.set_config('outdex.outbox_place', (changes * 2 + place)::pg_catalog.text, true);
     if is_broken or tg_op = 'TRUNCATE' then
         insert into outdex.outbox (seq, hook, key)
-        values (place, case when %7$s then -%6$s else %1$s end, case when %7$s then tg_relid::pg_catalog.text end);%12$s
+        values (place, case when {notes_truncate} then -{first_capture_id} else {capture_id} end,
+                case when {notes_truncate} then tg_relid::pg_catalog.text end);{noting_of_runs}
     else
         insert into outdex.outbox (seq, hook, key)
-        select place + n, %1$s, key
+        select place + n, {capture_id}, key
         from (values (0, new_key), (1, case when (old_key = new_key) is not true then old_key end)) k (n, key)
         where key is not null;
     end if;
     return null;
-end $$),
-        capture_id, outdex.unchanged_condition(capture), outdex.key_in_trigger(capture, 'old.', 'INSERT'),
-        outdex.key_in_trigger(capture, 'new.', 'DELETE'),
-        case when is_partitioned then outdex.family_check(capture.relation) end, capture_id - capture.position,
-        case when is_tenant then 'true' else outdex.with_qualified_operators($$tg_op = 'TRUNCATE'$$) end, keys_query,
-        outdex.admission_to_outbox(), outdex.quick_admission(),
-        case when not is_partitioned then outdex.counting_of_inserts(capture, capture_id) end,
-        case when not is_partitioned then outdex.noting_of_runs(capture, capture_id) end));
+end $$,
+        'capture_id', capture_id::text,
+        'first_capture_id', (capture_id - capture.position)::text,
+        'is_unchanged', outdex.unchanged_condition(capture),
+        'old_key', outdex.key_in_trigger(capture, 'old.', 'INSERT'),
+        'new_key', outdex.key_in_trigger(capture, 'new.', 'DELETE'),
+        'keys_query', quote_literal(keys_query),
+        'notes_truncate', case when is_tenant then 'true' else 'tg_op operator(pg_catalog.=) ''TRUNCATE''' end,
+        'last_place', outdex.last_place(),
+        'quick_admission', outdex.quick_admission(),
+        'full_admission', outdex.full_admission(),
+        'family_check', case when is_partitioned then outdex.family_check(capture.relation) end,
+        'counting_of_inserts', case when not is_partitioned then outdex.counting_of_inserts(capture, capture_id) end,
+        'noting_of_runs', case when not is_partitioned then outdex.noting_of_runs(capture, capture_id) end));
 end $outer$;
 
 -- Whether one of a table's trigger functions is not as this release would write it.

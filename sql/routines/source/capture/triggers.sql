@@ -32,8 +32,9 @@ language sql immutable as $$
 $$;
 
 -- Whether this server can give a trigger all the rows of an INSERT, with no risk of failing the application's work.
--- Those rows go to a temporary file, so no session may have a temp_file_limit. And before the minor releases of August
--- 2025, a table with such a trigger could not become a partition.
+-- Those rows go to a temporary file, so no session may have a temp_file_limit. A role's setting counts even if it lifts
+-- the limit, since it hides the server's value from that role. A table with such a trigger could not become a partition
+-- before the minor releases of August 2025, nor a hypertable under older releases of TimescaleDB.
 create or replace function outdex.allows_statement_triggers() returns boolean language plpgsql stable as $$
 declare
     version int := current_setting('server_version_num');
@@ -43,7 +44,8 @@ begin
        and not exists (
            select from pg_db_role_setting, unnest(setconfig) setting
            where setdatabase in (0, (select oid from pg_database where datname = current_database()))
-             and starts_with(setting, 'temp_file_limit=') and setting <> 'temp_file_limit=-1');
+             and starts_with(setting, 'temp_file_limit='))
+       and not exists (select from pg_extension where extname = 'timescaledb');
 end $$;
 
 -- The triggers that note a relation's changed rows. `firing` is the part of CREATE TRIGGER between the name and the

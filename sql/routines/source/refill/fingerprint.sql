@@ -62,10 +62,8 @@ begin
         union all
         select 'row triggers only', null, null where not layout.is_wal and not outdex.allows_statement_triggers()
         union all
-        -- Rows that come through a parent fire no statement trigger. ATTACH PARTITION rewrites the catalog row of every
-        -- column, so it shows here even after it has been undone.
-        select 'parent', oid, (select min(a.xmin::text::bigint)::text from pg_attribute a
-                               where attrelid = c.oid and attnum > 0 and not attisdropped)
+        select 'column writers', oid, array(select distinct a.xmin::text from pg_attribute a
+                                            where attrelid = c.oid and attnum > 0 and not attisdropped order by 1)::text
         from pg_class c where oid = any (named) and relkind = 'r' and not relispartition and not layout.is_wal
         union all
         -- A virtual column takes a new expression with no rewrite.
@@ -186,10 +184,18 @@ create or replace function outdex.changed_kinds(known outdex.fingerprint, presen
         select 'history' where known.history <> present.history
         union
         select kind from (select * from unnest(known.others) except select * from unnest(present.others)) lost
-        where kind not in ('owner', 'row triggers only', 'column name')
+        where kind not in ('owner', 'row triggers only', 'column writers', 'column name')
         union
         select kind from (select * from unnest(present.others) except select * from unnest(known.others)) gained
-        where kind not in ('owner', 'row triggers only', 'parent', 'label', 'name', 'expression')
+        where kind not in ('owner', 'row triggers only', 'column writers', 'label', 'name', 'expression')
+        union
+        -- Rows that come through a parent fire no statement trigger. ATTACH PARTITION rewrites the catalog row of every
+        -- column, so it shows here even after it has been undone.
+        select 'parent' from unnest(known.others) k join unnest(present.others) t using (object)
+        where (k.kind, t.kind) = ('column writers', 'table') and not exists (
+            select from unnest(present.others) p
+            where case when (p.kind, p.object, k.kind) = (k.kind, k.object, 'column writers')
+                       then p.state::text[] && k.state::text[] end)
         union
         select 'column' from old_column o full join new_column n
             using (relation, number, name, type, modifier, collation_id, is_required_key)

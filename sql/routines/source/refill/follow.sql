@@ -65,6 +65,7 @@ language sql immutable as $$
     select case when has_lost_keys then 'a trigger met a changed column, or a row too wide to note'
                 when 'history' = any (changed) then 'the source was restored or promoted'
                 when changed = '{outbox}' then 'the outbox was truncated, rewritten or given away'
+                when changed = '{parent}' then 'it was attached as a partition, or all its columns were altered'
                 when changed = '{values}' then 'a migration rewrote its values'
                 when changed <> '{}' then 'its catalog entries changed: ' || array_to_string(changed, ', ') end
 $$;

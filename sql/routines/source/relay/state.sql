@@ -35,9 +35,9 @@ end $$;
 
 -- Returns the first of `wanted` new versions, which are all above `above`.
 --
--- The relay calls this after it has read the rows, so a relay that has lost its lease gets no version above its
--- successor's. The commit is synchronous, which also makes durable whatever those reads saw. So nothing is published
--- that the source could still lose in a crash.
+-- The relay calls this after the snapshot in which it reads the rows, so a relay that has lost its lease gets no
+-- version above its successor's. The commit is synchronous, which also makes durable whatever those reads saw. So
+-- nothing is published that the source could still lose in a crash.
 create or replace function outdex.reserve_versions(epoch bigint, wanted int, above bigint) returns bigint
 language plpgsql as $$
 declare
