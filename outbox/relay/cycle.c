@@ -34,7 +34,8 @@ static bool publish_share(struct cycles *cycles, struct table *table, bool has_m
     return true;
 }
 
-/* The table whose rows are read last in a small cycle that is going to end with a live delivery, or NULL. */
+/* The table whose rows are read last in a small cycle that is going to end with a live delivery, or NULL. It is also
+ * NULL if that table has partitions: the read would be a second statement, whose plan may take many megabytes. */
 static const struct table *last_of_small_cycle(const struct cycles *cycles, const struct change_page *page)
 {
     const struct tables *tables = cycles->publisher->tables;
@@ -46,7 +47,7 @@ static const struct table *last_of_small_cycle(const struct cycles *cycles, cons
     each (table, *tables)
         if (!table_is_lagging(table) && !workload_is_empty(&table->workload))
             last = table;
-    return last;
+    return last && !last->layout.has_partitions ? last : NULL;
 }
 
 static bool publish_page(struct cycles *cycles, const struct change_page *page, struct error *error)
