@@ -110,7 +110,9 @@ static void check_lag(struct health_report *report, const struct index_health *i
     if (!worst.source || index->state == INDEX_INVALID)
         return;
     const struct reading *source = readings_find(readings, ROLE_SOURCE, worst.source);
-    bool is_metered = index->progress.total && report->config->backfill_rate;
+    /* While a relay is on its way back, the outage explains the lag, and backfill_rate does not. */
+    bool is_metered =
+        index->progress.total && report->config->backfill_rate && !(source && source->source.is_between_relays);
     struct problem problem = {PROBLEM_LAG,
                               "index",
                               index->name,

@@ -45,7 +45,7 @@ def source(direct):
 
 
 def triggers(source):
-    return source.value("select count(*) from pg_trigger where tgname like 'outdex%'")
+    return source.value("select count(*) from pg_trigger where tgname ~ '^outdex_(capture|truncate)_'")
 
 
 @pytest.mark.parametrize("removal", ["prune", "uninstall"])

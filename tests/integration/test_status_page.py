@@ -256,7 +256,7 @@ def test_a_source_that_stops_during_a_rebuild_is_one_banner(direct, browser, tmp
         assert "halted" in direct.command("status", expect=1).stdout
 
         server.start()
-        page.await_recovery(ended="cannot be read")
+        until(lambda: "Healthy" in page.texts("#verdict"), 120)
         assert not page.shows(".build", "halted")
 
 
