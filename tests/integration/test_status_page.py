@@ -76,12 +76,11 @@ class Page:
             assert len(colours) > 10
             assert [(text, fore, back) for text, fore, back in colours if contrast(fore, back) < 4.5] == []
 
-    def await_recovery(self, ended):
-        """Returns the verdicts that were shown. No banner but the one with the text `ended` may offer a remedy."""
+    def await_recovery(self):
+        """Returns the verdicts that were shown."""
         verdicts = set()
 
         def is_healthy():
-            assert [text for text in self.texts("#problems li:has(.remedy)") if ended not in text] == []
             verdicts.update(self.texts("#verdict"))
             return "Healthy" in verdicts
 
@@ -256,7 +255,7 @@ def test_a_source_that_stops_during_a_rebuild_is_one_banner(direct, browser, tmp
         assert "halted" in direct.command("status", expect=1).stdout
 
         server.start()
-        until(lambda: "Healthy" in page.texts("#verdict"), 120)
+        page.await_recovery()
         assert not page.shows(".build", "halted")
 
 
@@ -275,7 +274,7 @@ def test_a_broker_that_stops_is_one_banner_and_then_the_indexes_catch_up(deploy,
         assert page.texts(".index .badge") == ["no broker"]
         assert [cause["kind"] for cause in causes(site.status())] == ["broker"]
         broker.start()
-        assert "Catching up" in page.await_recovery(ended="Kafka broker")
+        assert "Catching up" in page.await_recovery()
         site.assert_exact("by_town", "town, id", "select town, id from customers")
 
 

@@ -70,7 +70,7 @@ HEADLINE = (
     Figure("100 tables: drain inserts", "rows/s", "tables", "rows", aim="≥ 2"),
     Figure("Commit to queryable, p99", "ms", "latency", "p99", aim="≤ 0.7"),
     Figure("Rebuild by replay, against `CREATE TABLE AS`", "s", "rebuild", "seconds", "limit", "rebuild", "≤ 2"),
-    Figure("`apply` of 1,000 tables", "s", "thousand", "apply", "released", aim="≤ 0.33"),
+    Figure("`apply` of 1,000 tables", "s", "apply", "seconds", "released", aim="≤ 0.33"),
     Figure("Peak memory while draining", "MiB", "drain", "memory", aim="≤ 0.05"),
 )
 
@@ -154,8 +154,8 @@ LOOKUPS = (
 )
 
 AUDIT = (
-    Figure("`verify` of ten million rows", "s", "audit", "verify", None, "direct"),
-    Figure("CPU time of an audit pass over them", "s", "audit", "seconds", None, "direct"),
+    Figure("`verify` of a million rows", "s", "rebuild", "seconds", None, "verify"),
+    Figure("CPU time of an audit pass over ten million rows", "s", "audit", "seconds", None, "direct"),
     Figure("The same, spread over the default 24 hours", "% of a core", "audit", "percent", None, "direct", "< 2"),
 )
 

@@ -1,4 +1,4 @@
-"""What it costs to prove an index exact, at once and in the background."""
+"""What the audit costs."""
 
 import random
 import time
@@ -18,12 +18,12 @@ PASSES_IN_A_PERIOD = 1 / 0.9  # a pass aims to end early, and the next begins at
 
 
 def audit(rig: Rig) -> Samples:
-    """`verify` of ten million rows, and the CPU time of an audit pass over them while the application writes"""
+    """the CPU time of an audit pass over ten million rows, while the application writes"""
     customers = Customers(20 * rig.rows)
     with rig.pipeline(DIRECT, [customers.filled], [customers.by_town]) as pipeline:
         assert isinstance(pipeline, Outdex)
         pipeline.vacuum()
-        measures = {"verify": pipeline.measure_command("verify")[0]} | one_pass(pipeline, customers)
+        measures = one_pass(pipeline, customers)
         pipeline.catch_up()
         pipeline.check()
     return {DIRECT: {name: [float(f"{value:.5g}")] for name, value in measures.items()}}

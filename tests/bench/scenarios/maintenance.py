@@ -29,7 +29,7 @@ def rebuild(rig: Rig) -> Samples:
             return {"seconds": elapsed, "memory": memory, "daemon_memory": meters.peak_mebibytes(pipeline.pid)}
 
         def verify() -> Measures:
-            _, memory = pipeline.measure_command("verify", index.name)
-            return {"memory": memory}
+            elapsed, memory = pipeline.measure_command("verify", index.name)
+            return {"seconds": elapsed, "memory": memory}
 
         return rig.alternate({"limit": limit, "rebuild": replay, "verify": verify})

@@ -4,6 +4,7 @@ import itertools
 import pathlib
 import time
 
+from support.deployment import BINARY
 from support.tenants import EVERY_TENANT, tenant
 
 from .. import meters
@@ -36,26 +37,39 @@ def tables(rig: Rig) -> Samples:
     return rig.alternate(rig.each_side(trial, OUTDEX, DEBEZIUM))
 
 
+def idle_tables(rig: Rig) -> list[Customers]:
+    return [Customers(ROWS_IN_AN_IDLE_TABLE, f"customers{number}")
+            for number in range(rig.rows // ROWS_FOR_EACH_IDLE_TABLE)]
+
+
+def apply(rig: Rig) -> Samples:
+    """the first `apply` of 1,000 tables, against the last release"""
+    each = idle_tables(rig)
+
+    def trial(binary: pathlib.Path) -> dict[str, list[float]]:
+        """Each side has new servers, since deleting 4,000 partitions would slow down the side that came second."""
+        with rig.fresh() as fresh, fresh.pipeline(OUTDEX, ["".join(table.filled for table in each)],
+                                                  [table.by_town for table in each], start=False,
+                                                  binary=binary) as pipeline:
+            return {"seconds": [round(pipeline.seconds_to_prepare, 1)]}
+
+    return {OUTDEX: trial(BINARY), "released": trial(last_release())} if OUTDEX in rig.sides else {}
+
+
 def thousand(rig: Rig) -> Samples:
     """1,000 idle tables with an index each"""
     if OUTDEX not in rig.sides:
         return {}
-    each = [Customers(ROWS_IN_AN_IDLE_TABLE, f"customers{number}")
-            for number in range(rig.rows // ROWS_FOR_EACH_IDLE_TABLE)]
+    each = idle_tables(rig)
     schema = "".join(table.filled for table in each)
-    indexes = [table.by_town for table in each]
-    with (rig.fresh() as fresh,
-          fresh.pipeline(OUTDEX, [schema], indexes, start=False) as pipeline):
-        set_up = {"apply": [pipeline.seconds_to_prepare], "build": [meters.seconds(pipeline.start)]}
+    with rig.pipeline(OUTDEX, [schema], [table.by_town for table in each], start=False) as pipeline:
+        set_up = {"build": [meters.seconds(pipeline.start)]}
         time.sleep(10)
         # The set-up is slow, so all runs measure the same daemon. Each run is long enough to include all periodic work.
         samples = rig.alternate({OUTDEX: lambda: pipeline.idle_cpu(30)})
         samples[OUTDEX] |= set_up | {"memory": [meters.peak_mebibytes(pipeline.pid)]}
         pipeline.check()
-    # Each side has a new broker, since the deletion of 4,000 partitions would slow down the side that came second.
-    with (rig.fresh() as fresh,
-          fresh.pipeline(OUTDEX, [schema], indexes, start=False, binary=last_release()) as pipeline):
-        return samples | {"released": {"apply": [pipeline.seconds_to_prepare]}}
+    return samples
 
 
 class IndexOfTenants(Index):
