@@ -14,6 +14,8 @@ def test_the_tutorial(postgres, tmp_path):
     script = "".join(re.findall(r"```sh\n(.*?)```", (ROOT / "docs/tutorial.md").read_text(), re.DOTALL))
     address = f"127.0.0.1:{claim_port()}"  # the default port may be in use here
     script = script.replace("outdex run", f"outdex run --listen {address}").replace("127.0.0.1:9464", address)
+    # The metrics come from a periodic reading, which may be older than the index when no person types the commands.
+    script = re.sub(r"^curl .*", r"until \g<0>; do sleep 0.2; done", script, flags=re.MULTILINE)
     shop = postgres.new_database()
     environment = os.environ | {"SHOP_URL": shop.url(), "PATH": f"{BINARY.parent}:{os.environ['PATH']}",
                                 "no_proxy": "127.0.0.1"}
