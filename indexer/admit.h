@@ -15,7 +15,7 @@ struct change {
     bool keeps_entries;            /* the row's unchanged entries may stay as they are */
     struct row_failure failure;    /* it has a message if the record can only be parked */
     bool has_other_records;        /* the batch has more records of the row */
-    bool has_gone_ahead;           /* see shares.h */
+    bool has_gone_ahead;           /* a share has committed it; see shares.h */
 };
 
 enum skip_reason {

@@ -7,8 +7,8 @@
  * newest record twice changes nothing. But an older record would undo the newer for a moment, so a row that has several
  * records in the batch is in no share.
  *
- * Like a batch, a share moves on the serials of its builds' lanes. So it fails if another process has taken over a
- * lane, and that process fails if it has not seen the share's entries. */
+ * Like a batch, a share checks and increments outdex.progress.serial for its lanes. So the share fails if another
+ * process has taken over a lane, and that process fails if it loaded the lane before the share committed. */
 #pragma once
 
 #include "indexer/spares.h"

@@ -97,12 +97,12 @@ $outer$;
 -- The parts of each trigger function that admit changes to the outbox. They are pasted into the function, since calling
 -- a routine would cost more than all of this.
 --
--- The quick part sets `is_admitted` if one change may be noted with no more ado. At a transaction's first change, it
+-- The quick part sets `is_admitted` if one change needs no further checks. At a transaction's first change, it
 -- locks the outbox. That keeps the outbox and its owner as they are until the transaction ends. Without the lock, a
 -- write that had to wait for a change of owner would then fail.
 --
--- Only one single change in ROOM_STEP lowers the room, by that many. The change's number decides which. A transaction's
--- numbers start from the clock, so the rate is right however short the transactions are.
+-- Updating outdex.outbox_room for every row would be slow. So about one change in ROOM_STEP, chosen by its number,
+-- subtracts ROOM_STEP. A transaction's numbers start from the clock, so short transactions are sampled as often.
 create or replace function outdex.quick_admission() returns text language sql immutable as $outer$
     select outdex.fill_template($$
         place := {last_place};

@@ -77,7 +77,7 @@ returns table (locked regclass, statement text) language sql stable as $$
             case kind when 'truncate' then 'only' end, target, mode)
         from lacking
         union all
-        -- These would be strays, but dropping them later would look like a loss of changes.
+        -- Unwanted insert triggers are dropped now, since a later drop would change the fingerprint and cost a refill.
         select 5, relation::regclass, format('drop trigger %I on %s', name, relation::regclass)
         from wanted, unnest(@NOTING_TRIGGER_KINDS@) k (kind),
              format('outdex_%s_%s_%s%s', kind, the_table, position, suffix) name
