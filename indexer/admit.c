@@ -167,3 +167,18 @@ struct admission admit_batch(struct build *build, const struct arrival *const *a
     }
     return admitting.result;
 }
+
+size_t changes_put_first(struct change *changes, size_t count, bool (*passes)(const struct change *))
+{
+    size_t passed = 0;
+
+    for (size_t i = 0; i < count; i++) {
+        struct change moved = changes[i];
+
+        if (passes(&moved)) {
+            changes[i] = changes[passed];
+            changes[passed++] = moved;
+        }
+    }
+    return passed;
+}

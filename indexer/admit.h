@@ -35,5 +35,8 @@ struct admission {
     int64_t timed_records, oldest_change;
 };
 
+/* Moves the changes that pass the test to the front, and returns how many there are. */
+size_t changes_put_first(struct change *changes, size_t count, bool (*passes)(const struct change *));
+
 /* Moves the build's progress past the arrivals, which must be of its stream. The caller frees `changes.items`. */
 struct admission admit_batch(struct build *build, const struct arrival *const *arrivals, size_t count);

@@ -36,22 +36,6 @@ static bool has_gone_ahead(const struct change *change)
     return change->has_gone_ahead;
 }
 
-/* Moves the changes that pass the test to the front, and returns how many there are. */
-static size_t put_first(struct admission *admission, bool (*passes)(const struct change *))
-{
-    size_t count = 0;
-
-    each (change, admission->changes) {
-        struct change moved = *change;
-
-        if (passes(&moved)) {
-            *change = admission->changes.items[count];
-            admission->changes.items[count++] = moved;
-        }
-    }
-    return count;
-}
-
 /* Cuts the changes of all builds, taken in a row, into equal shares. So each of many small builds is mostly written,
  * and its statement planned, on one connection only. */
 static void divide(struct targets targets, size_t total, struct share *shares, size_t share_count)
@@ -59,7 +43,8 @@ static void divide(struct targets targets, size_t total, struct share *shares, s
     size_t size = (total + share_count - 1) / share_count, given = 0;
 
     each (target, targets) {
-        size_t count = put_first(&target->admission, may_go_ahead);
+        size_t count =
+            changes_put_first(target->admission.changes.items, target->admission.changes.count, may_go_ahead);
 
         for (size_t first = 0; first < count;) {
             size_t taken = (size_t)least((int64_t)(count - first), (int64_t)(size - given % size));
@@ -157,6 +142,7 @@ bool shares_write_ahead(struct targets targets, struct pg *pg, struct spares *sp
     }
     free(shares.items);
     each (target, targets)
-        target->written = put_first(&target->admission, has_gone_ahead);
+        target->written =
+            changes_put_first(target->admission.changes.items, target->admission.changes.count, has_gone_ahead);
     return !has_timed_out;
 }

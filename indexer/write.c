@@ -131,20 +131,9 @@ static bool delete_old_entries(const struct build *build, struct pg *pg, struct 
     return write_or_refuse(&(struct writing){build, pg, deletes, .count = count}, error);
 }
 
-/* Moves the changes that can only be parked to the end, and returns how many others there are. */
-static size_t set_errors_apart(struct change *changes, size_t count)
+static bool is_writable(const struct change *change)
 {
-    size_t writable = 0;
-
-    for (size_t i = 0; i < count; i++) {
-        struct change moved = changes[i];
-
-        if (!moved.failure.message) {
-            changes[i] = changes[writable];
-            changes[writable++] = moved;
-        }
-    }
-    return writable;
+    return !change->failure.message;
 }
 
 /* Old entries are deleted before COPY adds any, since a unique index that a user has added needs that order. */
@@ -164,7 +153,7 @@ bool write_changes(const struct build *build, struct pg *pg, struct change *chan
                    struct write_counts *counts, struct error *error)
 {
     __attribute__((cleanup(dead_letters_finish))) struct dead_letters letters = {0};
-    size_t writable = set_errors_apart(changes, count);
+    size_t writable = changes_put_first(changes, count, is_writable);
     struct writing writing = {build, pg, changes, writable, .letters = &letters};
     bool needs_savepoint = should_bisect || writable < count;
 

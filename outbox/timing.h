@@ -4,9 +4,13 @@
 
 /* Polling for changes. */
 enum {
-    /* After a cycle with changes, the relay pauses for a millisecond for each this many. Under heavy load that makes
-     * batches larger, which costs the servers less for each row. */
-    CHANGES_FOR_EACH_MS = 12,
+    /* A small cycle costs the servers about the same whatever the number of its changes. So after a cycle with changes,
+     * the relay pauses for this many times as long as the cycle took. Busy servers make a cycle slow, and so get fewer
+     * cycles, which leaves their time to the application. */
+    BUSY_PAUSE_FACTOR = 8,
+    /* The pause in milliseconds is at most the cycle's number of changes divided by this. With few writes, a pause
+     * would add latency and save little. */
+    CHANGES_FOR_EACH_MS = 2,
     LONGEST_BUSY_PAUSE_MS = 20,
     /* In a cycle with up to this many changes, the fixed cost of each statement matters more than the rows. */
     SMALL_CYCLE_CHANGES = 200,

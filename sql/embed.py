@@ -15,12 +15,16 @@ def literal(content: bytes) -> str:
     return '"' + "".join(f"\\{byte:03o}" for byte in content) + '"'
 
 
+def with_constants(text: bytes, constants: dict[bytes, bytes]) -> bytes:
+    """Replaces each @NAME@. A constant's value may name other constants."""
+    return re.sub(rb"@([A-Z_]+)@", lambda match: with_constants(constants[match[1]], constants), text)
+
+
 def main(root: pathlib.Path, output: pathlib.Path, depfile: pathlib.Path) -> None:
     found = sorted(path for folder in FOLDERS for path in (root / folder).rglob("*"))
     constants = dict(re.findall(
         rb'^#define (\w+) [\\\s]*"?([^"\n]+)', (root / CONSTANTS).read_bytes(), re.MULTILINE))
-    files = {path.relative_to(root).as_posix():
-             re.sub(rb"@([A-Z_]+)@", lambda match: constants[match[1]], path.read_bytes())
+    files = {path.relative_to(root).as_posix(): with_constants(path.read_bytes(), constants)
              for path in found if path.suffix in SUFFIXES}
     digest = hashlib.sha256(b"".join(text for name, text in files.items() if name.startswith("sql/routines/")))
     output.write_text("\n".join([

@@ -67,7 +67,7 @@
 #define RUN_SLOTS 1024
 #define RUN_NUMBERS 1125899906842624
 /* SQL for how many changes a row of the outbox has. */
-#define CHANGES_IN_ROW "case when seq < 4611686018427387904 then 1 else seq % 1024 end"
+#define CHANGES_IN_ROW "case when seq < @FIRST_RUN_SEQ@ then 1 else seq % @RUN_SLOTS@ end"
 
 /* The SQLSTATE of a row that is too large for a message, and the start of its error's text. The limit follows that. */
 #define SQLSTATE_TOO_LARGE "54000"

@@ -32,7 +32,6 @@ struct publisher {
     struct batch batch;
     struct buffer key, value; /* of the message that is being rendered */
     int64_t last_version, reserved_at_us;
-    bool is_last_read; /* the next read is expected to be the last before a delivery, so it takes the versions too */
     struct early_versions early;
     int64_t version_floor;  /* the next versions must be above this too */
     struct moment previous; /* where the last complete shared cycle ended */

@@ -44,6 +44,7 @@ struct reading {
     bool has_delivery_failed;
     struct search *search;
     struct key_range range;
+    bool is_last;          /* a delivery is likely to follow, so the read may take that delivery's versions */
     int64_t first_version; /* if the read has taken versions */
 };
 
@@ -166,30 +167,41 @@ PGresult *query_keys(struct pg *pg, struct bytes keys, const struct pg_statement
     return pg_execute(pg, &whole, error);
 }
 
+/* Runs a statement whose `on_row` adds records to the batch. If it fails, they are taken out again. Unless the
+ * statement reads a range, the keys become its first parameter. */
+static bool run_read(struct reading *reading, struct pg_statement *statement, bool is_range, struct error *error)
+{
+    size_t before = reading->publisher->batch.count, bad_before = reading->search->bad_rows.count;
+    struct pg *pg = reading->publisher->pg;
+
+    statement->binary_result = true;
+    statement->context = reading;
+    AUTO_RESULT PGresult *result =
+        is_range ? pg_execute(pg, statement, error) : query_keys(pg, reading->keys, statement, error);
+    if (!result) {
+        batch_truncate(&reading->publisher->batch, before);
+        keep_bad_rows(reading->search, bad_before);
+        reading->taken = 0;
+    }
+    return result != NULL;
+}
+
 static bool read_keys(struct reading *reading, struct bytes keys, int deadline_seconds, struct error *error)
 {
     struct reading some = {reading->publisher, reading->table, keys, .search = reading->search};
-    size_t before = reading->publisher->batch.count, bad_before = reading->search->bad_rows.count;
     const struct table_layout *layout = &reading->table->layout;
-    struct pg *pg = reading->publisher->pg;
     bool is_range = layout->range_sql && key_range_find(keys, &some.range);
     struct pg_statement *statement = is_range ? PG_STATEMENT(layout->range_sql, PG_INTEGER(some.range.first),
                                                              PG_INTEGER(WIRE_MOST_BYTES), PG_INTEGER(some.range.last))
                                               : PG_STATEMENT(layout->rows_sql, PG_INTEGER(WIRE_MOST_BYTES));
 
-    statement->binary_result = true;
     statement->on_row = is_range ? take_row_of_range : take_row;
-    statement->context = &some;
     statement->deadline_seconds = deadline_seconds;
-    AUTO_RESULT PGresult *result = is_range ? pg_execute(pg, statement, error) : query_keys(pg, keys, statement, error);
-    if (!result) {
-        batch_truncate(&reading->publisher->batch, before);
-        keep_bad_rows(reading->search, bad_before);
-    } else if (is_range) {
+    bool succeeded = run_read(&some, statement, is_range, error);
+    if (succeeded && is_range)
         delete_keys_before(&some, (struct bytes){0});
-    }
-    reading->taken = result ? some.taken : 0;
-    return result != NULL;
+    reading->taken = some.taken;
+    return succeeded;
 }
 
 /* Reads the keys and takes the batch's versions in one statement, which saves a small cycle a round trip and a
@@ -200,24 +212,19 @@ static bool read_keys_and_take_versions(struct reading *reading, struct bytes ke
 {
     struct publisher *publisher = reading->publisher;
     struct reading some = {publisher, reading->table, keys, .search = reading->search};
-    size_t before = publisher->batch.count, bad_before = reading->search->bad_rows.count;
-    size_t wanted = before + pg_array_count(keys) + publisher->tables->count; /* Each table may add a mark. */
+    /* Each message needs a version: those in the batch, a record for each key, and at most a mark for each table. */
+    size_t wanted = publisher->batch.count + pg_array_count(keys) + publisher->tables->count;
     AUTO_FREE char *sql = text_format("select *, (select outdex.reserve_versions($3, $4, $5)::text) from (%s\n) r",
                                       reading->table->layout.rows_sql);
     struct pg_statement *statement = PG_STATEMENT(sql, PG_INTEGER(WIRE_MOST_BYTES), PG_INTEGER(publisher->epoch),
                                                   PG_INTEGER(wanted), PG_INTEGER(publisher_version_floor(publisher)));
     struct error ignored;
 
-    statement->binary_result = true;
     statement->on_row = take_row_and_version;
-    statement->context = &some;
     statement->deadline_seconds = READ_SECONDS;
-    AUTO_RESULT PGresult *result = query_keys(publisher->pg, keys, statement, &ignored);
-    if (!result || !some.first_version) {
-        batch_truncate(&publisher->batch, before);
-        keep_bad_rows(reading->search, bad_before);
+    /* The first version comes as a column of each row. So if there is no version, no record was added either. */
+    if (!run_read(&some, statement, false, &ignored) || !some.first_version)
         return false;
-    }
     publisher_note_versions(publisher, some.first_version, wanted);
     if (reading->search->bad_rows.count == 0) /* Those are read again. */
         publisher->early = (struct early_versions){some.first_version, wanted};
@@ -246,11 +253,11 @@ static bool read_rows(void *context, size_t first, size_t *count, struct error *
     int deadline_seconds = *count > 1 ? read_size_deadline_seconds(&reading->table->read_size) : OPEN_READ_SECONDS;
 
     pg_array_slice(&keys, reading->keys, first, *count);
-    bool is_last_read = reading->publisher->is_last_read && *count == pg_array_count(reading->keys) &&
+    bool is_last_read = reading->is_last && *count == pg_array_count(reading->keys) &&
                         read_size_deadline_seconds(&reading->table->read_size) <= READ_SECONDS;
 
     reading->taken = 0;
-    reading->publisher->is_last_read = false;
+    reading->is_last = false;
     reading->publisher->early.count = 0;
     bool succeeded = (is_last_read && read_keys_and_take_versions(reading, buffer_bytes(&keys))) ||
                      read_keys_patiently(reading, buffer_bytes(&keys), deadline_seconds, error);
@@ -358,11 +365,11 @@ bool read_slice(struct publisher *publisher, struct table *table, struct bytes k
     return take_slice(&(struct reading){publisher, table, keys, .search = &search}, done, error);
 }
 
-bool publish_slice(struct publisher *publisher, struct table *table, struct bytes keys, size_t *done,
+bool publish_slice(struct publisher *publisher, struct table *table, struct bytes keys, size_t *done, bool is_last,
                    struct error *error)
 {
     __attribute__((cleanup(search_finish))) struct search search = {0};
-    struct reading reading = {publisher, table, keys, .search = &search};
+    struct reading reading = {publisher, table, keys, .search = &search, .is_last = is_last};
 
     if ((publisher_is_due(publisher) || table->batch.needs_first_mark) &&
         !publisher_deliver(publisher, MARKS_BACKLOG, error))

@@ -12,7 +12,7 @@ bool refill_page_publish(struct refill_page *page, struct bytes keys, struct err
 
     for (size_t before = SIZE_MAX; done < count && done != before && !table->is_paused;) {
         before = done;
-        if (!publish_slice(page->publisher, table, keys, &done, error))
+        if (!publish_slice(page->publisher, table, keys, &done, false, error))
             return false;
     }
     if (table->deferred_keys != deferred)

@@ -20,7 +20,7 @@ bool stored_keys_publish_page(struct refill_page *page, struct error *error)
     if (!result)
         return table_pause(page->publisher->tables, table, error);
     struct bytes keys = pg_value(result);
-    if (pg_array_count(keys) && !publish_slice(page->publisher, table, keys, &done, error))
+    if (pg_array_count(keys) && !publish_slice(page->publisher, table, keys, &done, false, error))
         return false;
 
     if (table->deferred_keys != deferred)

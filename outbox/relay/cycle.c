@@ -22,10 +22,7 @@ static bool publish_share(struct cycles *cycles, struct table *table, bool has_m
     while (!workload_is_empty(&table->workload) && !should_lag(cycles, table)) {
         int64_t began_us = publisher_reading_clock_us(publisher);
 
-        publisher->is_last_read = is_last && table->workload.next_group + 1 == table->workload.groups.count;
-        bool succeeded = workload_step(publisher, table, error);
-        publisher->is_last_read = false;
-        if (!succeeded)
+        if (!workload_step(publisher, table, is_last, error))
             return false;
         table->spent_us += publisher_reading_clock_us(publisher) - began_us;
     }
@@ -163,6 +160,6 @@ bool cycle_run(struct cycles *cycles, struct error *error)
             return false;
     }
     moment_set(&publisher->previous, publisher->present);
-    scheduler_note_cycle(cycles->scheduler, changes, clock_ms());
+    scheduler_note_cycle(cycles->scheduler, changes, clock_read_us(CLOCK_MONOTONIC) - cycles->began_us, clock_ms());
     return true;
 }

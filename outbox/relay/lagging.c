@@ -62,7 +62,7 @@ static bool publish_own_page(struct capture *capture, struct publisher *publishe
     if (!workload_is_empty(&table->workload) && !fingerprint_check_before_page(publisher->tables, table, error))
         return false;
     while (!workload_is_empty(&table->workload) && !workload_is_blocked(table)) {
-        if (!workload_step(publisher, table, error))
+        if (!workload_step(publisher, table, false, error))
             return false;
         if (clock_ms() >= until)
             break;

@@ -73,22 +73,28 @@ struct decision scheduler_next(struct scheduler *scheduler, struct job *jobs, si
     return (struct decision){ACTION_PAUSE, wake_at, .wakes_on_change = !scheduler->had_changes};
 }
 
-static int64_t pause_after_cycle(int64_t changes, int64_t idle_ms)
+static int64_t busy_pause(int64_t changes, int64_t cycle_us)
 {
     if (changes >= BATCH_RECORDS)
         return 0;
-    if (changes)
-        return least(changes / CHANGES_FOR_EACH_MS, LONGEST_BUSY_PAUSE_MS);
+    return least(least(BUSY_PAUSE_FACTOR * cycle_us / 1000, changes / CHANGES_FOR_EACH_MS), LONGEST_BUSY_PAUSE_MS);
+}
+
+static int64_t idle_pause(int64_t idle_ms)
+{
     return least(1 + idle_ms / IDLE_PAUSE_SHARE, LONGEST_IDLE_PAUSE_MS);
 }
 
-void scheduler_note_cycle(struct scheduler *scheduler, int64_t changes, int64_t now)
+void scheduler_note_cycle(struct scheduler *scheduler, int64_t changes, int64_t cycle_us, int64_t now)
 {
+    /* The pause shortens at once, but lengthens by only a millisecond for each cycle. Otherwise one slow cycle, as when
+     * a broker collects garbage, would delay the next changes even more. */
+    scheduler->busy_pause_ms = least(busy_pause(changes, cycle_us), scheduler->busy_pause_ms + 1);
     if (changes)
         scheduler->changed_at = now;
     scheduler->had_changes = changes > 0;
     scheduler->must_cycle = false;
-    scheduler->cycle_due_at = now + pause_after_cycle(changes, now - scheduler->changed_at);
+    scheduler->cycle_due_at = now + (changes ? scheduler->busy_pause_ms : idle_pause(now - scheduler->changed_at));
     scheduler->window_ends_at = now + JOB_WINDOW_MS;
 }
 

@@ -42,7 +42,7 @@ struct scheduler {
     int64_t rows_per_second; /* backfill_rate; 0 is no limit */
     int64_t paid_until;      /* the metered rows so far have used up the time until then */
     int64_t slices, window_ends_at;
-    int64_t cycle_due_at, changed_at;
+    int64_t cycle_due_at, changed_at, busy_pause_ms;
     bool must_cycle, had_changes;
 
     int64_t covered_at, acknowledged_at;
@@ -54,8 +54,8 @@ struct scheduler scheduler_start(int64_t rows_per_second, int64_t now);
 
 /* `has_news` says that something has happened which the sink should hear of soon, such as the end of a refill. */
 struct decision scheduler_next(struct scheduler *scheduler, struct job *jobs, size_t count, bool has_news, int64_t now);
-/* Report the work when it is done. A pause needs no report. */
-void scheduler_note_cycle(struct scheduler *scheduler, int64_t changes, int64_t now);
+/* Report the work when it is done. A pause needs no report. `cycle_us` is how long the cycle took. */
+void scheduler_note_cycle(struct scheduler *scheduler, int64_t changes, int64_t cycle_us, int64_t now);
 void scheduler_note_job(struct scheduler *scheduler, const struct job *job, int64_t rows);
 
 /* The rest is for the decisions within a cycle. */

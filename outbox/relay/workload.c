@@ -144,11 +144,12 @@ static bool take_notes(struct publisher *publisher, struct table *table, struct 
 }
 
 static bool publish_changed(struct publisher *publisher, struct table *table, struct bytes keys, size_t *done,
-                            struct error *error)
+                            bool is_last, struct error *error)
 {
     int64_t oldest = table->workload.groups.items[table->workload.next_group].oldest_change;
+    bool is_last_group = table->workload.next_group + 1 == table->workload.groups.count;
 
-    if (!publish_slice(publisher, table, keys, done, error))
+    if (!publish_slice(publisher, table, keys, done, is_last && is_last_group, error))
         return false;
     if (!table->batch.oldest_change || oldest < table->batch.oldest_change)
         table->batch.oldest_change = oldest;
@@ -156,7 +157,7 @@ static bool publish_changed(struct publisher *publisher, struct table *table, st
 }
 
 static bool work_on_group(struct publisher *publisher, struct table *table, const struct changed_keys *group,
-                          struct error *error)
+                          bool is_last, struct error *error)
 {
     struct bytes keys = buffer_bytes(&group->keys);
     size_t watch = (size_t)(group->capture_id - table->capture_id - 1);
@@ -166,7 +167,7 @@ static bool work_on_group(struct publisher *publisher, struct table *table, cons
     if (group->capture_id < 0)
         return take_notes(publisher, table, keys, error);
     if (group->capture_id == table->capture_id)
-        return publish_changed(publisher, table, keys, &table->workload.next_key, error);
+        return publish_changed(publisher, table, keys, &table->workload.next_key, is_last, error);
     if (table->definition.has_tenants) { /* Each tenant has its own query. */
         AUTO_FREE char *sql = text_format(
             "select distinct key from outdex.tenant_touched(%" PRId64 ", %zu, $1::text[]) key", table->id, watch + 1);
@@ -179,7 +180,7 @@ static bool work_on_group(struct publisher *publisher, struct table *table, cons
     return true;
 }
 
-bool workload_step(struct publisher *publisher, struct table *table, struct error *error)
+bool workload_step(struct publisher *publisher, struct table *table, bool is_last, struct error *error)
 {
     struct workload *workload = &table->workload;
     const struct changed_keys *group = &workload->groups.items[workload->next_group];
@@ -189,8 +190,8 @@ bool workload_step(struct publisher *publisher, struct table *table, struct erro
         return true;
     }
     bool succeeded = has_touched_rows(workload) ? publish_changed(publisher, table, buffer_bytes(&workload->touched),
-                                                                  &workload->next_touched, error)
-                                                : work_on_group(publisher, table, group, error);
+                                                                  &workload->next_touched, is_last, error)
+                                                : work_on_group(publisher, table, group, is_last, error);
 
     if (has_touched_rows(workload) || group->has_lost_keys ||
         workload->next_key < pg_array_count(buffer_bytes(&group->keys)))

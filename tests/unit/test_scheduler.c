@@ -65,7 +65,8 @@ static void run_for(struct simulation *simulation, int64_t milliseconds)
             simulation->longest_gap_ms = greatest(simulation->longest_gap_ms, simulation->now - simulation->cycled_at);
             simulation->cycled_at = simulation->now += simulation->cycle_ms;
             simulation->cycles++;
-            scheduler_note_cycle(&simulation->scheduler, simulation->changes, simulation->now);
+            scheduler_note_cycle(&simulation->scheduler, simulation->changes, 1000 * simulation->cycle_ms,
+                                 simulation->now);
         }
     }
 }
@@ -176,19 +177,45 @@ START_TEST(an_idle_relay_polls_seldom_but_steadily)
 }
 END_TEST
 
+static int64_t pause_after(int cycles, int64_t changes, int64_t cycle_us)
+{
+    struct scheduler scheduler = scheduler_start(0, START);
+
+    for (int i = 0; i < cycles; i++)
+        scheduler_note_cycle(&scheduler, changes, cycle_us, START);
+    struct decision decision = scheduler_next(&scheduler, NULL, 0, false, START);
+    return decision.action == ACTION_PAUSE ? decision.until - START : 0;
+}
+
+START_TEST(a_busy_relay_pauses_longer_on_slow_servers)
+{
+    ck_assert_int_gt(pause_after(50, 100, 1000), 0);
+    ck_assert_int_gt(pause_after(50, 100, 3000), pause_after(50, 100, 1000));
+    ck_assert_int_eq(pause_after(50, 100, 500000), LONGEST_BUSY_PAUSE_MS);
+}
+END_TEST
+
+START_TEST(single_changes_a_backlog_and_one_slow_cycle_cause_no_long_pause)
+{
+    ck_assert_int_eq(pause_after(50, 1, 3000), 0);
+    ck_assert_int_eq(pause_after(50, 100000, 500000), 0);
+    ck_assert_int_le(pause_after(1, 100, 500000), 1);
+}
+END_TEST
+
 START_TEST(a_token_gets_its_mark_at_once_and_other_news_waits_for_slow_marks)
 {
     struct scheduler scheduler = scheduler_start(0, START);
     int64_t now = START + 1100;
 
     scheduler_note_marks(&scheduler, MARKS_COVERING, START, now);
-    scheduler_note_cycle(&scheduler, 0, now);
+    scheduler_note_cycle(&scheduler, 0, 0, now);
     ck_assert_int_eq(scheduler_marks(&scheduler, false, true, true, now), MARKS_LIVE);
     ck_assert_int_eq(scheduler_next(&scheduler, NULL, 0, true, now).action, ACTION_PAUSE);
     ck_assert_int_eq(scheduler_marks(&scheduler, false, true, true, now + 3000), MARKS_COVERING);
 
     scheduler_note_token(&scheduler);
-    scheduler_note_cycle(&scheduler, 0, now);
+    scheduler_note_cycle(&scheduler, 0, 0, now);
     ck_assert_int_eq(scheduler_next(&scheduler, NULL, 0, false, now).action, ACTION_CYCLE);
     ck_assert_int_eq(scheduler_marks(&scheduler, false, true, false, now), MARKS_COVERING);
 }
@@ -225,6 +252,8 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, an_unmetered_job_neither_uses_the_rate_nor_waits_for_it);
     tcase_add_test(tests, no_rows_are_saved_up_while_there_is_no_work);
     tcase_add_test(tests, an_idle_relay_polls_seldom_but_steadily);
+    tcase_add_test(tests, a_busy_relay_pauses_longer_on_slow_servers);
+    tcase_add_test(tests, single_changes_a_backlog_and_one_slow_cycle_cause_no_long_pause);
     tcase_add_test(tests, a_token_gets_its_mark_at_once_and_other_news_waits_for_slow_marks);
     tcase_add_test(tests, changes_are_acknowledged_even_while_no_snapshot_can_be_covered);
     tcase_add_test(tests, only_a_table_that_makes_a_cycle_long_for_others_lags);
