@@ -12,7 +12,9 @@ enum {
 
 static const char *const fixed_settings[][2] = {
     {"auto.offset.reset", "error"}, /* never jump over records */
-    {"partition.assignment.strategy", "range"},
+    /* A group uses the first strategy that all of its members offer. `roundrobin` comes first, because `range` would
+     * give every topic that has a single partition to the same worker. */
+    {"partition.assignment.strategy", "roundrobin,range"},
     {"enable.auto.offset.store", "false"},
     {"session.timeout.ms", SESSION_TIMEOUT_MS},
     {"heartbeat.interval.ms", "1000"},
@@ -92,9 +94,11 @@ bool member_has_topics(const struct member *member, struct names topics)
 
 bool member_reads_whole(const struct member *member, const struct topic_description *topic)
 {
-    /* Each member is granted a range of each topic's partitions. */
-    return rd_kafka_topic_partition_list_find(member->granted, topic->name, 0) &&
-           rd_kafka_topic_partition_list_find(member->granted, topic->name, topic->partitions - 1);
+    int granted = 0;
+
+    for (int i = 0; i < member->granted->cnt && granted < topic->partitions; i++)
+        granted += text_equal(member->granted->elems[i].topic, topic->name);
+    return granted == topic->partitions;
 }
 
 bool member_subscribe(struct member *member, struct names topics, struct error *error)

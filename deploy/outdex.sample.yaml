@@ -14,7 +14,7 @@ sources:
 # Kafka is optional. Without this section, the daemon applies changes directly to the stores.
 #kafka:
 #  prefix: outdex                 # the start of every topic name, group id and transactional id
-#  partitions: 4
+#  partitions: 4                  # default: 4, or 1 with more than 25 tables
 #  replication: 3                 # default: the broker's
 #  topic_config:
 #    min.insync.replicas: 2

@@ -4,6 +4,20 @@
 #include "common/kafka/topic_names.h"
 #include "common/kafka/topics.h"
 
+enum {
+    USUAL_PARTITIONS = 4,
+    MOST_TABLES_WITH_USUAL_PARTITIONS = 25,
+};
+
+/* Several partitions let workers share a table. With many tables, workers can share the tables instead. More partitions
+ * would then only cost time: librdkafka writes each partition with its own request, and lists all in every fetch. */
+static int partitions_of_new_topics(const struct kafka_config *kafka, size_t table_count)
+{
+    if (kafka->partitions)
+        return kafka->partitions;
+    return table_count <= MOST_TABLES_WITH_USUAL_PARTITIONS ? USUAL_PARTITIONS : 1;
+}
+
 /* The number of partitions that was first applied, or 0. It stays in force, since a key must never change partition. */
 static int applied_partitions(const struct plan *plan, const char *table, const char *topic)
 {
@@ -45,8 +59,8 @@ static bool assign_topic(struct plan *plan, const char *table, const json_t *nam
     int partitions = applied_partitions(plan, table, topic);
 
     if (!partitions)
-        partitions = found ? found->partitions : kafka->partitions;
-    if (partitions != kafka->partitions)
+        partitions = found ? found->partitions : partitions_of_new_topics(kafka, json_object_size(names));
+    if (kafka->partitions && partitions != kafka->partitions)
         plan_warn(plan, json_sprintf("topic %s keeps its %d partitions; for another number, change kafka.prefix too",
                                      topic, partitions));
     if (!plan_find_topic(plan, topic))

@@ -13,7 +13,7 @@ struct endpoint {
 
 struct kafka_config {
     char *prefix;
-    int partitions;
+    int partitions;       /* of new topics; 0 if the file leaves that to `apply` */
     int replication;      /* -1 for the broker's default */
     json_t *topic_config; /* name -> text */
     json_t *properties;   /* name -> text; may hold passwords */

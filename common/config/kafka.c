@@ -204,7 +204,7 @@ static const struct setting pair_value = {"text", read_text, .environment = true
 /* clang-format off */
 const struct setting kafka_settings[] = {
     {"prefix", read_prefix, "outdex", .environment = true, .example = "outdex"},
-    {"partitions", read_integer, "4", .environment = true, .least = 1, .most = MAX_PARTITIONS, .example = "4"},
+    {"partitions", read_integer, .environment = true, .least = 1, .most = MAX_PARTITIONS, .example = "4"},
     {"replication", read_integer, .environment = true, .least = 1, .most = INT16_MAX, .example = "3"},
     {"topic_config", read_topic_config, "", .each = &pair_value, .most = MAX_PROPERTIES,
      .example = "{min.insync.replicas: 2}"},

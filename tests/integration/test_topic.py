@@ -111,3 +111,29 @@ def test_records_of_an_unknown_source_are_not_indexed(brokered):
     brokered.launch(BY_TOWN, kafka={"partitions": 1})
     write_topic(brokered, "by_town", [row_message(0, 1, 2 ** 62, {"town": "never", "email": None}, source="stranger")])
     assert_indexes(brokered, BY_TOWN_QUERY)
+
+
+def test_many_tables_get_a_partition_each_and_workers_share_the_tables(brokered, kafka):
+    names = [f"t{number}" for number in range(26)]
+    source = brokered.add_source("".join(
+        f"create table {name} (id int primary key, v int); insert into {name} values (1, 0);" for name in names))
+    indexes = {f"by_{name}": {"table": name, "key": ["v"]} for name in names}
+    brokered.apply({"by_t0": indexes["by_t0"]})
+    assert "partitions" not in brokered.apply(indexes).stderr
+    topics = kafka.topics()
+    assert [len(topics[brokered.topic(index)].partitions) for index in ("by_t0", "by_t1", "by_t25")] == [4, 1, 1]
+
+    daemons = [brokered.start(), brokered.start("--only", "worker")]
+    brokered.wait()
+
+    def applied(daemon):
+        return sum(daemon.metric("outdex_records_applied_total", index=f"by_{name}") or 0 for name in names[1:])
+
+    def both_take_part():
+        before = [applied(daemon) for daemon in daemons]
+        source.run("".join(f"update {name} set v = v + 1;" for name in names))
+        brokered.wait()
+        return all(applied(daemon) > count for daemon, count in zip(daemons, before))
+
+    until(both_take_part)
+    assert_indexes(brokered, {f"by_{name}": f"select v, id from {name}" for name in names})

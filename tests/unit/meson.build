@@ -11,6 +11,7 @@ unit_tests = [
     'key_batches',
     'key_range',
     'listing_cursor',
+    'member',
     'offsets',
     'pgoutput',
     'quota',

@@ -80,7 +80,7 @@ START_TEST(kafka_defaults)
 {
     load(SOURCE "indexes: {}\nkafka:\n  properties:\n    bootstrap.servers: 127.0.0.1:9092\n");
     ck_assert_str_eq(config->kafka->prefix, "outdex");
-    ck_assert_int_eq(config->kafka->partitions, 4);
+    ck_assert_int_eq(config->kafka->partitions, 0);
     ck_assert_int_eq(config->kafka->replication, -1);
     ck_assert_int_eq(config->kafka->line, 4);
     assert_json(config->kafka->topic_config, "{}");
