@@ -23,7 +23,9 @@ static bool connect_database(const struct plan *plan, struct plan_database *data
         database->pg ? schema_inspect(database->pg, database->role, database->endpoint, error) : NULL;
     database->is_installed = member_integer(installed, "version") == SCHEMA_VERSION &&
                              text_equal(member_text(installed, "routines"), embedded_routines_digest);
-    return installed && pg_pin(database->pg, "outdex.capture", plan->config->captures_wal ? "wal" : "trigger", error);
+    /* The same routines run for every table of the file, so their plans are worth keeping. */
+    return installed && pg_pin(database->pg, "plan_cache_mode", "force_generic_plan", error) &&
+           pg_pin(database->pg, "outdex.capture", plan->config->captures_wal ? "wal" : "trigger", error);
 }
 
 /* Refuses two sources, or two stores, that are the same database. Before the first `apply` a database has no stored
@@ -101,7 +103,7 @@ static bool ask_source(struct pg *pg, void *context, struct error *error)
     struct pg_statement *question =
         PG_STATEMENT("select outdex.plan_source($1, $2, $3)", indexes, tables, planning->other_plans);
 
-    question->deadline_seconds = PG_BATCH_SECONDS; /* a thousand tables take about 15 s */
+    question->deadline_seconds = PG_BATCH_SECONDS; /* a thousand tables take several seconds */
     planning->database->answer = pg_execute_json(pg, question, error);
     return planning->database->answer && watches_trace(planning->database, error);
 }

@@ -20,20 +20,22 @@ $$;
 
 -- Says why these columns cannot be a source table's identity, or gives null. A tenant's identity also has its schema.
 create or replace function outdex.obstacle_in_encoding(relation oid, names text[]) returns text
-language sql stable as $$
-    select format(E'%s, but in the encoding %s some text does not come back from UTF-8 unchanged.\n'
-                  '%s, or convert the database to UTF8', cause, getdatabaseencoding(), remedy)
-    from (select format('the column %s of table %s names rows and can hold text', attname, relation::regclass),
-                 'Use a number or a uuid instead'
-          from pg_attribute where attrelid = relation and attname = any (names) and outdex.can_hold_text(atttypid)
-          union all
-          select format('the schema %s names rows', nspname), 'Rename it'
-          from pg_class c join pg_namespace n on n.oid = relnamespace
-          where c.oid = relation and names[1] = '_schema'
-            and nspname <> convert_from(convert_to(nspname, 'UTF8'), 'UTF8')
-         ) o (cause, remedy)
-    where outdex.has_ambiguous_encoding() order by cause limit 1
-$$;
+language plpgsql stable as $$
+begin
+    return (
+        select format(E'%s, but in the encoding %s some text does not come back from UTF-8 unchanged.\n'
+                      '%s, or convert the database to UTF8', cause, getdatabaseencoding(), remedy)
+        from (select format('the column %s of table %s names rows and can hold text', attname, relation::regclass),
+                     'Use a number or a uuid instead'
+              from pg_attribute where attrelid = relation and attname = any (names) and outdex.can_hold_text(atttypid)
+              union all
+              select format('the schema %s names rows', nspname), 'Rename it'
+              from pg_class c join pg_namespace n on n.oid = relnamespace
+              where c.oid = relation and names[1] = '_schema'
+                and nspname <> convert_from(convert_to(nspname, 'UTF8'), 'UTF8')
+             ) o (cause, remedy)
+        where outdex.has_ambiguous_encoding() order by cause limit 1);
+end $$;
 
 -- Returns {mistakes}, with one if this store would alter an index's text. Text from a source that has the store's own
 -- encoding stays as it is.

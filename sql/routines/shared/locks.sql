@@ -4,11 +4,16 @@
 -- partitions all that time. So we take the locks one by one first, and all waits of a transaction share one budget.
 
 -- The table and all of its partitions. pg_partition_tree() would do, but it waits for locks.
-create or replace function outdex.family_of(relation oid) returns setof oid language sql stable as $$
+create or replace function outdex.family_of(relation oid) returns setof oid language plpgsql stable rows 10
+set enable_seqscan = off as $$
+begin
+    return query
     with recursive family (id) as (
-        select relation union all select inhrelid from family join pg_inherits on inhparent = id)
-    select id from family
-$$;
+        select relation
+        union all  -- OFFSET 0 keeps the planner from reading all of pg_inherits.
+        select inhrelid from family, lateral (select inhrelid from pg_inherits where inhparent = id offset 0) i)
+    select id from family;
+end $$;
 
 create or replace function outdex.milliseconds_waited() returns float8 language sql as $$
     select coalesce(nullif(current_setting('outdex.milliseconds_waited', true), ''), '0')::float8

@@ -13,14 +13,16 @@ $$;
 
 -- The type that a column has in a store. A domain becomes its base type, and an enum becomes text, so that the store
 -- needs neither.
-create or replace function outdex.portable_type(type oid, modifier int) returns text language sql stable as $$
-    select case when typtype = 'd' then outdex.portable_type(typbasetype, typtypmod)
-                when typtype = 'e' then 'text'
-                when typcategory = 'A' and typelem <> 0 and typname !~ 'vector$'
-                    then outdex.portable_type(typelem, modifier) || '[]'
-                else format_type(oid, modifier) end
-    from pg_type where oid = type
-$$;
+create or replace function outdex.portable_type(type oid, modifier int) returns text language plpgsql stable as $$
+begin
+    return (
+        select case when typtype = 'd' then outdex.portable_type(typbasetype, typtypmod)
+                    when typtype = 'e' then 'text'
+                    when typcategory = 'A' and typelem <> 0 and typname !~ 'vector$'
+                        then outdex.portable_type(typelem, modifier) || '[]'
+                    else format_type(oid, modifier) end
+        from pg_type where oid = type);
+end $$;
 
 -- Whether every value of the type `narrow` is also a value of the type `wide`. Both are names that
 -- outdex.portable_type() gives. For a column of the identity, each value must also keep its text: numeric(4,1) fits
@@ -99,34 +101,40 @@ create or replace function outdex.enum_labels(enum oid) returns text[] language 
 $$;
 
 -- The given types, and all the types that they are made of.
-create or replace function outdex.types_within(types oid[]) returns oid[] language sql stable as $$
-    with recursive part (type) as (
-        select unnest(types)
-        union
-        select inner_type from part, lateral (select * from pg_type where oid = part.type offset 0) t, lateral (
-            values (typbasetype), (typelem)
-            union all select atttypid from pg_attribute where attrelid = typrelid and attnum > 0
-            union all select rngsubtype from pg_range where t.oid in (rngtypid, rngmultitypid)) i (inner_type)
-        where inner_type <> 0)
-    select array(select type from part order by 1)
-$$;
+create or replace function outdex.types_within(types oid[]) returns oid[] language plpgsql stable as $$
+begin
+    return (
+        with recursive part (type) as (
+            select unnest(types)
+            union
+            select inner_type from part, lateral (select * from pg_type where oid = part.type offset 0) t, lateral (
+                values (typbasetype), (typelem)
+                union all select atttypid from pg_attribute where attrelid = typrelid and attnum > 0
+                union all select rngsubtype from pg_range where t.oid in (rngtypid, rngmultitypid)) i (inner_type)
+            where inner_type <> 0)
+        select array(select type from part order by 1));
+end $$;
 
 -- Returns {name: description} for the composite, range and enum types within the named types. A value's text means the
 -- same in two databases only if these agree. For example, a composite value would be read wrongly where the type has
 -- its fields in another order.
-create or replace function outdex.describe_types(names text[]) returns jsonb language sql stable as $$
-    select coalesce(jsonb_object_agg(format_type(t.oid, null), case typtype
-        when 'c' then format('(%s)', (
-            select string_agg(format('%I %s', attname, outdex.portable_type(atttypid, atttypmod)), ', ' order by attnum)
-            from pg_attribute where attrelid = typrelid and attnum > 0 and not attisdropped))
-        when 'e' then format('enum (%s)', (
-            select string_agg(quote_literal(enumlabel), ', ' order by enumlabel) from pg_enum where enumtypid = t.oid))
-        else (select 'range of ' || outdex.portable_type(rngsubtype, -1)
-              from pg_range where rngtypid = t.oid) end), '{}')
-    from pg_type t
-    where t.oid = any (outdex.types_within(array(select to_regtype(name)::oid from unnest(names) name)))
-      and typtype in ('c', 'e', 'r') and typnamespace <> 'pg_catalog'::regnamespace
-$$;
+create or replace function outdex.describe_types(names text[]) returns jsonb language plpgsql stable as $$
+begin
+    return (
+        select coalesce(jsonb_object_agg(format_type(t.oid, null), case typtype
+            when 'c' then format('(%s)', (
+                select string_agg(format('%I %s', attname, outdex.portable_type(atttypid, atttypmod)), ', '
+                                  order by attnum)
+                from pg_attribute where attrelid = typrelid and attnum > 0 and not attisdropped))
+            when 'e' then format('enum (%s)', (
+                select string_agg(quote_literal(enumlabel), ', ' order by enumlabel)
+                from pg_enum where enumtypid = t.oid))
+            else (select 'range of ' || outdex.portable_type(rngsubtype, -1)
+                  from pg_range where rngtypid = t.oid) end), '{}')
+        from pg_type t
+        where t.oid = any (outdex.types_within(array(select to_regtype(name)::oid from unnest(names) name)))
+          and typtype in ('c', 'e', 'r') and typnamespace <> 'pg_catalog'::regnamespace);
+end $$;
 
 -- The locale of a row of pg_collation or pg_database, in a spelling that is the same on all servers and versions.
 create or replace function outdex.locale_of(entry jsonb) returns text language sql immutable as $$
@@ -138,9 +146,11 @@ create or replace function outdex.locale_of(entry jsonb) returns text language s
     from coalesce(entry->>'collprovider', entry->>'datlocprovider', 'c') provider
 $$;
 
-create or replace function outdex.default_locale() returns text language sql stable as $$
-    select outdex.locale_of(to_jsonb(d)) from pg_database d where datname = current_database()
-$$;
+create or replace function outdex.default_locale() returns text language plpgsql stable as $$
+begin
+    return (
+        select outdex.locale_of(to_jsonb(d)) from pg_database d where datname = current_database());
+end $$;
 
 -- Null for a type that has no collation, and for the database's default.
 create or replace function outdex.collation_name(id oid) returns text language plpgsql stable as $$

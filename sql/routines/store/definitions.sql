@@ -74,11 +74,13 @@ $$;
 -- SQL for all inputs, under their names and with their types. `text_form` is a format that turns an input's place into
 -- SQL for its text. For example, 'b.i%s' gives `b.i1::integer as id, b.i2::text collate "C" as town`.
 create or replace function outdex.typed_inputs(definition jsonb, text_form text) returns text
-language sql immutable as $$
-    select string_agg(format('%s::%s %s as %I', format(text_form, place), type, 'collate ' || collation_name, name),
-                      ', ' order by place)
-    from outdex.inputs_of(definition)
-$$;
+language plpgsql immutable as $$
+begin
+    return (
+        select string_agg(format('%s::%s %s as %I', format(text_form, place), type, 'collate ' || collation_name, name),
+                          ', ' order by place)
+        from outdex.inputs_of(definition));
+end $$;
 
 -- SQL for the list of the columns of the entry `t`.
 create or replace function outdex.entry_values(definition jsonb) returns text language sql immutable as $$

@@ -36,32 +36,39 @@ end $$;
 
 -- SQL that is true if the entry `t` belongs to the row of the record `b`. Where equal values can have different texts,
 -- as 1.0 and 1.00 do, the texts must match too.
-create or replace function outdex.identity_match(definition jsonb) returns text language sql stable as $$
-    select string_agg(
-               format('t.%I %s %s b.i%s::%s', name, collated, outdex.operator_for(to_regtype(type), '='), place, type)
-               || case when outdex.is_plain(to_regtype(type)) then ''
-                       else format(' and pg_catalog.concat(t.%I) collate "C" = b.i%s', name, place) end,
-               ' and ' order by place)
-           || ' and t._source collate "C" = b.source'
-    from outdex.identity_parts(definition)
-$$;
+create or replace function outdex.identity_match(definition jsonb) returns text language plpgsql stable as $$
+begin
+    return (
+        select string_agg(
+                   format('t.%I %s %s b.i%s::%s', name, collated, outdex.operator_for(to_regtype(type), '='), place,
+                          type)
+                   || case when outdex.is_plain(to_regtype(type)) then ''
+                           else format(' and pg_catalog.concat(t.%I) collate "C" = b.i%s', name, place) end,
+                   ' and ' order by place)
+               || ' and t._source collate "C" = b.source'
+        from outdex.identity_parts(definition));
+end $$;
 
 -- SQL for a hash of the identity of the record `b`. Tombstones and dead letters are stored under it.
-create or replace function outdex.identity_digest(definition jsonb) returns text language sql stable as $$
-    select format('pg_catalog.md5(array[%s]::text)::uuid', string_agg('b.i' || place, ', ' order by place))
-    from outdex.identity_parts(definition)
-$$;
+create or replace function outdex.identity_digest(definition jsonb) returns text language plpgsql stable as $$
+begin
+    return (
+        select format('pg_catalog.md5(array[%s]::text)::uuid', string_agg('b.i' || place, ', ' order by place))
+        from outdex.identity_parts(definition));
+end $$;
 
 -- SQL that is false if the record `b` was published when its identity had another type, and is spelled differently. For
 -- example, a text column that has become an integer may have left the key "007" in the topic beside the new key "7".
 -- The two are in different Kafka partitions, so the old record could come last and replace the new record's entry. Only
 -- a build that replays a topic meets such records.
-create or replace function outdex.has_present_spelling(build outdex.builds) returns text language sql stable as $$
-    select coalesce(string_agg(format('b.i%1$s::%2$s::text operator(pg_catalog.=) b.i%1$s', place, type), ' and '),
-                    'true')
-    from outdex.identity_parts(build.definition)
-    where not build.built and build.definition ? 'topic' and type in ('smallint', 'integer', 'bigint', 'uuid')
-$$;
+create or replace function outdex.has_present_spelling(build outdex.builds) returns text language plpgsql stable as $$
+begin
+    return (
+        select coalesce(string_agg(format('b.i%1$s::%2$s::text operator(pg_catalog.=) b.i%1$s', place, type), ' and '),
+                        'true')
+        from outdex.identity_parts(build.definition)
+        where not build.built and build.definition ? 'topic' and type in ('smallint', 'integer', 'bigint', 'uuid'));
+end $$;
 
 -- A query for the records of a batch that are newer than what the build has, with the texts of their first `width`
 -- inputs and the columns in `extra`. Only a record that is flagged as late has to be checked against entries and

@@ -10,12 +10,15 @@ $$;
 -- The further indexes that a table and its partitions have, without those that are part of a partitioned index.
 create or replace function outdex.further_indexes_on(target regclass)
 returns table (id regclass, relation oid, digest text, is_valid boolean, is_partitioned boolean)
-language sql stable as $$
-    select indexrelid, indrelid, digest, indisvalid, relkind = 'I'
+language plpgsql stable as $$
+#variable_conflict use_column
+begin
+    return query
+    select indexrelid::regclass, indrelid, digest, indisvalid, relkind = 'I'
     from outdex.family_of(target) member join pg_index on indrelid = member join pg_class c on c.oid = indexrelid,
          substring(relname::text collate "default" from '^_outdex_\d+_also_([0-9a-f]{12})') digest
-    where digest is not null and not relispartition
-$$;
+    where digest is not null and not relispartition;
+end $$;
 
 -- `relation` is the build's table or one of its partitions.
 create or replace function outdex.further_index_creation(build_id int, further outdex.further_indexes,

@@ -14,7 +14,7 @@ end $$;
 
 -- Every index table has a B-tree with such a name. A table that one of the builds has is no leftover, even if the file
 -- spells its name differently.
-create or replace function outdex.is_leftover(target regclass) returns boolean language sql stable as $$
+create or replace function outdex.is_leftover(target regclass) returns boolean language sql stable strict as $$
     select exists (select from pg_index join pg_class c on c.oid = indexrelid
                    where indrelid = target and relname ~ '^_outdex_\d+_identity$' and pg_has_role(relowner, 'usage'))
        and not exists (select from outdex.builds c where to_regclass(outdex.table_of(c)) = target)
@@ -25,8 +25,7 @@ $$;
 create or replace function outdex.skip_used_ids() returns void language sql as $$
     select setval('outdex.builds_id_seq', used) from outdex.builds_id_seq, greatest(
         (select max(id) from outdex.builds),
-        (select max(substring(relname from '^_outdex_(\d{1,9})_identity$')::int) from pg_class
-         where relname like '\_outdex\_%')) used
+        (select max(split_part(relname, '_', 3)::int) from pg_class where relname ~ '^_outdex_\d{1,9}_identity$')) used
     where used >= last_value and current_setting('outdex.dry_run', true) is distinct from 'on'
 $$;
 
@@ -37,7 +36,7 @@ create or replace function outdex.adopt_leftover(wanted jsonb, sources jsonb) re
 declare
     adopted outdex.builds;
 begin
-    if not outdex.is_leftover(to_regclass(format('%I.%I', wanted->>'schema', wanted->>'relation'))) then
+    if outdex.is_leftover(to_regclass(format('%I.%I', wanted->>'schema', wanted->>'relation'))) is not true then
         return;
     end if;
     perform outdex.run_statements(array(

@@ -93,19 +93,27 @@ begin
                    and proname < format('capture_%s`', the_table)::name and pronamespace = 'outdex'::regnamespace);
 end $$;
 
--- The triggers that run those functions, other than the copies that PostgreSQL has made for partitions.
-create or replace function outdex.existing_triggers(the_table int)
-returns table (relation oid, name text, routine oid, is_for_truncate boolean) language plpgsql stable
-set plan_cache_mode = force_generic_plan set enable_seqscan = off as $$
-declare
-    routines oid[] := outdex.trigger_functions_of(the_table);
+-- The triggers that run these functions, other than the copies that PostgreSQL has made for partitions. OFFSET 0 forces
+-- index lookups by function and by trigger. Any other plan would read the triggers of all tables.
+create or replace function outdex.triggers_running(routines oid[])
+returns table (relation oid, name text, routine oid, is_for_truncate boolean, firing_mode "char")
+language plpgsql stable rows 10 set plan_cache_mode = force_generic_plan set enable_seqscan = off as $$
 begin
     return query
-    select tgrelid, tgname::text collate "default", tgfoid, starts_with(tgname, 'outdex_truncate_') from pg_trigger
-    where tgparentid = 0 and oid = any (array(
-        select objid from pg_depend
-        where refclassid = 'pg_proc'::regclass and classid = 'pg_trigger'::regclass and refobjid = any (routines)));
+    select tgrelid, tgname::text collate "default", tgfoid, starts_with(tgname, 'outdex_truncate_'), tgenabled
+    from unnest(routines) r (id),
+         lateral (select classid, objid from pg_depend
+                  where refclassid = 'pg_proc'::regclass and refobjid = id offset 0) d,
+         lateral (select * from pg_trigger where oid = objid offset 0) t
+    where classid = 'pg_trigger'::regclass and tgparentid = 0;
 end $$;
+
+-- The same for the trigger functions of a table.
+create or replace function outdex.existing_triggers(the_table int)
+returns table (relation oid, name text, routine oid, is_for_truncate boolean, firing_mode "char")
+language sql stable as $$
+    select * from outdex.triggers_running(outdex.trigger_functions_of(the_table))
+$$;
 
 -- The existing triggers, other than those for TRUNCATE, that these captures do not want.
 create or replace function outdex.unwanted_triggers(the_table int, captures outdex.capture[])
@@ -133,38 +141,41 @@ $$;
 -- only together with its function. A function with many triggers is retired instead: see truncate_triggers.sql.
 create or replace function outdex.trigger_statements(the_table int, first_capture_id int, captures outdex.capture[],
                                                      functions_only boolean, keeps_functions boolean default false)
-returns text[] language sql stable as $$
-    with wanted as (
-        select format('capture_%s_%s', the_table, position) as name, position, relation, capture
-        from unnest(captures) capture
-    ), existing as materialized (
-        select p.oid, proname, cardinality(relations) > 20 as has_many_triggers,
-               exists (select from outdex.extension_tables(relations)) as serves_extension
-        from pg_proc p, lateral (select array(select relation from outdex.existing_triggers(the_table)
-                                              where routine = p.oid) offset 0) t (relations)
-        where p.oid = any (array(select unnest(outdex.trigger_functions_of(the_table))))
-          and proname not in (select name from wanted)
-    )
-    select array(select format('drop trigger %I on %s', name, relation::regclass)
-                 from outdex.unwanted_triggers(the_table, captures)
-                 where not functions_only and not exists (select from outdex.extension_tables(array[relation])))
-        || array(select format(case when has_many_triggers and not serves_extension
-                                    then 'alter function outdex.%I() rename to capture_0_%s'
-                                    else 'drop function outdex.%I() cascade' end, proname, oid)
-                 from existing where serves_extension or not keeps_functions)
-        || array(select statement from wanted join pg_class c on c.oid = relation, unnest(array[
-                     outdex.trigger_function(name, first_capture_id + position, capture),
-                     outdex.closing_statement(name),
-                     case when relkind = 'p' then format('grant execute on function outdex.%I() to public', name) end
-                 ]) with ordinality s (statement, step)
-                 where statement is not null order by position, step)
-        || array(select statement from outdex.wanted_triggers(the_table, captures) with ordinality w, unnest(array[
-                     format('create or replace trigger %I %s execute function outdex.%I()', name, firing, routine),
-                     format('alter table %s enable %s trigger %I', relation::regclass, mode, name)
-                 ]) with ordinality s (statement, step)
-                 where not functions_only order by w.ordinality, step)
-        || array(select statement from outdex.first_truncate_triggers(the_table, captures) where not functions_only)
-$$;
+returns text[] language plpgsql stable as $$
+begin
+    return (
+        with wanted as (
+            select format('capture_%s_%s', the_table, position) as name, position, relation, capture
+            from unnest(captures) capture
+        ), existing as materialized (
+            select p.oid, proname, cardinality(relations) > 20 as has_many_triggers,
+                   exists (select from outdex.extension_tables(relations)) as serves_extension
+            from pg_proc p, lateral (select array(select relation from outdex.existing_triggers(the_table)
+                                                  where routine = p.oid) offset 0) t (relations)
+            where p.oid = any (array(select unnest(outdex.trigger_functions_of(the_table))))
+              and proname not in (select name from wanted)
+        )
+        select array(select format('drop trigger %I on %s', name, relation::regclass)
+                     from outdex.unwanted_triggers(the_table, captures)
+                     where not functions_only and not exists (select from outdex.extension_tables(array[relation])))
+            || array(select format(case when has_many_triggers and not serves_extension
+                                        then 'alter function outdex.%I() rename to capture_0_%s'
+                                        else 'drop function outdex.%I() cascade' end, proname, oid)
+                     from existing where serves_extension or not keeps_functions)
+            || array(select statement from wanted join pg_class c on c.oid = relation, unnest(array[
+                         outdex.trigger_function(name, first_capture_id + position, capture),
+                         outdex.closing_statement(name),
+                         case relkind when 'p' then format('grant execute on function outdex.%I() to public', name) end
+                     ]) with ordinality s (statement, step)
+                     where statement is not null order by position, step)
+            || array(select statement from outdex.wanted_triggers(the_table, captures) with ordinality w, unnest(array[
+                         format('create or replace trigger %I %s execute function outdex.%I()', name, firing, routine),
+                         format('alter table %s enable %s trigger %I', relation::regclass, mode, name)
+                     ]) with ordinality s (statement, step)
+                     where not functions_only order by w.ordinality, step)
+            || array(select statement from outdex.first_truncate_triggers(the_table, captures)
+                     where not functions_only));
+end $$;
 
 -- Takes the locks that outdex.trigger_statements() will need, within the transaction's budget for waiting.
 create or replace function outdex.lock_for_triggers(the_table int, captures outdex.capture[]) returns void

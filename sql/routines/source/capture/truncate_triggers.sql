@@ -17,17 +17,14 @@ begin
                format('capture_%s_%s', the_table, position) as routine
         from unnest(captures), outdex.family_of(relation) member
     ), existing as (
-        select tgrelid as member, tgname::text as name, tgenabled from pg_trigger
-        where tgname like 'outdex\_truncate\_%' and oid = any (array(
-            select objid from pg_depend
-            where refclassid = 'pg_proc'::regclass and classid = 'pg_trigger'::regclass and refobjid = any (routines)))
+        select relation as member, name, firing_mode from outdex.triggers_running(routines) where is_for_truncate
     )
     select member::regclass, case when routine is null then 'access exclusive' else 'share row exclusive' end,
            case when routine is null then format('drop trigger if exists %I on %s', name, member::regclass)
                 else format('create or replace trigger %1$I after truncate on %2$s execute function outdex.%3$I(); '
                             'alter table only %2$s enable always trigger %1$I', name, member::regclass, routine) end
     from wanted full join existing using (member, name)
-    where (routine is null or tgenabled is distinct from 'A')
+    where (routine is null or firing_mode is distinct from 'A')
       and member not in (select e.relation from outdex.extension_tables(array(select member from existing)) e)
       and (select relkind in ('r', 'p') and pg_has_role(relowner, 'usage') from pg_class where oid = member);
 end $$;
@@ -35,11 +32,14 @@ end $$;
 -- The first twenty of those statements, which run together with the row trigger's. The table's own comes first. A dry
 -- run shows them all.
 create or replace function outdex.first_truncate_triggers(the_table int, captures outdex.capture[])
-returns table (relation regclass, mode text, statement text) language sql stable as $$
+returns table (relation regclass, mode text, statement text) language plpgsql stable as $$
+#variable_conflict use_column
+begin
+    return query
     select * from outdex.truncate_trigger_statements(the_table, captures)
     order by (select relispartition from pg_class where oid = relation), relation, statement
-    limit case when not outdex.is_dry_run() then 20 end
-$$;
+    limit case when not outdex.is_dry_run() then 20 end;
+end $$;
 
 -- Does as much of a table's remaining work on triggers as it can without holding up the table's users, and tells
 -- whether some is left. For a table with tenants, that work is to drop stray triggers.

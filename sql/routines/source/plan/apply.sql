@@ -30,16 +30,18 @@ end $$;
 
 -- For `apply --check`. Null if the change costs nothing.
 create or replace function outdex.cost_of_change(spec outdex.spec, needs_refill boolean, needs_lock boolean)
-returns text language sql stable as $$
-    select nullif(concat_ws('; ', case when needs_refill then 'a resync of ' || (
-        select case when sum(estimate) > 0 then format('about %s rows', sum(estimate)) else 'all rows' end
-        from (select relation from outdex.matching_tables(spec) where spec.has_tenants
-              union all
-              select outdex.relation_of(spec) where not spec.has_tenants) t,
-             outdex.family_of(relation) member join pg_class c on c.oid = member,
-             greatest(reltuples::bigint, pg_stat_get_live_tuples(member)) estimate
-        where relkind = 'r') end, case when needs_lock then 'blocks its writers for a moment' end), '')
-$$;
+returns text language plpgsql stable as $$
+begin
+    return (
+        select nullif(concat_ws('; ', case when needs_refill then 'a resync of ' || (
+            select case when sum(estimate) > 0 then format('about %s rows', sum(estimate)) else 'all rows' end
+            from (select relation from outdex.matching_tables(spec) where spec.has_tenants
+                  union all
+                  select outdex.relation_of(spec) where not spec.has_tenants) t,
+                 outdex.family_of(relation) member join pg_class c on c.oid = member,
+                 greatest(reltuples::bigint, pg_stat_get_live_tuples(member)) estimate
+            where relkind = 'r') end, case when needs_lock then 'blocks its writers for a moment' end), ''));
+end $$;
 
 -- Makes a table's capture match a spec. Only a pattern needs `shared_types`.
 create or replace function outdex.define_table(table_name text, new_spec outdex.spec,

@@ -120,11 +120,13 @@ end $$;
 
 -- The columns of one relation that these reports read, sorted. SQL that reads any whole row counts as reading all
 -- columns.
-create or replace function outdex.columns_read(reports jsonb[], relation oid) returns text[] language sql stable as $$
-    select array(
+create or replace function outdex.columns_read(reports jsonb[], relation oid) returns text[]
+language plpgsql stable as $$
+begin
+    return array(
         select distinct name
         from unnest(reports) report, unnest(case when (report->'reads_whole_row')::boolean
                                                  then outdex.column_names(relation)
                                                  else outdex.texts(report->'reads'->relation::text) end) name
-        where report->'reads' ? relation::text order by 1)
-$$;
+        where report->'reads' ? relation::text order by 1);
+end $$;

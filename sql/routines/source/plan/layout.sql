@@ -85,21 +85,24 @@ begin
 end $$;
 
 -- The report that outdex.probe() would give for a plain column, or {fault}.
-create or replace function outdex.inspect_column(spec outdex.spec, name text) returns jsonb language sql stable as $$
-    select case
-        when attnum is not null then jsonb_build_object(
-            'columns', jsonb_build_array(jsonb_build_object('type', atttypid, 'modifier', atttypmod,
-                                                            'collation', attcollation)),
-            'reads', jsonb_build_object(relation::oid, array[attname]))
-        when spec.is_tenant then jsonb_build_object('fault', format(
-            E'table %s has no column "%s".\nAdd it, and its rows are indexed by themselves', relation, name))
-        else jsonb_build_object('fault', format(
-            E'table %s has no column "%s" any more.\nBring it back, or change the file and run `outdex apply`',
-            relation, name)) end
-    from outdex.relation_of(spec) relation
-    left join pg_attribute on attrelid = relation and attnum > 0 and not attisdropped
-                          and attname::text = (select outdex.present_name(relation, spec.renamed, name))
-$$;
+create or replace function outdex.inspect_column(spec outdex.spec, name text) returns jsonb
+language plpgsql stable as $$
+begin
+    return (
+        select case
+            when attnum is not null then jsonb_build_object(
+                'columns', jsonb_build_array(jsonb_build_object('type', atttypid, 'modifier', atttypmod,
+                                                                'collation', attcollation)),
+                'reads', jsonb_build_object(relation::oid, array[attname]))
+            when spec.is_tenant then jsonb_build_object('fault', format(
+                E'table %s has no column "%s".\nAdd it, and its rows are indexed by themselves', relation, name))
+            else jsonb_build_object('fault', format(
+                E'table %s has no column "%s" any more.\nBring it back, or change the file and run `outdex apply`',
+                relation, name)) end
+        from outdex.relation_of(spec) relation
+        left join pg_attribute on attrelid = relation and attnum > 0 and not attisdropped
+                              and attname::text = (select outdex.present_name(relation, spec.renamed, name)));
+end $$;
 
 create or replace function outdex.column_from_report(spec outdex.spec, name text, report jsonb)
 returns outdex.published_column language sql stable as $$

@@ -63,7 +63,9 @@ end $$;
 
 -- The tenants against which the file is checked: one for each set of columns, the commonest first. For a plain table it
 -- gives one null.
-create or replace function outdex.model_tenants(spec outdex.spec) returns setof text language sql stable as $$
+create or replace function outdex.model_tenants(spec outdex.spec) returns setof text language plpgsql stable as $$
+begin
+    return query
     (select (array_agg(schema order by schema collate "C"))[1]
      from outdex.matching_tables(spec) join pg_class c on c.oid = relation where spec.has_tenants
      group by relkind, relpersistence, pg_has_role(relowner, 'usage'),
@@ -72,8 +74,8 @@ create or replace function outdex.model_tenants(spec outdex.spec) returns setof 
               exists (select from pg_index where indrelid = relation and indisprimary)
      order by count(*) desc, 1 limit 20)
     union all
-    select null where not spec.has_tenants
-$$;
+    select null where not spec.has_tenants;
+end $$;
 
 -- The type and the collation under which all tenants publish each column. It is the type that most of them have,
 -- widened as far as any has widened it. `derived` has the columns under `derive`, as one tenant has them.

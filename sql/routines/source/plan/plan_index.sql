@@ -107,20 +107,23 @@ end $$;
 
 -- {column of outdex.probe_row: the options of CREATE COLLATION that sort as it does}, for a store that lacks the
 -- collation. The catalogs' columns differ between versions of PostgreSQL, so they are read as JSON.
-create or replace function outdex.collation_recipes() returns jsonb language sql stable as $$
-    select coalesce(jsonb_object_agg(attname, concat_ws(', ',
-        'provider = ' || case provider when 'i' then 'icu' when 'b' then 'builtin' else 'libc' end,
-        'locale = ' || quote_literal(coalesce(
-            case when provider <> 'c' then coalesce(entry->>'colllocale', entry->>'colliculocale', entry->>'datlocale',
-                                                    entry->>'daticulocale') end,
-            entry->>'collcollate', entry->>'datcollate')),
-        'rules = ' || quote_literal(coalesce(entry->>'collicurules', entry->>'daticurules')),
-        case when not collisdeterministic then 'deterministic = false' end)), '{}')
-    from pg_attribute join pg_collation c on c.oid = attcollation join pg_database d on datname = current_database(),
-         lateral (select case collprovider when 'd' then to_jsonb(d) else to_jsonb(c) end) e (entry),
-         coalesce(entry->>'collprovider', entry->>'datlocprovider', 'c') provider
-    where attrelid = to_regclass('outdex.probe_row')
-$$;
+create or replace function outdex.collation_recipes() returns jsonb language plpgsql stable as $$
+begin
+    return (
+        select coalesce(jsonb_object_agg(attname, concat_ws(', ',
+            'provider = ' || case provider when 'i' then 'icu' when 'b' then 'builtin' else 'libc' end,
+            'locale = ' || quote_literal(coalesce(
+                case when provider <> 'c' then coalesce(entry->>'colllocale', entry->>'colliculocale',
+                                                        entry->>'datlocale', entry->>'daticulocale') end,
+                entry->>'collcollate', entry->>'datcollate')),
+            'rules = ' || quote_literal(coalesce(entry->>'collicurules', entry->>'daticurules')),
+            case when not collisdeterministic then 'deterministic = false' end)), '{}')
+        from pg_attribute join pg_collation c on c.oid = attcollation
+        join pg_database d on datname = current_database(),
+             lateral (select case collprovider when 'd' then to_jsonb(d) else to_jsonb(c) end) e (entry),
+             coalesce(entry->>'collprovider', entry->>'datlocprovider', 'c') provider
+        where attrelid = to_regclass('outdex.probe_row'));
+end $$;
 
 -- As much of an index's definition as a source can tell, with its `warnings`.
 create or replace function outdex.plan_index(spec outdex.spec, shared_types outdex.published_column[], index jsonb)

@@ -109,7 +109,7 @@ language plpgsql as $$
 declare
     source text := (select name from outdex.installation where part = 'source');
     specs jsonb := '{}';
-    definitions jsonb := '{}';
+    definitions jsonb[] := '{}';  -- [name, definition] pairs, since adding to a JSON object would copy it
     warnings text[] := '{}';
     mistakes jsonb := '[]';
     would_borrow boolean := false;
@@ -153,7 +153,7 @@ begin
 
         table_name := outdex.name_of(outdex.spec_from_json(result->'spec'));
         warnings := warnings || outdex.texts(result->'warnings');
-        definitions := definitions || jsonb_build_object(
+        definitions := definitions || jsonb_build_array(
             index->>'name', (result->'definition') || jsonb_build_object('table', table_name));
         specs := specs || jsonb_build_object(table_name, jsonb_set(
             result->'spec', '{columns}',
@@ -166,6 +166,6 @@ begin
     return jsonb_build_object(
         'now', (select case last_value when 0 then outdex.microseconds(clock_timestamp()) else last_value + 1 end
                 from outdex.last_version),
-        'tables', specs, 'indexes', definitions, 'would_borrow', would_borrow, 'warnings', warnings,
-        'mistakes', mistakes);
+        'indexes', (select coalesce(jsonb_object_agg(pair->>0, pair->1), '{}') from unnest(definitions) pair),
+        'tables', specs, 'would_borrow', would_borrow, 'warnings', warnings, 'mistakes', mistakes);
 end $$;

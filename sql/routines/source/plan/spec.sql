@@ -21,10 +21,12 @@ create or replace function outdex.relation_of(spec outdex.spec) returns regclass
 $$;
 
 -- Finds a table like outdex.relation_named(), but needs no right on the schema.
-create or replace function outdex.table_in(schema text, name text) returns oid language sql stable as $$
-    select c.oid from pg_class c join pg_namespace n on n.oid = relnamespace
-    where nspname = schema::name and relname = name::name and relkind in ('r', 'p', 'v', 'm', 'f')
-$$;
+create or replace function outdex.table_in(schema text, name text) returns oid language plpgsql stable as $$
+begin
+    return (
+        select c.oid from pg_class c join pg_namespace n on n.oid = relnamespace
+        where nspname = schema::name and relname = name::name and relkind in ('r', 'p', 'v', 'm', 'f'));
+end $$;
 
 -- The indexed table at position 0, and then the tables that it watches.
 create or replace function outdex.named_tables(spec outdex.spec, layout outdex.layout)

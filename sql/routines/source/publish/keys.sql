@@ -29,24 +29,28 @@ $$;
 
 -- SQL for the key of the row called `alias`.
 create or replace function outdex.key_of(relation regclass, names text[], alias text) returns text
-language sql stable as $$
-    select format(case when cardinality(names) = 1 then '%s' else 'array[%s]::text[]::text' end,
-                  concat_ws(', ', tenant, texts))
-    from (select case when names[1] = '_schema' and min(place) is distinct from 1
-                      then 'pg_catalog.current_setting(''outdex.tenant'')' end,
-                 string_agg(outdex.as_text(format('%s.%I', alias, name), type), ', ' order by place)
-          from outdex.key_parts(relation, names)) k (tenant, texts)
-$$;
+language plpgsql stable as $$
+begin
+    return (
+        select format(case when cardinality(names) = 1 then '%s' else 'array[%s]::text[]::text' end,
+                      concat_ws(', ', tenant, texts))
+        from (select case when names[1] = '_schema' and min(place) is distinct from 1
+                          then 'pg_catalog.current_setting(''outdex.tenant'')' end,
+                     string_agg(outdex.as_text(format('%s.%I', alias, name), type), ', ' order by place)
+              from outdex.key_parts(relation, names)) k (tenant, texts));
+end $$;
 
 -- A condition that is true of the one row whose key is "outdex key". An identity is its text: 1.0 does not match 1.00.
 create or replace function outdex.key_match(relation regclass, names text[], alias text) returns text
-language sql stable as $$
-    select string_agg(format('%1$s::%2$s %5$s %3$s::%2$s %4$s', value, outdex.cast_type(type), part, collated,
-                             outdex.operator_for(type, '='))
-        || case when outdex.is_plain(type) and collated is null then ''
-                else format(' and %s collate "C" = %s', outdex.as_text(value, type), part) end, ' and ')
-    from outdex.key_parts(relation, names), format('%s.%I', alias, name) value
-$$;
+language plpgsql stable as $$
+begin
+    return (
+        select string_agg(format('%1$s::%2$s %5$s %3$s::%2$s %4$s', value, outdex.cast_type(type), part, collated,
+                                 outdex.operator_for(type, '='))
+            || case when outdex.is_plain(type) and collated is null then ''
+                    else format(' and %s collate "C" = %s', outdex.as_text(value, type), part) end, ' and ')
+        from outdex.key_parts(relation, names), format('%s.%I', alias, name) value);
+end $$;
 
 -- The pieces for a scan of the table, called `alias`, in the order of its unique index:
 --   ordering, backwards  the lists to sort by

@@ -64,12 +64,15 @@ begin
 end $$;
 
 -- Gives the $2 keys after the key $1, their number, and the last of them.
-create or replace function outdex.scan_query(spec outdex.spec, is_first boolean) returns text language sql stable as $$
-    select outdex.page_of_keys(format('select %s from %s t where %s order by %s limit $2::int',
-                                      outdex.key_of(relation, outdex.present_identity(spec), 't'), relation,
-                                      case when is_first then '$1::text is null' else comparison end, ordering))
-    from outdex.relation_of(spec) relation, outdex.scan_order(spec, '>', '$1::text')
-$$;
+create or replace function outdex.scan_query(spec outdex.spec, is_first boolean) returns text
+language plpgsql stable as $$
+begin
+    return (
+        select outdex.page_of_keys(format('select %s from %s t where %s order by %s limit $2::int',
+                                          outdex.key_of(relation, outdex.present_identity(spec), 't'), relation,
+                                          case when is_first then '$1::text is null' else comparison end, ordering))
+        from outdex.relation_of(spec) relation, outdex.scan_order(spec, '>', '$1::text'));
+end $$;
 
 create or replace function outdex.page_of_keys(keys_query text) returns text language sql immutable as $$
     select format('select keys, pg_catalog.cardinality(keys)::text, keys[pg_catalog.cardinality(keys)] '

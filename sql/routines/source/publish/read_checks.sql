@@ -33,15 +33,17 @@ $$;
 -- A WHERE clause that fails unless the columns that the captures compare still have their numbers and types, and the
 -- layout's functions and views their definitions. The type counts because a store's cast would cut or round a value
 -- that has outgrown it.
-create or replace function outdex.types_check(layout outdex.layout) returns text language sql stable as $$
-    select format('where (select outdex.require_types(%L)%s)',
-                  array_agg(distinct row(attrelid, attnum, attname, atttypid, atttypmod, null, null, null
-                                        )::outdex.column_fact),
-                  case when layout.definitions is not null then format(
-                      ' and outdex.require_definitions(%L, %L, %L)',
-                      layout.names, layout.schemas, layout.definitions) end)
-    from unnest(layout.captures) join pg_attribute on attrelid = relation and attname = any (compared)
-$$;
+create or replace function outdex.types_check(layout outdex.layout) returns text language plpgsql stable as $$
+begin
+    return (
+        select format('where (select outdex.require_types(%L)%s)',
+                      array_agg(distinct row(attrelid, attnum, attname, atttypid, atttypmod, null, null, null
+                                            )::outdex.column_fact),
+                      case when layout.definitions is not null then format(
+                          ' and outdex.require_definitions(%L, %L, %L)',
+                          layout.names, layout.schemas, layout.definitions) end)
+        from unnest(layout.captures) join pg_attribute on attrelid = relation and attname = any (compared));
+end $$;
 
 create or replace function outdex.require_definitions(names name[], schemas name[], digest text) returns boolean
 language plpgsql stable as $$
