@@ -74,6 +74,13 @@ HEADLINE = (
     Figure("Peak memory while draining", "MiB", "drain", "memory", aim="≤ 0.05"),
 )
 
+# What a trigger that only inserts a key achieves, with no pipeline behind it.
+BOUNDS = (
+    Figure("Time added to a one-row `UPDATE`", "µs", "capture", "added", "image", "key", "≤ 0.75"),
+    Figure("The application's pgbench", "tps", "pgbench", "transactions", ours="key", aim="≥ 1.1"),
+    Figure("Ten hot rows", "updates/s", "hot", "updates", ours="key", aim="≥ 1"),
+)
+
 SCALING = (
     Figure("2 worker processes", "rows/s", "scaleout", "rows", "one", "2 workers"),
     Figure("4 worker processes", "rows/s", "scaleout", "rows", "one", "4 workers", "≥ 3"),

@@ -11,6 +11,7 @@ from .figures import Figure
 def sections(results: Results) -> dict[str, str]:
     return {
         "headline": comparison(results, figures.HEADLINE),
+        "bounds": comparison(results, figures.BOUNDS, "A trigger that only inserts a key"),
         "scaling": comparison(results, figures.SCALING),
         "further": comparison(results, figures.FURTHER),
         "wal": comparison(results, figures.WAL),
@@ -30,8 +31,8 @@ def markdown(headings: list[str], rows: list[list[str]]) -> str:
     return "\n".join(f"| {' | '.join(cells[:len(headings)])} |" for cells in lines)
 
 
-def comparison(results: Results, shown: Sequence[Figure]) -> str:
-    headings = ["Measure", "outdex", "Against", "Its figure", "Ratio"]
+def comparison(results: Results, shown: Sequence[Figure], ours: str = "outdex") -> str:
+    headings = ["Measure", ours, "Against", "Its figure", "Ratio"]
     if any(figure.aim for figure in shown):
         headings.append("Target")
     return markdown(headings, [cells for figure in shown if (cells := row(results, figure))])

@@ -29,6 +29,18 @@ end $$;
 create trigger write_image after insert or update on customers for each row execute function write_image();
 """
 
+# A trigger that only notes a key. It compares no columns, and nothing keeps it from failing a write.
+KEY_TRIGGER = """
+create table outbox (xid xid8 default pg_current_xact_id(), seq bigserial, key text, primary key (xid, seq));
+create function write_key() returns trigger language plpgsql as $$
+begin
+    insert into outbox (key) values (new.{key});
+    return null;
+end $$;
+create trigger write_key after insert or update on {table} for each row execute function write_key();
+"""
+CUSTOMERS_KEY_TRIGGER = KEY_TRIGGER.format(table="customers", key="id")
+
 # pgbench's own tables, with few enough accounts that the backfill before each run is short.
 PGBENCH_SCHEMA = f"""
 create table pgbench_branches (bid int primary key, bbalance int, filler char(88));
@@ -76,10 +88,11 @@ def capture(rig: Rig) -> Samples:
 
     with contextlib.ExitStack() as stack:
         pipeline = stack.enter_context(rig.pipeline(DIRECT, [customers.filled], [customers.by_town], start=False))
-        plain, image = (stack.enter_context(writer(stack.enter_context(rig.database(customers.filled + trigger))))
-                        for trigger in ("", IMAGE_TRIGGER))
+        plain, image, key = (stack.enter_context(writer(stack.enter_context(rig.database(customers.filled + trigger))))
+                             for trigger in ("", IMAGE_TRIGGER, CUSTOMERS_KEY_TRIGGER))
         ours = stack.enter_context(writer(pipeline.source))
-        samples = rig.alternate({OUTDEX: lambda: trial(ours), "image": lambda: trial(image)}, SHORT_ROUNDS)
+        samples = rig.alternate({OUTDEX: lambda: trial(ours), "image": lambda: trial(image),
+                                 "key": lambda: trial(key)}, SHORT_ROUNDS)
         for side in (WAL, DEBEZIUM):
             samples |= decoded(side) if side in rig.sides else {}
         pipeline.start()
@@ -139,15 +152,19 @@ def hot(rig: Rig) -> Samples:
             pipeline.check()
             return {"updates": updates / (writing + behind), "behind": 1000 * behind}
 
-    return alternate_warm(rig, trial, OUTDEX, DEBEZIUM)
+    def key_only() -> Measures:
+        with rig.database(customers.filled + CUSTOMERS_KEY_TRIGGER) as database, writer(database) as session:
+            return {"updates": updates / meters.seconds(lambda: session.run(loop))}
+
+    return alternate_warm(rig, trial, OUTDEX, DEBEZIUM, key=key_only)
 
 
 def pgbench(rig: Rig) -> Samples:
     """pgbench's own throughput with nothing, with outdex and with Debezium"""
     index = Index("pgbench_accounts_by_balance", "pgbench_accounts", "abalance", identity="aid")
 
-    def alone() -> Measures:
-        with rig.database(PGBENCH_SCHEMA) as database:
+    def alone(trigger: str = "") -> Measures:
+        with rig.database(PGBENCH_SCHEMA + trigger) as database:
             return {"transactions": transactions_a_second(database, rig)}
 
     def trial(rig: Rig, side: str) -> Measures:
@@ -158,7 +175,8 @@ def pgbench(rig: Rig) -> Samples:
             pipeline.check()
             return {"transactions": rate, "behind": 1000 * behind}
 
-    return alternate_warm(rig, trial, OUTDEX, DEBEZIUM, WAL, nothing=alone)
+    return alternate_warm(rig, trial, OUTDEX, DEBEZIUM, WAL, nothing=alone,
+                          key=lambda: alone(KEY_TRIGGER.format(table=index.table, key=index.identity)))
 
 
 def transactions_a_second(database: Database, rig: Rig) -> float:

@@ -13,6 +13,7 @@ from ..workload import Index
 
 WRITES_A_SECOND = 1000
 WRITERS = 4
+ROUNDS = 3  # in each run. One pause of a JVM can decide a round's p99
 UNTIMED_WRITES, TIMED_WRITES = 2000, 5000
 FIRST_UNTIMED_WRITES = 25_000  # a backlog does not warm the code that runs once for each batch
 POLL_SECONDS = 0.002
@@ -24,7 +25,7 @@ INDEX = Index("events_by_serial", "events", "serial", ("written",))
 
 def latency(rig: Rig) -> Samples:
     """commit to queryable, at 1,000 writes a second"""
-    return rig.alternate(rig.each_side(latency_once, OUTDEX, WAL, DEBEZIUM, DIRECT))
+    return rig.alternate(rig.each_side(latency_once, OUTDEX, WAL, DEBEZIUM, DIRECT), ROUNDS)
 
 
 def latency_once(rig: Rig, side: str, tuning: Tuning = Tuning()) -> Measures:

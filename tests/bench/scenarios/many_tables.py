@@ -47,7 +47,7 @@ def apply(rig: Rig) -> Samples:
     each = idle_tables(rig)
 
     def trial(binary: pathlib.Path) -> dict[str, list[float]]:
-        """Each side has new servers, since deleting 4,000 partitions would slow down the side that came second."""
+        """Each side has new servers, since deleting 1,000 topics would slow down the side that came second."""
         with rig.fresh() as fresh, fresh.pipeline(OUTDEX, ["".join(table.filled for table in each)],
                                                   [table.by_town for table in each], start=False,
                                                   binary=binary) as pipeline:
