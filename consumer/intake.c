@@ -6,6 +6,7 @@
 enum {
     MOST_MESSAGES = 8192,
     MOST_BYTES = 4 << 20,
+    FIELD_ROOM_BYTES = 4 << 20,
     REST_OF_DELIVERY_MS = 10,
 };
 
@@ -58,7 +59,7 @@ static bool add_message(struct intake *intake, struct member *member, rd_kafka_m
         intake->bytes = MOST_BYTES;
         intake->overflow = received;
     }
-    bool is_decoded = wire_decode(&message, &arrival->record, error);
+    bool is_decoded = wire_decode(&message, &intake->field_room, &arrival->record, error);
     if (!intake->overflow)
         rd_kafka_message_destroy(received);
     if (!is_decoded) {
@@ -95,8 +96,10 @@ void intake_gather(struct intake *intake, struct member *member, int wait_ms)
     if (!intake->arrivals) {
         intake->arrivals = allocate(MOST_MESSAGES, sizeof *intake->arrivals);
         intake->origins = allocate(MOST_MESSAGES, sizeof *intake->origins);
-        intake->room = reallocate(NULL, MOST_BYTES, 1);
+        intake->room = reallocate(NULL, MOST_BYTES + FIELD_ROOM_BYTES, 1);
     }
+    if (!intake->count)
+        intake->field_room = (struct field_room){intake->room + MOST_BYTES, FIELD_ROOM_BYTES};
     int64_t patient_until = 0;
     while (intake->count < MOST_MESSAGES && intake->bytes < MOST_BYTES && !intake->has_failed && !member->needs_seek) {
         int patience_ms = member->awaited.copies > 0 ? (int)greatest(patient_until - clock_ms(), 0) : 0;

@@ -207,7 +207,7 @@ static bool deliver(struct sink *sink, const struct batch *batch, struct error *
 
         arrivals[i] = (struct arrival){.stream = self->streams[item->stream].table, .lane = LANE_OF_SOURCE};
         wire_decode_parts(item->kind, own.first_version + (int64_t)i, batch_key(&own, item), batch_value(&own, item),
-                          &arrivals[i].record);
+                          NULL, &arrivals[i].record);
         /* Refills go on without a build that is failing. When it is back, this tells it what it has missed. */
         if (arrivals[i].record.mark)
             arrivals[i].record.mark->link.previous = self->streams[item->stream].expected_version;

@@ -60,7 +60,7 @@ bool last_good_find(const struct build *build, struct last_good *good)
     pthread_mutex_unlock(&lock);
     if (!good->key.length)
         return false;
-    wire_decode_parts(RECORD_ROW, 1, buffer_bytes(&good->key), buffer_bytes(&good->value), &good->arrival.record);
+    wire_decode_parts(RECORD_ROW, 1, buffer_bytes(&good->key), buffer_bytes(&good->value), NULL, &good->arrival.record);
     for (size_t i = 0; i < build->definition.inputs.count; i++)
         if (!build_input(build, &good->arrival.record, i))
             return false;

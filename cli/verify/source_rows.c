@@ -38,7 +38,7 @@ static bool spool_batch(const struct spool *spool, const struct walk *walk, int6
 
         if (item->kind == RECORD_DELETE)
             continue;
-        wire_decode_parts(item->kind, 1, sighting.key, batch_value(batch, item), &record);
+        wire_decode_parts(item->kind, 1, sighting.key, batch_value(batch, item), NULL, &record);
         sighting.digest = row_digest(&record);
         sighting.partition = kafka_partition_of(sighting.key, walk->table->definition.partitions);
         record_finish(&record);

@@ -68,18 +68,27 @@ static void take_source(struct record *record)
     record->field_count = record->identity_count;
 }
 
+static void allocate_fields(struct record *record, size_t size, struct field_room *room)
+{
+    size += -size % _Alignof(struct field);
+    record->owns_fields = !room || room->left < size;
+    record->fields = record->owns_fields ? reallocate(NULL, size, 1) : (void *)room->next;
+    if (!record->owns_fields)
+        *room = (struct field_room){room->next + size, room->left - size};
+}
+
 /* Copies the key's columns, and a row's, into one block. Returns false if a row's value is malformed. */
-static bool take_fields(struct record *record, struct bytes row)
+static bool take_fields(struct record *record, struct bytes row, struct field_room *room)
 {
     struct bytes key = unless_too_large(record->key);
     size_t most = fields_at_most(key) + fields_at_most(row);
 
-    record->fields = reallocate(NULL, most * sizeof(struct field) + key.length + row.length, 1);
-    char *room = (char *)(record->fields + most);
-    if (!fields_parse(key, false, record->fields, &record->field_count, &room))
+    allocate_fields(record, most * sizeof(struct field) + key.length + row.length, room);
+    char *texts = (char *)(record->fields + most);
+    if (!fields_parse(key, false, record->fields, &record->field_count, &texts))
         return false;
     take_source(record);
-    return fields_parse(row, true, record->fields, &record->field_count, &room);
+    return fields_parse(row, true, record->fields, &record->field_count, &texts);
 }
 
 static void reject(struct record *record, enum record_kind kind, const char *cause)
@@ -93,7 +102,7 @@ static void reject(struct record *record, enum record_kind kind, const char *cau
 }
 
 void wire_decode_parts(enum record_kind kind, int64_t version, struct bytes key, struct bytes value,
-                       struct record *record)
+                       struct field_room *room, struct record *record)
 {
     *record = (struct record){.kind = kind, .version = version, .key = key, .value = value};
     if ((kind == RECORD_MARK || kind == RECORD_ERROR) && unless_too_large(value).data) {
@@ -104,7 +113,7 @@ void wire_decode_parts(enum record_kind kind, int64_t version, struct bytes key,
     }
     const json_t *failed = kind == RECORD_ERROR ? json_object_get(record->json, "failed") : NULL;
     AUTO_FREE char *others = failed ? json_text(json_object_get(record->json, "row")) : NULL;
-    bool is_row_sound = take_fields(record, kind == RECORD_ROW ? unless_too_large(value) : bytes_of(others));
+    bool is_row_sound = take_fields(record, kind == RECORD_ROW ? unless_too_large(value) : bytes_of(others), room);
 
     if (!record->source)
         reject(record, RECORD_GARBLED, "the message's key is not a JSON object of strings with a _source");
@@ -129,7 +138,7 @@ static enum record_kind kind_of(const struct message *message)
     return bytes_equal(message->kind, bytes_of(wire_kind_header(RECORD_ERROR))) ? RECORD_ERROR : RECORD_GARBLED;
 }
 
-bool wire_decode(const struct message *message, struct record *record, struct error *error)
+bool wire_decode(const struct message *message, struct field_room *room, struct record *record, struct error *error)
 {
     int64_t format = header_number(message->format), version = header_number(message->version);
     enum record_kind kind = kind_of(message);
@@ -143,13 +152,14 @@ bool wire_decode(const struct message *message, struct record *record, struct er
     if (!format || !version || kind == RECORD_GARBLED)
         reject(record, RECORD_GARBLED, "the message's outdex headers are missing or malformed");
     else
-        wire_decode_parts(kind, version, message->key, message->value, record);
+        wire_decode_parts(kind, version, message->key, message->value, room, record);
     return true;
 }
 
 void record_finish(struct record *record)
 {
-    free(record->fields);
+    if (record->owns_fields)
+        free(record->fields);
     mark_destroy(record->mark);
     json_decref(record->json);
     *record = (struct record){0};

@@ -42,16 +42,24 @@ struct row_failure {
 /* A decoded message. An error message that carries the row's other columns becomes a RECORD_ROW with `failed` set. */
 struct record {
     enum record_kind kind;
+    bool undecodable; /* the error was found here, and not sent by the relay */
+    bool owns_fields; /* false if the fields are in a field_room */
     int64_t version;
     const char *source;   /* NULL if garbled */
     struct field *fields; /* the identity's columns, and then a row's others */
     size_t identity_count, field_count;
     struct mark *mark;            /* of a mark */
     const char *error, *sqlstate; /* of an error, or of a garbled record */
-    bool undecodable;             /* the error was found here, and not sent by the relay */
     const json_t *failed;         /* column -> wire_failure(), for the columns that a row lacks */
     json_t *json;                 /* owns the texts of a mark or an error */
     struct bytes key, value;
+};
+
+/* The unused rest of a block from malloc(), in which the records of a batch keep their fields side by side. A batch is
+ * read several times, and with a block for each record, nearly every access would miss the CPU's cache. */
+struct field_room {
+    char *next;
+    size_t left;
 };
 
 /* The value of the kind header: NULL for rows and deletes. */
@@ -66,11 +74,12 @@ void wire_write_error(struct buffer *out, const struct row_failure *cause, json_
 struct row_failure record_column_failure(const struct record *record, const char *column);
 
 /* Fails only on a message of a newer format. One that is merely malformed becomes an error or garbled record. The
- * record borrows the message's key and value. */
-bool wire_decode(const struct message *message, struct record *record, struct error *error) MUST_CHECK;
+ * record borrows the message's key and value. It also borrows from `room`, unless that is NULL or too small. */
+bool wire_decode(const struct message *message, struct field_room *room, struct record *record, struct error *error)
+    MUST_CHECK;
 /* The same for a message that never left this process. */
 void wire_decode_parts(enum record_kind kind, int64_t version, struct bytes key, struct bytes value,
-                       struct record *record);
+                       struct field_room *room, struct record *record);
 void record_finish(struct record *record);
 
 /* NULL if the record has no such column. It looks at `*place` first, and leaves there the place where it found it,

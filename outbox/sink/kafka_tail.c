@@ -39,7 +39,7 @@ static void note_mark(const rd_kafka_message_t *received, struct bytes key, stru
 
     if (!bytes_equal(message.key, key))
         return;
-    if (wire_decode(&message, &record, &newer_format) && record.kind == RECORD_MARK)
+    if (wire_decode(&message, NULL, &record, &newer_format) && record.kind == RECORD_MARK)
         newest_mark_take_with_origin(mark, record.version, record.mark->lineage, record.mark->origin);
     record_finish(&record);
 }

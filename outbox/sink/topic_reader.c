@@ -152,7 +152,7 @@ bool topic_reader_next(struct topic_reader *reader, int wait_ms, const struct to
     struct message view = kafka_message_view(received);
     reader->message = (struct topic_message){.partition = received->partition, .offset = received->offset};
     *message = &reader->message;
-    return wire_decode(&view, &reader->message.record, error);
+    return wire_decode(&view, NULL, &reader->message.record, error);
 }
 
 bool topic_reader_is_done(const struct topic_reader *reader)

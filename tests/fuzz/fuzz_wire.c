@@ -44,7 +44,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
     for (size_t at = 0; at < COUNT_OF(parts); at++)
         *parts[at] = take_line(&input);
-    if (wire_decode(&message, &record, &error))
+    if (wire_decode(&message, NULL, &record, &error))
         check_record(&record);
     else
         assert(strstr(error.message, "newer"));

@@ -40,7 +40,7 @@ struct arrival message_arrival(enum record_kind kind, int64_t version, const cha
 {
     struct arrival arrival = {.stream = STREAM};
 
-    wire_decode_parts(kind, version, bytes_of(text_copy(key)), bytes_of(text_copy(value)), &arrival.record);
+    wire_decode_parts(kind, version, bytes_of(text_copy(key)), bytes_of(text_copy(value)), NULL, &arrival.record);
     return arrival;
 }
 

@@ -48,7 +48,7 @@ static struct record decoded(size_t which)
     struct record record;
     struct error error;
 
-    ck_assert(wire_decode(&message, &record, &error));
+    ck_assert(wire_decode(&message, NULL, &record, &error));
     return record;
 }
 
@@ -76,13 +76,36 @@ START_TEST(null_differs_from_absent)
 }
 END_TEST
 
+START_TEST(records_fill_a_room_and_then_get_blocks_of_their_own)
+{
+    enum {
+        ROOM_BYTES = 2001
+    };
+    char *block = allocate(ROOM_BYTES, 1);
+    struct field_room room = {block, ROOM_BYTES};
+    struct record records[100];
+
+    for (size_t i = 0; i < COUNT_OF(records); i++)
+        wire_decode_parts(RECORD_ROW, 1, bytes_of(messages[0].key), bytes_of(messages[0].value), &room, &records[i]);
+    ck_assert(!records[1].owns_fields);
+    ck_assert(records[COUNT_OF(records) - 1].owns_fields);
+    ck_assert_ptr_eq(room.next + room.left, block + ROOM_BYTES);
+    for (size_t i = 0; i < COUNT_OF(records); i++) {
+        ck_assert_str_eq(record_field(&records[i], bytes_of("id"), &(size_t){0})->text.data, "7");
+        ck_assert_str_eq(record_field(&records[i], bytes_of("town"), &(size_t){0})->text.data, "Bergen");
+        record_finish(&records[i]);
+    }
+    free(block);
+}
+END_TEST
+
 START_TEST(a_newer_format_is_refused_by_name)
 {
     struct message message = {.key = bytes_of("anything"), .format = bytes_of("2")};
     struct record record;
     struct error error;
 
-    ck_assert(!wire_decode(&message, &record, &error));
+    ck_assert(!wire_decode(&message, NULL, &record, &error));
     ck_assert_ptr_nonnull(strstr(error.message, "format 2"));
 }
 END_TEST
@@ -91,5 +114,6 @@ void add_tests(TCase *tests)
 {
     add_table_test(tests, each_message_gets_its_kind_and_keeps_its_bytes, messages);
     tcase_add_test(tests, null_differs_from_absent);
+    tcase_add_test(tests, records_fill_a_room_and_then_get_blocks_of_their_own);
     tcase_add_test(tests, a_newer_format_is_refused_by_name);
 }
