@@ -9,7 +9,8 @@ enum {
      * cycles, which leaves their time to the application. */
     BUSY_PAUSE_FACTOR = 8,
     /* The pause in milliseconds is at most the cycle's number of changes divided by this. With few writes, a pause
-     * would add latency and save little. */
+     * would add latency and save little. The time of the shortest cycle so far is taken off that limit: with distant
+     * servers, changes already gather during a cycle's round trips. */
     CHANGES_FOR_EACH_MS = 2,
     LONGEST_BUSY_PAUSE_MS = 20,
     /* In a cycle with up to this many changes, the fixed cost of each statement matters more than the rows. */

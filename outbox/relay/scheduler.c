@@ -9,6 +9,7 @@ struct scheduler scheduler_start(int64_t rows_per_second, int64_t now)
     return (struct scheduler){.rows_per_second = rows_per_second,
                               .paid_until = now,
                               .changed_at = now,
+                              .shortest_cycle_ms = INT32_MAX,
                               .must_cycle = true,
                               .covered_at = now - LONGEST_MARKS_PAUSE_MS,
                               .acknowledged_at = now - LONGEST_MARKS_PAUSE_MS};
@@ -73,11 +74,13 @@ struct decision scheduler_next(struct scheduler *scheduler, struct job *jobs, si
     return (struct decision){ACTION_PAUSE, wake_at, .wakes_on_change = !scheduler->had_changes};
 }
 
-static int64_t busy_pause(int64_t changes, int64_t cycle_us)
+static int64_t busy_pause(const struct scheduler *scheduler, int64_t changes, int64_t cycle_us)
 {
+    int64_t allowed_ms = greatest(changes / CHANGES_FOR_EACH_MS - scheduler->shortest_cycle_ms, 0);
+
     if (changes >= BATCH_RECORDS)
         return 0;
-    return least(least(BUSY_PAUSE_FACTOR * cycle_us / 1000, changes / CHANGES_FOR_EACH_MS), LONGEST_BUSY_PAUSE_MS);
+    return least(least(BUSY_PAUSE_FACTOR * cycle_us / 1000, allowed_ms), LONGEST_BUSY_PAUSE_MS);
 }
 
 static int64_t idle_pause(int64_t idle_ms)
@@ -87,11 +90,13 @@ static int64_t idle_pause(int64_t idle_ms)
 
 void scheduler_note_cycle(struct scheduler *scheduler, int64_t changes, int64_t cycle_us, int64_t now)
 {
+    if (changes) {
+        scheduler->changed_at = now;
+        scheduler->shortest_cycle_ms = least(scheduler->shortest_cycle_ms, cycle_us / 1000);
+    }
     /* The pause shortens at once, but lengthens by only a millisecond for each cycle. Otherwise one slow cycle, as when
      * a broker collects garbage, would delay the next changes even more. */
-    scheduler->busy_pause_ms = least(busy_pause(changes, cycle_us), scheduler->busy_pause_ms + 1);
-    if (changes)
-        scheduler->changed_at = now;
+    scheduler->busy_pause_ms = least(busy_pause(scheduler, changes, cycle_us), scheduler->busy_pause_ms + 1);
     scheduler->had_changes = changes > 0;
     scheduler->must_cycle = false;
     scheduler->cycle_due_at = now + (changes ? scheduler->busy_pause_ms : idle_pause(now - scheduler->changed_at));

@@ -43,6 +43,7 @@ struct scheduler {
     int64_t paid_until;      /* the metered rows so far have used up the time until then */
     int64_t slices, window_ends_at;
     int64_t cycle_due_at, changed_at, busy_pause_ms;
+    int64_t shortest_cycle_ms; /* of the cycles that had changes */
     bool must_cycle, had_changes;
 
     int64_t covered_at, acknowledged_at;

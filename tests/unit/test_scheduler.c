@@ -177,15 +177,30 @@ START_TEST(an_idle_relay_polls_seldom_but_steadily)
 }
 END_TEST
 
-static int64_t pause_after(int cycles, int64_t changes, int64_t cycle_us)
+/* The first cycle finds one change, on idle servers. */
+static int64_t pause_at_distance(int64_t first_cycle_us, int cycles, int64_t changes, int64_t cycle_us)
 {
     struct scheduler scheduler = scheduler_start(0, START);
 
+    scheduler_note_cycle(&scheduler, 1, first_cycle_us, START);
     for (int i = 0; i < cycles; i++)
         scheduler_note_cycle(&scheduler, changes, cycle_us, START);
     struct decision decision = scheduler_next(&scheduler, NULL, 0, false, START);
     return decision.action == ACTION_PAUSE ? decision.until - START : 0;
 }
+
+static int64_t pause_after(int cycles, int64_t changes, int64_t cycle_us)
+{
+    return pause_at_distance(300, cycles, changes, cycle_us);
+}
+
+START_TEST(round_trips_to_distant_servers_count_as_part_of_the_pause)
+{
+    ck_assert_int_gt(pause_after(50, 20, 11000), 0);
+    ck_assert_int_eq(pause_at_distance(11000, 50, 20, 11000), 0);
+    ck_assert_int_eq(pause_at_distance(11000, 50, 200, 15000), LONGEST_BUSY_PAUSE_MS);
+}
+END_TEST
 
 START_TEST(a_busy_relay_pauses_longer_on_slow_servers)
 {
@@ -252,6 +267,7 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, an_unmetered_job_neither_uses_the_rate_nor_waits_for_it);
     tcase_add_test(tests, no_rows_are_saved_up_while_there_is_no_work);
     tcase_add_test(tests, an_idle_relay_polls_seldom_but_steadily);
+    tcase_add_test(tests, round_trips_to_distant_servers_count_as_part_of_the_pause);
     tcase_add_test(tests, a_busy_relay_pauses_longer_on_slow_servers);
     tcase_add_test(tests, single_changes_a_backlog_and_one_slow_cycle_cause_no_long_pause);
     tcase_add_test(tests, a_token_gets_its_mark_at_once_and_other_news_waits_for_slow_marks);
