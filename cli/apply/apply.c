@@ -141,7 +141,8 @@ static bool create_some_topics(struct applying *applying, struct names *names, i
         !kafka_create_topics(applying->plan.kafka, *names, partitions, error))
         return false;
     each_name (name, *names)
-        note_change(applying, json_sprintf("Kafka: create topic %s with %d partitions", name, partitions));
+        note_change(applying, json_sprintf("Kafka: create topic %s with %d partition%s", name, partitions,
+                                           partitions == 1 ? "" : "s"));
     names->count = 0;
     return true;
 }

@@ -61,8 +61,8 @@ static bool assign_topic(struct plan *plan, const char *table, const json_t *nam
     if (!partitions)
         partitions = found ? found->partitions : partitions_of_new_topics(kafka, json_object_size(names));
     if (kafka->partitions && partitions != kafka->partitions)
-        plan_warn(plan, json_sprintf("topic %s keeps its %d partitions; for another number, change kafka.prefix too",
-                                     topic, partitions));
+        plan_warn(plan, json_sprintf("topic %s keeps its %d partition%s; for another number, change kafka.prefix too",
+                                     topic, partitions, partitions == 1 ? "" : "s"));
     if (!plan_find_topic(plan, topic))
         list_add(plan->topics, (struct plan_topic){text_copy(topic), partitions, .is_new = !found});
     json_object_set_new(definition, "topic", json_string(topic));

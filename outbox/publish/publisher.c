@@ -160,7 +160,7 @@ static bool reserve_versions(struct publisher *publisher, size_t count, int64_t 
     return true;
 }
 
-/* Only a live delivery uses early versions. Other marks may say things that were learned after the last read. */
+/* Only MARKS_LIVE uses early versions. Other marks may say things that were learned after the last read. */
 static bool take_versions(struct publisher *publisher, size_t count, int64_t *first, struct error *error)
 {
     if (publisher->batch.purpose != BATCH_LIVE || publisher->early.count < count)

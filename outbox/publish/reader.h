@@ -6,7 +6,7 @@
 
 /* Publishes a slice of the keys after the first `*done`, and adds their number to `*done`. The table's read size says
  * how many. It may be none, if the rows turn out to be slow. If the table cannot be read, this pauses it and succeeds.
- * `is_last` says that a live delivery is likely to follow these keys. */
+ * `is_last` says that the batch is likely to end after these keys, with MARKS_LIVE. */
 bool publish_slice(struct publisher *publisher, struct table *table, struct bytes keys, size_t *done, bool is_last,
                    struct error *error) MUST_CHECK;
 /* The same for a publisher with no sink. It fails if the table cannot be read. */

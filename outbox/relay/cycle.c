@@ -12,7 +12,7 @@ static bool should_lag(const struct cycles *cycles, const struct table *table)
                                 table->spent_us);
 }
 
-/* `is_last` says that a live delivery is likely to follow this table's rows. */
+/* `is_last` says that the batch is likely to end after this table's rows, with MARKS_LIVE. */
 static bool publish_share(struct cycles *cycles, struct table *table, bool has_more, bool is_last, struct error *error)
 {
     struct publisher *publisher = cycles->publisher;
@@ -31,7 +31,7 @@ static bool publish_share(struct cycles *cycles, struct table *table, bool has_m
     return true;
 }
 
-/* The table whose rows are read last in a small cycle that is going to end with a live delivery, or NULL. It is also
+/* The table whose rows are read last in a small cycle that is going to end with MARKS_LIVE, or NULL. It is also
  * NULL if that table has partitions: the read would be a second statement, whose plan may take many megabytes. */
 static const struct table *last_of_small_cycle(const struct cycles *cycles, const struct change_page *page)
 {

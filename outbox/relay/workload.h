@@ -9,6 +9,6 @@ void workload_add(struct table *table, struct changed_keys *changed);
 bool workload_is_empty(const struct workload *workload);
 /* Whether the next step has to wait, because the table is paused or for a refill. */
 bool workload_is_blocked(const struct table *table);
-/* If the table has to be paused, the step is left to be taken again. `is_last` says that a live delivery is likely
- * to follow this table's workload. */
+/* If the table has to be paused, the step is left to be taken again. `is_last` says that the batch is likely to end
+ * after this table's workload, with MARKS_LIVE. */
 bool workload_step(struct publisher *publisher, struct table *table, bool is_last, struct error *error) MUST_CHECK;

@@ -111,9 +111,10 @@ end $$;
 -- The same for the trigger functions of a table.
 create or replace function outdex.existing_triggers(the_table int)
 returns table (relation oid, name text, routine oid, is_for_truncate boolean, firing_mode "char")
-language sql stable as $$
-    select * from outdex.triggers_running(outdex.trigger_functions_of(the_table))
-$$;
+language plpgsql stable rows 10 as $$
+begin
+    return query select * from outdex.triggers_running(outdex.trigger_functions_of(the_table));
+end $$;
 
 -- The existing triggers, other than those for TRUNCATE, that these captures do not want.
 create or replace function outdex.unwanted_triggers(the_table int, captures outdex.capture[])
@@ -150,8 +151,9 @@ begin
         ), existing as materialized (
             select p.oid, proname, cardinality(relations) > 20 as has_many_triggers,
                    exists (select from outdex.extension_tables(relations)) as serves_extension
-            from pg_proc p, lateral (select array(select relation from outdex.existing_triggers(the_table)
-                                                  where routine = p.oid) offset 0) t (relations)
+            from pg_proc p,
+                 lateral (select array(select relation from outdex.triggers_running(array[p.oid]))
+                          offset 0) t (relations)
             where p.oid = any (array(select unnest(outdex.trigger_functions_of(the_table))))
               and proname not in (select name from wanted)
         )
