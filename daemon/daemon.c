@@ -190,8 +190,9 @@ bool daemon_run(const struct config *config, struct daemon_options options, stru
     mallopt(M_MMAP_THRESHOLD, 512 << 10);
     mallopt(M_TRIM_THRESHOLD, 4 << 20);
     mallopt(M_MXFAST, 0); /* a batch frees thousands of small blocks, and fast bins only delay merging them */
-    /* Each arena keeps the memory of its own peak, and by default nearly every thread would get an arena. */
-    mallopt(M_ARENA_MAX, (int)greatest(sysconf(_SC_NPROCESSORS_ONLN), 2));
+    /* Each arena keeps the memory of its own peak, and by default nearly every thread would get an arena. With fewer
+     * than eight, the threads that work on a backlog wait for each other's locks. */
+    mallopt(M_ARENA_MAX, (int)greatest(sysconf(_SC_NPROCESSORS_ONLN), 8));
     json_object_seed(0);
     stop_enable();
 
