@@ -114,6 +114,8 @@ static bool deliver_page(struct cycles *cycles, const struct change_page *page, 
 {
     struct tables *tables = cycles->publisher->tables;
     int64_t began = clock_ms();
+
+    scheduler_note_lag(cycles->scheduler, lagging_is_any_catching_up(tables));
     enum marks marks =
         scheduler_marks(cycles->scheduler, page->has_more, page->snapshot != NULL, tables->has_news, began);
 

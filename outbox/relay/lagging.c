@@ -36,6 +36,14 @@ bool lagging_can_catch_up(const struct table *table)
     return table_is_lagging(table) && !workload_is_blocked(table);
 }
 
+bool lagging_is_any_catching_up(const struct tables *tables)
+{
+    each (table, *tables)
+        if (lagging_can_catch_up(table))
+            return true;
+    return false;
+}
+
 static bool poll_own_page(struct capture *capture, const struct publisher *publisher, struct table *table,
                           struct error *error)
 {

@@ -10,6 +10,7 @@ void lagging_begin(struct capture *capture, const struct publisher *publisher, s
 void lagging_end_outdated(struct capture *capture, struct tables *tables);
 
 bool lagging_can_catch_up(const struct table *table);
+bool lagging_is_any_catching_up(const struct tables *tables);
 /* Works until the time `until`. If the table catches up, it takes part in the shared cycles again. */
 bool lagging_catch_up(struct capture *capture, struct publisher *publisher, struct table *table, int64_t until,
                       struct error *error) MUST_CHECK;

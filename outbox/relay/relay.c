@@ -8,6 +8,7 @@
 #include "outbox/relay/cycle.h"
 #include "outbox/relay/jobs.h"
 #include "outbox/relay/kept_columns.h"
+#include "outbox/relay/lagging.h"
 #include "outbox/relay/takeover.h"
 #include "outbox/timing.h"
 
@@ -70,6 +71,7 @@ static bool run_job(struct leadership *leadership, const struct decision *decisi
     if (!jobs_run(&leadership->jobs, decision, &rows, error))
         return false;
     scheduler_note_job(&leadership->scheduler, &leadership->jobs.items[decision->job], rows);
+    scheduler_note_lag(&leadership->scheduler, lagging_is_any_catching_up(&leadership->tables));
     return true;
 }
 

@@ -158,6 +158,16 @@ void scheduler_note_marks(struct scheduler *scheduler, enum marks marks, int64_t
     }
 }
 
+void scheduler_note_lag(struct scheduler *scheduler, bool is_any_catching_up)
+{
+    if (is_any_catching_up) {
+        scheduler->owes_token_after_lag |= scheduler->owes_token;
+    } else {
+        scheduler->owes_token |= scheduler->owes_token_after_lag;
+        scheduler->owes_token_after_lag = false;
+    }
+}
+
 void scheduler_note_token(struct scheduler *scheduler)
 {
     scheduler->owes_token = true;

@@ -236,6 +236,27 @@ START_TEST(a_token_gets_its_mark_at_once_and_other_news_waits_for_slow_marks)
 }
 END_TEST
 
+START_TEST(a_token_gets_marks_again_when_the_lagging_tables_have_caught_up)
+{
+    struct scheduler scheduler = scheduler_start(0, START);
+    int64_t now = START + 1100;
+
+    scheduler_note_token(&scheduler);
+    scheduler_note_lag(&scheduler, true);
+    scheduler_note_marks(&scheduler, MARKS_COVERING, START, now);
+    scheduler_note_lag(&scheduler, true);
+    ck_assert(!scheduler_wants_cover(&scheduler, true, now));
+
+    scheduler_note_lag(&scheduler, false);
+    ck_assert(scheduler_wants_cover(&scheduler, true, now));
+
+    scheduler_note_marks(&scheduler, MARKS_COVERING, START, now);
+    scheduler_note_lag(&scheduler, true);
+    scheduler_note_lag(&scheduler, false);
+    ck_assert(!scheduler_wants_cover(&scheduler, true, now));
+}
+END_TEST
+
 START_TEST(changes_are_acknowledged_even_while_no_snapshot_can_be_covered)
 {
     struct scheduler scheduler = scheduler_start(0, START);
@@ -271,6 +292,7 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, a_busy_relay_pauses_longer_on_slow_servers);
     tcase_add_test(tests, single_changes_a_backlog_and_one_slow_cycle_cause_no_long_pause);
     tcase_add_test(tests, a_token_gets_its_mark_at_once_and_other_news_waits_for_slow_marks);
+    tcase_add_test(tests, a_token_gets_marks_again_when_the_lagging_tables_have_caught_up);
     tcase_add_test(tests, changes_are_acknowledged_even_while_no_snapshot_can_be_covered);
     tcase_add_test(tests, only_a_table_that_makes_a_cycle_long_for_others_lags);
 }
