@@ -1,11 +1,8 @@
 #include "indexer/new_rows.h"
 
 #include "common/clock.h"
+#include "indexer/copy.h"
 #include "indexer/statements.h"
-
-enum {
-    WORTH_ASKING = 1000 /* changes in a batch */
-};
 
 /* The answer stays true as long as only this indexer writes to its lanes. If another process does, that moves their
  * serials on, so our next batch fails and the build is loaded again. */
@@ -36,7 +33,7 @@ static int64_t leading_identity(const struct build *build, const struct record *
 
 bool flag_new_rows(struct build *build, struct pg *pg, struct change *changes, size_t count, struct error *error)
 {
-    if (!build->knows_max_identities && count >= WORTH_ASKING && !ask_for_max_identity(build, pg, error))
+    if (!build->knows_max_identities && count >= WORTH_COPYING && !ask_for_max_identity(build, pg, error))
         return false;
     for (size_t i = 0; build->knows_max_identities && i < count; i++) {
         struct change *change = &changes[i];
