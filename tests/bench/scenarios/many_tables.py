@@ -34,7 +34,7 @@ def tables(rig: Rig) -> Samples:
             rate = pipeline.drain(insert, sum(table.rows for table in each))
             return {"rows": rate, "memory": meters.peak_mebibytes(pipeline.pid)} | idle
 
-    return rig.alternate(rig.each_side(trial, OUTDEX, DEBEZIUM))
+    return rig.alternate(rig.each_side(trial, OUTDEX, DEBEZIUM), rounds_in_a_run=2)
 
 
 def idle_tables(rig: Rig) -> list[Customers]:
