@@ -221,6 +221,17 @@ static void take_coverage(struct high_water *high_water, int64_t version, const 
     effects->has_covered = true;
 }
 
+/* Transaction ids repeat on both sides of a promotion, so a snapshot says nothing about another lineage's tokens. */
+static void take_lineage(struct high_water *high_water, const struct mark *mark)
+{
+    if (high_water->lineage && !text_equal(high_water->lineage, mark->lineage)) {
+        text_replace(&high_water->snapshot, NULL);
+        text_replace(&high_water->whole_snapshot, NULL);
+    }
+    text_replace(&high_water->lineage, mark->lineage);
+    high_water->lineage_since = mark->lineage_since;
+}
+
 bool high_water_holds_link(const struct high_water *high_water, struct mark_link link)
 {
     return high_water->version >= link.previous && high_water->records >= link.records;
@@ -268,8 +279,7 @@ void high_water_advance(struct high_water *high_water, const struct index_defini
     high_water->records = high_water->unmarked = 0;
     high_water->sent = mark->sent;
     high_water->is_between_refills = !mark->is_refilling;
-    text_replace(&high_water->lineage, mark->lineage);
-    high_water->lineage_since = mark->lineage_since;
+    take_lineage(high_water, mark);
     high_water->resync_done = mark->resync_done;
     high_water->resync_total = mark->resync_total;
     high_water->is_mismatched = mismatch != NULL;

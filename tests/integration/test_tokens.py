@@ -132,7 +132,14 @@ def test_a_token_from_a_promoted_standby_is_not_covered_by_its_old_primarys_mark
             daemon.stop()
             primary.stop()
             direct.sources["main"] = promoted
-            direct.apply(BY_TOWN, "--take-over")
+            # The slow refill keeps the new primary's marks from covering anything.
+            direct.apply(BY_TOWN, "--take-over", backfill_rate=1)
+            daemon, lineage = direct.start(), promoted.value("select outdex.lineage()")
+            until(lambda: direct.store.value("select bool_and(lineage = %s) from outdex.marks", lineage))
+            assert not direct.store.value("select outdex.wait('by_town', %s, '0')", after)
+
+            daemon.stop()
+            direct.apply(BY_TOWN)
             direct.start()
             for token in (after, before):
                 assert direct.store.value("select outdex.wait('by_town', %s, '60s')", token)
