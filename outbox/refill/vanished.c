@@ -31,6 +31,17 @@ static PGresult *find_vanished(const struct refill_page *page, struct bytes keys
         pg, keys, &(struct pg_statement){pg_value(query).data, .binary_result = true, .is_short_lived = true}, error);
 }
 
+/* See sql/routines/source/refill/vanished_keys.sql. With no topic, the indexes are all that holds the rows. */
+static bool keep_until_committed(const struct refill_page *page, struct bytes keys, struct error *error)
+{
+    if (!page->publisher->tables->streams[page->table->stream].topic)
+        return true;
+    AUTO_RESULT PGresult *result =
+        query_keys(page->publisher->pg, keys,
+                   PG_STATEMENT("select outdex.keep_vanished_keys($1, $2)", PG_INTEGER(page->refill->number)), error);
+    return result != NULL;
+}
+
 static bool may_pass(const struct pg *pg, const struct error *error)
 {
     return error->transient || error->timed_out || pg_is_lost(pg) || error_is(error, "42501") ||
@@ -51,6 +62,8 @@ static bool publish_listed_keys(struct listing *listing, struct refill_page *pag
         page->pause_ms = DEFERRED_TENANT_MS;
         return true;
     }
+    if (!keep_until_committed(page, pg_value(vanished), error))
+        return table_pause(page->publisher->tables, page->table, error);
     if (!refill_page_publish(page, pg_value(vanished), error))
         return false;
     page->metered_rows = page->rows;

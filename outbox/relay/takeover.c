@@ -98,5 +98,6 @@ bool take_over_source(const struct config *config, struct publisher *publisher, 
            pg_run(publisher->pg, error, "select outdex.check_lease('relay', $1)", PG_INTEGER(publisher->epoch)) &&
            publisher->sink->attach(publisher->sink, tables->streams, tables->count, error) &&
            detect_lost_history(publisher, error) && detect_lost_topics(tables, error) &&
+           pg_run(publisher->pg, error, "select outdex.republish_vanished_keys()") &&
            send_first_marks(publisher, fingerprints, error);
 }

@@ -57,6 +57,36 @@ def test_a_purge_that_a_kill_interrupts_is_finished_and_spares_rows_that_return(
     await_erasure(brokered)
 
 
+PARTITIONS = """create table users (id int primary key, email text) partition by range (id);
+                create table old_users partition of users for values from (0) to (3000);
+                create table new_users partition of users for values from (3000) to (4000);
+                insert into users select n, 'user' || n from generate_series(1, 3010) n"""
+LARGE_TENANT = tenants(2) + "insert into tenant_1.users (id, email) select n, n from generate_series(101, 3000) n"
+
+
+@pytest.mark.parametrize("schema, table, loss, survivors", [
+    (PARTITIONS, "users", "drop table old_users", "users"),
+    (LARGE_TENANT, "tenant_*.users", "drop schema tenant_1 cascade", "tenant_0.users"),
+], ids=["partition", "tenant"])
+def test_deletes_that_an_index_took_from_an_aborted_transaction_reach_the_topic(brokered, schema, table, loss,
+                                                                                survivors):
+    """Only the index can name those rows, and it has lost them by the time of the next relay."""
+    source, indexes = brokered.add_source(schema), {"by_email": {"table": table, "key": ["email"]}}
+    brokered.launch(indexes).stop()
+    brokered.write_file(indexes, backfill_rate=500)
+    daemon, entries = brokered.start(), entry_count(brokered, "by_email")
+    source.run(loss)
+    until(lambda: entry_count(brokered, "by_email") < entries - 100)
+    daemon.kill()
+    brokered.write_file(indexes)
+    daemon = brokered.start()
+    brokered.wait()
+    brokered.command("rebuild", "by_email", "--from", "topic")
+    brokered.assert_exact("by_email", "email, id", f"select email, id from {survivors}")
+    assert "publishing all rows" not in daemon.log
+    assert not source.value("select count(*) from outdex.refill_keys")
+
+
 def test_the_keys_of_an_earlier_identity_leave_the_topic(brokered):
     source = brokered.add_source(customers(50) + "alter table customers alter email set not null, add unique (email)")
     brokered.launch(BY_TOWN)

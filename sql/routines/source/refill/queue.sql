@@ -159,6 +159,7 @@ begin
         return outdex.refill_state(the_table);
     end if;
 
+    delete from outdex.refill_keys k where k.refill = advanced.number and advanced.kind = 'vanished';
     -- Until a full refill has saved its cursor, the sink need not hold anything of the table.
     update outdex.tables set saved_version = delivered
     where id = the_table and delivered > 0 and (advanced.kind = 'table' or saved_version > 0);
