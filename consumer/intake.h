@@ -10,7 +10,7 @@ struct intake {
     struct kafka_origin *origins; /* one for each arrival */
     char *room;                   /* holds the keys and values that the arrivals borrow */
     rd_kafka_message_t *overflow; /* the last message, if the room was too small for it */
-    struct field_room field_room; /* the rest of the same block */
+    struct field_room field_room; /* for the arrivals' decoded fields. It is in the same allocation as `room` */
     size_t count, bytes;
     bool has_failed; /* the messages before the failure are still good */
     struct error failure;

@@ -31,7 +31,8 @@ static PGresult *find_vanished(const struct refill_page *page, struct bytes keys
         pg, keys, &(struct pg_statement){pg_value(query).data, .binary_result = true, .is_short_lived = true}, error);
 }
 
-/* See sql/routines/source/refill/vanished_keys.sql. With no topic, the indexes are all that holds the rows. */
+/* Stores the keys in the source, in case the Kafka transaction with their deletes is aborted; see
+ * sql/routines/source/refill/vanished_keys.sql. With no broker there is no such transaction. */
 static bool keep_until_committed(const struct refill_page *page, struct bytes keys, struct error *error)
 {
     if (!page->publisher->tables->streams[page->table->stream].topic)

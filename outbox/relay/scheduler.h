@@ -49,6 +49,7 @@ struct scheduler {
     int64_t covered_at, acknowledged_at;
     int64_t marks_pause_ms; /* between marks for all tables */
     bool owes_token;        /* a client is waiting, and no covering mark has followed its token yet */
+    /* A token came while a table was lagging, so more covering marks are due when no table is catching up. */
     bool owes_token_after_lag;
 };
 
