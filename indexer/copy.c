@@ -2,10 +2,15 @@
 
 #include "indexer/statements.h"
 
+static bool may_have_entries(const struct change *change)
+{
+    return !(change->flags & CHANGE_IS_NEW);
+}
+
 bool copy_set_apart(const struct build *build, struct pg *pg, struct change *changes, size_t *count,
                     struct error *error)
 {
-    size_t fresh = 0, others = *count;
+    size_t fresh = 0;
     int64_t has_dead_letters = 0;
 
     for (size_t i = 0; i < *count; i++)
@@ -20,14 +25,8 @@ bool copy_set_apart(const struct build *build, struct pg *pg, struct change *cha
                    "select (exists (select from outdex.dead_letter_records where build = $1))::int",
                    PG_INTEGER(build->id)))
         return false;
-    for (size_t i = *count; !has_dead_letters && i-- > 0;)
-        if (changes[i].flags & CHANGE_IS_NEW) {
-            struct change moved = changes[i];
-
-            changes[i] = changes[--others];
-            changes[others] = moved;
-        }
-    *count = others;
+    if (!has_dead_letters)
+        *count = changes_put_first(changes, *count, may_have_entries);
     return true;
 }
 
