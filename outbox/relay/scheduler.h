@@ -49,7 +49,7 @@ struct scheduler {
     int64_t covered_at, acknowledged_at;
     int64_t marks_pause_ms; /* between marks for all tables */
     bool owes_token;        /* a client is waiting, and no covering mark has followed its token yet */
-    /* A token came while a table was lagging, so more covering marks are due when no table is catching up. */
+    /* A token came while a table was catching up, so more covering marks are due when all tables have caught up. */
     bool owes_token_after_lag;
 };
 
@@ -76,8 +76,8 @@ bool scheduler_wants_cover(const struct scheduler *scheduler, bool has_news, int
 enum marks scheduler_marks(const struct scheduler *scheduler, bool has_more, bool has_snapshot, bool has_news,
                            int64_t now);
 void scheduler_note_marks(struct scheduler *scheduler, enum marks marks, int64_t began, int64_t now);
-/* Call it before marks are chosen, and after a job. The marks of a lagging table do not cover a new token, so the token
- * gets marks again as soon as all such tables have caught up. */
+/* Call it before marks are chosen, and after a job. The marks of a table that is catching up do not cover a new token,
+ * so the token gets marks again as soon as all such tables have caught up. */
 void scheduler_note_lag(struct scheduler *scheduler, bool is_any_catching_up);
 /* Call it when a page has a token, and again if covering marks were too early for that token. */
 void scheduler_note_token(struct scheduler *scheduler);

@@ -60,6 +60,23 @@ START_TEST(an_older_mark_changes_nothing)
 }
 END_TEST
 
+START_TEST(a_mark_of_another_lineage_discards_the_covered_snapshots)
+{
+    AUTO_JSON json_t *left_out = json_pack("{s:[s]}", "tenant_1", "town");
+    struct mark primary = covering(5), promoted = fitting_mark();
+
+    primary.lineage = "primary";
+    take(20, primary);
+    primary.left_out = promoted.left_out = left_out;
+    take(30, primary);
+    ck_assert(eu()->snapshot && eu()->whole_snapshot);
+
+    promoted.lineage = "promoted";
+    take(40, promoted);
+    ck_assert(!eu()->snapshot && !eu()->whole_snapshot);
+}
+END_TEST
+
 START_TEST(the_earlier_time_stands_until_a_new_sweep_has_run)
 {
     take(20, covering(5));
@@ -182,6 +199,7 @@ void add_tests(TCase *tests)
     tcase_add_checked_fixture(tests, set_up, tear_down);
     tcase_add_test(tests, nothing_is_covered_before_the_first_refill_has_ended);
     tcase_add_test(tests, an_older_mark_changes_nothing);
+    tcase_add_test(tests, a_mark_of_another_lineage_discards_the_covered_snapshots);
     tcase_add_test(tests, entries_are_kept_only_while_no_refill_runs);
     tcase_add_test(tests, a_refill_that_began_unannounced_is_not_swept_after);
     tcase_add_test(tests, the_earlier_time_stands_until_a_new_sweep_has_run);
