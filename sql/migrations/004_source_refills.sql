@@ -35,7 +35,7 @@ create table outdex.refills (
 );
 create index refills_by_table on outdex.refills (table_id, kind, number);
 
--- The keys of a refill, 1,000 to a page. Pages are numbered from 0.
+-- The keys of a refill, in pages that are numbered from 0. A refill of the kind `keys` has 1,000 to a page.
 create table outdex.refill_keys (
     refill bigint references outdex.refills on delete cascade deferrable initially deferred,
     page int,

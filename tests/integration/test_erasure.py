@@ -5,7 +5,7 @@ import pytest
 from support.indexes import assert_indexes, entry_count, index_field, parked
 from support.messages import published_rows, row_message, surviving_rows, version, write_topic
 from support.shop import BY_TOWN, BY_TOWN_QUERY, customers, noise, traffic
-from support.tenants import BY_EMAIL, BY_EMAIL_QUERY, tenants
+from support.tenants import BY_EMAIL, BY_EMAIL_QUERY, EVERY_TENANT, tenant, tenants
 from support.waiting import meanwhile, until
 
 NO_EMAIL = {"by_town": BY_TOWN["by_town"] | {"include": []}}
@@ -85,6 +85,34 @@ def test_deletes_that_an_index_took_from_an_aborted_transaction_reach_the_topic(
     brokered.assert_exact("by_email", "email, id", f"select email, id from {survivors}")
     assert "publishing all rows" not in daemon.log
     assert not source.value("select count(*) from outdex.refill_keys")
+
+
+@pytest.mark.parametrize("deleted, migration, repair", [
+    (5, "drop schema tenant_1 cascade", None),
+    (5, "lock tenant_1.users; alter schema tenant_1 rename to tenant_2", None),
+    (5, "truncate tenant_1.users", None),
+    (5, "alter table tenant_1.users alter id type text", "alter table tenant_1.users alter id type int using id::int"),
+    (70000, "drop schema tenant_1 cascade", None),
+], ids=["dropped", "renamed", "truncated", "left_out", "too_many_keys"])
+def test_deletes_that_wait_for_a_locked_tenant_reach_the_topic_whatever_the_migration(brokered, deleted, migration,
+                                                                                      repair):
+    source = brokered.add_source(EVERY_TENANT + tenant("tenant_0") + tenant("tenant_1", rows=deleted + 10))
+    brokered.launch(BY_EMAIL).stop()
+    source.run("delete from tenant_1.users where id > 10")
+    # This is the state that a relay leaves if it stops after the index has applied its deletes, but before its commit.
+    brokered.store.run("delete from by_email where _schema = 'tenant_1' and id > 10")
+    with source.session() as session:
+        session.run("begin;" + migration)
+        brokered.start()
+        until(lambda: source.value("select not exists (select from outdex.outbox) or bool_or(deferred_keys <> '{}') "
+                                   "from outdex.tenants"))
+        session.run("commit")
+    if repair:
+        until(lambda: source.value("select count(problem) from outdex.tenants"))
+        source.run(repair)
+    assert_indexes(brokered, BY_EMAIL_QUERY)
+    await_erasure(brokered, "by_email",
+                  query="select * from every_tenant('select id::text from users') t (_schema text, id text)")
 
 
 def test_the_keys_of_an_earlier_identity_leave_the_topic(brokered):

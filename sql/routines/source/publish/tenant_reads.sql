@@ -28,7 +28,7 @@ exception when sqlstate '@SQLSTATE_UNDO@' then
 end $$;
 
 -- Defers a tenant. The `keys` are read again once it has been followed. If they are null, or too many have piled up,
--- all its rows are.
+-- all its rows are. Keys that are discarded may be those of deleted rows, which a purge then takes out of the topic.
 --
 -- `failure` is the error of a query that reads no rows, if that failed too. If the tenant has not changed, following it
 -- would not help. So the failure becomes its problem, until something does change.
@@ -40,10 +40,14 @@ begin
     select * into tenant from outdex.tenants where (table_id, schema) = (the_table, tenant_name) for update;
     if failure is null or tenant.due_since is not null or tenant.stamp is distinct from outdex.tenant_stamp(tenant) then
         tenant.deferred_keys := array(select distinct unnest(tenant.deferred_keys || keys));
-        tenant.has_missed := tenant.has_missed or keys is null or octet_length(tenant.deferred_keys::text) > 1 << 20;
+        if octet_length(tenant.deferred_keys::text) > 1 << 20 then
+            tenant.deferred_keys := '{}';
+            tenant.has_missed := true;
+            perform outdex.request_topic_purge(the_table, 'too many changes waited for a tenant');
+        end if;
         update outdex.tenants
-        set due_since = coalesce(due_since, now()), has_missed = tenant.has_missed,
-            deferred_keys = case when tenant.has_missed then '{}' else tenant.deferred_keys end
+        set due_since = coalesce(due_since, now()), has_missed = tenant.has_missed or keys is null,
+            deferred_keys = tenant.deferred_keys
         where (table_id, schema) = (the_table, tenant_name);
     else
         tenant.problem := format(E'role %s cannot read table %s: %s.\nGrant it that, or mend the cause and run '

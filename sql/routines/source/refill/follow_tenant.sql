@@ -19,7 +19,7 @@ declare
     has_failed boolean := false;
 begin
     if known.relation is not null and known.relation is distinct from target then
-        perform outdex.request_tenant_refill(known, 'vanished', 'a tenant''s table is gone');
+        perform outdex.request_tenant_deletes(known, 'a tenant''s table is gone');
         fresh.relation := null;
     end if;
     if target is null then
@@ -179,7 +179,7 @@ declare
 begin
     -- Sweeps spare a tenant that lacks a column, so the stores may have kept entries of rows that are gone.
     if fresh.relation is not null and (has_lost or regains_columns) then
-        perform outdex.request_tenant_refill(known, 'vanished', 'a tenant may have lost rows', not has_lost);
+        perform outdex.request_tenant_deletes(known, 'a tenant may have lost rows', not has_lost);
     end if;
     if (has_gained or watches_otherwise or reads_otherwise and not awaits_full_refill)
        and exists (select from outdex.family_of(target) member where pg_relation_size(member) > 0) then
@@ -203,6 +203,23 @@ language sql as $$
             select unnest(lacking_columns) from outdex.refills
             where (table_id, tenant) = (known.table_id, known.schema) and kind <> 'vanished'))
 $$;
+
+-- Requests deletes for the rows that a tenant has lost. The stores name most of those rows, but not a row whose delete
+-- they took from an aborted Kafka transaction: see vanished_keys.sql. Capture has given that row's key again, so it is
+-- among the deferred keys, unless the tenant's changes were passed over because of a problem.
+create or replace function outdex.request_tenant_deletes(known outdex.tenants, cause text,
+                                                         is_for_stores_only boolean default false) returns void
+language plpgsql as $$
+declare
+    vanished bigint := outdex.request_tenant_refill(known, 'vanished', cause, is_for_stores_only);
+begin
+    if known.problem is not null then
+        perform outdex.request_topic_purge(known.table_id, 'a tenant''s changes were passed over');
+    else
+        perform outdex.keep_vanished_keys(known.deferred_keys, vanished)
+        from outdex.tables where id = known.table_id and (spec).topic is not null;
+    end if;
+end $$;
 
 -- Stores a tenant that has been followed. If nothing about it has changed, it keeps the fingerprint that was just
 -- compared, and stays due if that is out of date already. Otherwise it gets a new fingerprint.

@@ -119,7 +119,7 @@ begin
                                  to_jsonb(r) || jsonb_build_object('wait_ms', outdex.milliseconds_until(not_before))
                           from outdex.refills r
                           where table_id = the_table and not (awaits_full_refill and outdex.is_partial_refill(kind))
-                            and (kind = 'vanished' and number > oldest_scan) is not true
+                            and (kind in ('vanished', 'topic') and number > oldest_scan) is not true
                           order by kind, number))
         from outdex.tables,
              (select min(least(number, replaces)), max(number) from outdex.refills
@@ -137,6 +137,7 @@ begin
     update outdex.refills set first_version = outdex.reserve_versions(epoch, 1, 0)
     where number = refill and first_version is null and outdex.milliseconds_until(not_before) = 0
       and (kind <> 'table' or known_generation = (select generation from outdex.installation where part = 'source'));
+    perform outdex.republish_vanished_keys(refill);
     return outdex.refill_state(the_table);
 end $$;
 

@@ -34,12 +34,18 @@ begin
     return is_lost;
 end $$;
 
--- For `verify --topic --repair`: has the relay delete every key of this source in the topic that names no row.
+-- Has the relay delete every key of this source in the table's topic that names no row. With no topic, it does nothing.
+create or replace function outdex.request_topic_purge(the_table int, cause text) returns void language sql as $$
+    select outdex.request_refill(id, request_topic_purge.cause, 'topic', marks_wait => false,
+                                 below_version => greatest(outdex.microseconds(clock_timestamp()), last_value + 1))
+    from outdex.tables, outdex.last_version where id = the_table and (spec).topic is not null
+$$;
+
+-- For `verify --topic --repair`.
 create or replace function outdex.request_purge(table_name text) returns void
 language sql security definer set search_path = pg_catalog, pg_temp as $$
-    select outdex.request_refill(id, '`verify` found keys that name no row', 'topic', marks_wait => false,
-                                 below_version => greatest(outdex.microseconds(clock_timestamp()), last_value + 1))
-    from outdex.tables, outdex.last_version where name = table_name and (spec).topic is not null
+    select outdex.request_topic_purge(id, '`verify` found keys that name no row')
+    from outdex.tables where name = table_name
 $$;
 
 -- Whether the relay has refills of the table to finish. Any of them may take rows or columns out of the topic.
