@@ -295,6 +295,14 @@ class TestTheRulesOfTheQueue:
         self.end(queue, older)
         assert self.state(queue)["next"] == [newer, vanished]
 
+    def test_a_purge_pauses_while_deletes_wait_for_a_scan(self, queue):
+        purge, scan = self.request(queue, "topic", marks_wait=False), self.request(queue, "tenant")
+        assert self.state(queue)["next"] == [scan, purge]
+        vanished = self.request(queue, "vanished")
+        assert self.state(queue)["next"] == [scan]
+        self.end(queue, scan)
+        assert self.state(queue)["next"] == [purge, vanished]
+
     def test_a_partition_waits_only_for_a_full_refill_that_marks_wait_for(self, queue):
         for marks_wait in (False, True):
             full = self.request(queue, marks_wait=marks_wait)

@@ -37,6 +37,7 @@ language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
 declare
     tenant outdex.tenants;
 begin
+    perform from outdex.tables where id = the_table for no key update;  -- The table's row is always locked first.
     select * into tenant from outdex.tenants where (table_id, schema) = (the_table, tenant_name) for update;
     if failure is null or tenant.due_since is not null or tenant.stamp is distinct from outdex.tenant_stamp(tenant) then
         tenant.deferred_keys := array(select distinct unnest(tenant.deferred_keys || keys));

@@ -205,8 +205,8 @@ language sql as $$
 $$;
 
 -- Requests deletes for the rows that a tenant has lost. The stores name most of those rows, but not a row whose delete
--- they took from an aborted Kafka transaction: see vanished_keys.sql. Capture has given that row's key again, so it is
--- among the deferred keys, unless the tenant's changes were passed over because of a problem.
+-- they took from an aborted Kafka transaction: see vanished_keys.sql. After the abort the relay reads that change
+-- again, so the row's key is among the deferred keys, unless the tenant had a problem and its changes were passed over.
 create or replace function outdex.request_tenant_deletes(known outdex.tenants, cause text,
                                                          is_for_stores_only boolean default false) returns void
 language plpgsql as $$

@@ -9,7 +9,8 @@
 --      - Partial refills wait while marks wait for a full refill, such as a table's first. They could not make a mark
 --        come sooner, and the stores can name vanished rows only once they have all rows.
 --      - Deletes wait for the scans that were requested before them. So when a tenant is renamed, its rows are in the
---        index under the new name before they leave it under the old.
+--        index under the new name before they leave it under the old. A purge of the topic would delete the same rows,
+--        so it pauses while such deletes wait.
 --   2. A running refill is not restarted when its cause comes again, or it might never end. Another refill follows it.
 --   3. A refill that has not begun will read whatever a later request asks for, so it serves that request too.
 --   4. A mark covers a snapshot only when every refill that marks wait for, and that was known at the time of that
@@ -109,6 +110,8 @@ declare
         select from outdex.refills where table_id = the_table and kind = 'table' and marks_wait);
     oldest_scan bigint := (
         select min(number) from outdex.refills where table_id = the_table and kind in ('partition', 'tenant'));
+    do_deletes_wait boolean := exists (
+        select from outdex.refills where table_id = the_table and kind = 'vanished' and number > oldest_scan);
 begin
     return (
         select jsonb_build_object(
@@ -119,7 +122,8 @@ begin
                                  to_jsonb(r) || jsonb_build_object('wait_ms', outdex.milliseconds_until(not_before))
                           from outdex.refills r
                           where table_id = the_table and not (awaits_full_refill and outdex.is_partial_refill(kind))
-                            and (kind in ('vanished', 'topic') and number > oldest_scan) is not true
+                            and (kind = 'vanished' and number > oldest_scan) is not true
+                            and not (kind = 'topic' and do_deletes_wait)
                           order by kind, number))
         from outdex.tables,
              (select min(least(number, replaces)), max(number) from outdex.refills
