@@ -1,10 +1,13 @@
 #include "consumer/member.h"
 
 #include "common/clock.h"
+#include "common/kafka/groups.h"
+#include "common/log.h"
 #include "consumer/offsets.h"
 
 enum {
     DESCRIBE_MS = 30000,
+    ASSIGNMENT_MS = 15000, /* the least time from a subscription, or from one check of the assignment, to the next */
     MISSING_TOPIC_MS = 1000,
     OFFSETS_MS = 1000,
     OFFSETS_MS_FOR_EACH_PARTITION = 10,
@@ -65,6 +68,7 @@ bool member_join(struct member *member, const struct kafka_config *kafka, const 
     member->client = kafka_client_create(RD_KAFKA_CONSUMER, conf, kafka, settings, member, error);
     if (!member->client)
         return false;
+    member->group = group;
     member->granted = rd_kafka_topic_partition_list_new(0);
     rd_kafka_poll_set_consumer(kafka_handle(member->client));
     return true;
@@ -101,6 +105,19 @@ bool member_reads_whole(const struct member *member, const struct topic_descript
     return granted == topic->partitions;
 }
 
+/* The group's leader assigns only the topics that its broker lists during the rebalance. If a topic is missing just
+ * then, and is there again when librdkafka next looks, no member is told and no other rebalance follows. */
+static void check_assignment(struct member *member)
+{
+    if (clock_ms() < member->assignment_due || !member->topics.count)
+        return;
+    if (kafka_group_omits_partitions(member->client, member->group, member->topics)) {
+        log_warning("Kafka", "group %s has assigned some partitions to no member; joining it again", member->group);
+        member->is_topic_gone = true;
+    }
+    member->assignment_due = clock_ms() + ASSIGNMENT_MS;
+}
+
 bool member_subscribe(struct member *member, struct names topics, struct error *error)
 {
     AUTO_TOPICS struct topic_descriptions before = member->topics;
@@ -113,8 +130,12 @@ bool member_subscribe(struct member *member, struct names topics, struct error *
     if (!kafka_describe_topics(member->client, topics, &member->topics, error))
         return false;
     member->describe_due = clock_ms() + (member->topics.count == topics.count ? DESCRIBE_MS : MISSING_TOPIC_MS);
-    if (member_has_topics(member, subscribed) && !member->is_topic_gone)
-        return true;
+    if (member_has_topics(member, subscribed)) {
+        check_assignment(member);
+        if (!member->is_topic_gone)
+            return true;
+    }
+    member->assignment_due = clock_ms() + ASSIGNMENT_MS;
     member->trusts_offsets &= !member->is_topic_gone;
     member->is_topic_gone = false;
 

@@ -12,9 +12,10 @@
 /* A zeroed struct is a member that has not joined. */
 struct member {
     struct kafka_client *client;
+    const char *group;
     struct waker waker;
     struct topic_descriptions topics; /* those that it has subscribed to */
-    int64_t describe_due, offsets_due;
+    int64_t describe_due, assignment_due, offsets_due;
     rd_kafka_topic_partition_list_t *granted;
     struct {
         int64_t version, copies;
@@ -40,7 +41,8 @@ bool member_join(struct member *member, const struct kafka_config *kafka, const 
                  struct error *error) MUST_CHECK;
 void member_leave(struct member *member);
 
-/* Subscribes to those of the topics that exist, and reads their settings afresh. */
+/* Subscribes to those of the topics that exist, and reads their settings afresh. It also has the group rebalance if
+ * some of their partitions are assigned to no member. */
 bool member_subscribe(struct member *member, struct names topics, struct error *error) MUST_CHECK;
 /* Whether it has subscribed to exactly these. */
 bool member_has_topics(const struct member *member, struct names topics);

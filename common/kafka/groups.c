@@ -2,27 +2,57 @@
 
 #include "common/kafka/admin.h"
 
-bool kafka_count_members(struct kafka_client *client, const char *group, int *members, struct error *error)
+/* Returns NULL if the group was not described. The description belongs to `*answer`, which the caller destroys. */
+static const rd_kafka_ConsumerGroupDescription_t *describe_group(struct kafka_client *client, const char *group,
+                                                                 rd_kafka_event_t **answer, rd_kafka_resp_err_t *code)
 {
     struct request request = request_begin(client);
     size_t count = 0;
 
     rd_kafka_DescribeConsumerGroups(request.handle, &group, 1, request.options, request.queue);
-    AUTO_EVENT rd_kafka_event_t *answer = request_answer(&request);
-    rd_kafka_resp_err_t code = answer ? rd_kafka_event_error(answer) : RD_KAFKA_RESP_ERR__TIMED_OUT;
+    *answer = request_answer(&request);
+    *code = *answer ? rd_kafka_event_error(*answer) : RD_KAFKA_RESP_ERR__TIMED_OUT;
     const rd_kafka_ConsumerGroupDescription_t **found =
-        code ? NULL : rd_kafka_DescribeConsumerGroups_result_groups(answer, &count);
+        *code ? NULL : rd_kafka_DescribeConsumerGroups_result_groups(*answer, &count);
+    if (!count)
+        return NULL;
+    *code = rd_kafka_error_code(rd_kafka_ConsumerGroupDescription_error(*found));
+    return *code ? NULL : *found;
+}
 
-    *members = 0;
-    if (count) {
-        code = rd_kafka_error_code(rd_kafka_ConsumerGroupDescription_error(*found));
-        *members = (int)rd_kafka_ConsumerGroupDescription_member_count(*found);
-    }
+bool kafka_count_members(struct kafka_client *client, const char *group, int *members, struct error *error)
+{
+    AUTO_EVENT rd_kafka_event_t *answer = NULL;
+    rd_kafka_resp_err_t code;
+    const rd_kafka_ConsumerGroupDescription_t *description = describe_group(client, group, &answer, &code);
+
+    *members = description ? (int)rd_kafka_ConsumerGroupDescription_member_count(description) : 0;
     if (request_is_refused(code))
         *members = MEMBERS_UNKNOWN;
     else if (code && code != RD_KAFKA_RESP_ERR_GROUP_ID_NOT_FOUND)
         return kafka_failed(client, group, rd_kafka_err2str(code), error);
     return true;
+}
+
+bool kafka_group_omits_partitions(struct kafka_client *client, const char *group, struct topic_descriptions topics)
+{
+    AUTO_EVENT rd_kafka_event_t *answer = NULL;
+    rd_kafka_resp_err_t code;
+    const rd_kafka_ConsumerGroupDescription_t *description = describe_group(client, group, &answer, &code);
+    int unassigned = 0;
+
+    if (!description || rd_kafka_ConsumerGroupDescription_state(description) != RD_KAFKA_CONSUMER_GROUP_STATE_STABLE)
+        return false;
+    each (topic, topics)
+        unassigned += topic->partitions;
+    for (size_t member = 0; member < rd_kafka_ConsumerGroupDescription_member_count(description); member++) {
+        const rd_kafka_topic_partition_list_t *assigned = rd_kafka_MemberAssignment_partitions(
+            rd_kafka_MemberDescription_assignment(rd_kafka_ConsumerGroupDescription_member(description, member)));
+
+        for (int i = 0; assigned && i < assigned->cnt; i++)
+            unassigned -= topic_descriptions_find(topics, assigned->elems[i].topic) != NULL;
+    }
+    return unassigned > 0;
 }
 
 bool kafka_delete_group(struct kafka_client *client, const char *group, struct error *error)

@@ -1,7 +1,7 @@
 /* Admin requests about consumer groups. They work without joining the group. */
 #pragma once
 
-#include "common/kafka/client.h"
+#include "common/kafka/topics.h"
 
 enum {
     MEMBERS_UNKNOWN = -1
@@ -9,6 +9,10 @@ enum {
 
 /* Sets `members` to MEMBERS_UNKNOWN if the broker refuses to describe the group. */
 bool kafka_count_members(struct kafka_client *client, const char *group, int *members, struct error *error) MUST_CHECK;
+
+/* Whether the group has finished rebalancing, and no member has some partition of the topics. It is false if the broker
+ * does not describe the group. */
+bool kafka_group_omits_partitions(struct kafka_client *client, const char *group, struct topic_descriptions topics);
 
 /* It succeeds if there is no such group. */
 bool kafka_delete_group(struct kafka_client *client, const char *group, struct error *error) MUST_CHECK;

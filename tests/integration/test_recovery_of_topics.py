@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import time
 
 import pytest
 from confluent_kafka import admin
@@ -65,6 +66,23 @@ def test_a_topic_deleted_under_running_daemons(site):
     site.sources["main"].run(WRITES)
     assert_exact_and_replayable(site)
     assert site.kafka.topic_config(topic)["cleanup.policy"] == "compact"
+
+
+def test_a_topic_that_is_missing_just_while_the_workers_rebalance(site):
+    relay, killed = launch_halves(site)
+    group = f"{site.prefix}.store.main"
+    stopped, _ = site.start("--only", "worker"), site.start("--only", "worker")
+    until(lambda: site.kafka.group_state(group) == ("Stable", 3))
+    relay.stop()
+    killed.kill()
+    stopped.stop()  # This begins a rebalance, which waits until the killed worker's session has expired.
+    time.sleep(2)  # The third worker asks to join at its next heartbeat, while it still sees the topic.
+    delete_topic(site)
+    until(lambda: site.kafka.group_state(group) == ("Stable", 1))
+    site.start("--only", "relay")
+    site.sources["main"].run(WRITES)
+    site.wait()  # Workers check the assignment twice a minute, so the usual time limit is too short.
+    assert_indexes(site, BY_TOWN_QUERY)
 
 
 def test_a_topic_that_another_client_made_without_compaction_is_not_used(site):

@@ -42,6 +42,11 @@ class Kafka:
     def topics(self):
         return admin.AdminClient(self.properties).list_topics(timeout=60).topics
 
+    def group_state(self, group):
+        """Gives the state of a consumer group, and the number of its members."""
+        found, = admin.AdminClient(self.properties).list_groups(group, timeout=60)
+        return found.state, len(found.members)
+
     def delete_topics(self, topics):
         if topics:
             self.administer("delete_topics", topics)
