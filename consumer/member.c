@@ -7,7 +7,6 @@
 
 enum {
     DESCRIBE_MS = 30000,
-    ASSIGNMENT_MS = 15000, /* the least time from a subscription, or from one check of the assignment, to the next */
     MISSING_TOPIC_MS = 1000,
     OFFSETS_MS = 1000,
     OFFSETS_MS_FOR_EACH_PARTITION = 10,
@@ -41,6 +40,7 @@ static void on_rebalance(rd_kafka_t *handle, rd_kafka_resp_err_t event, rd_kafka
     rd_kafka_assign(handle, is_grant ? member->granted : NULL); /* nothing is read until the store has been asked */
     for (int i = 0; is_grant && i < partitions->cnt; i++)
         rd_kafka_topic_partition_list_add(member->granted, partitions->elems[i].topic, partitions->elems[i].partition);
+    member->is_grant_new = is_grant;
     member->needs_seek = true;
     rd_kafka_yield(handle);
 }
@@ -105,17 +105,32 @@ bool member_reads_whole(const struct member *member, const struct topic_descript
     return granted == topic->partitions;
 }
 
+static bool reads_everything(const struct member *member)
+{
+    each (topic, member->topics)
+        if (!member_reads_whole(member, topic))
+            return false;
+    return true;
+}
+
 /* The group's leader assigns only the topics that its broker lists during the rebalance. If a topic is missing just
  * then, and is there again when librdkafka next looks, no member is told and no other rebalance follows. */
 static void check_assignment(struct member *member)
 {
-    if (clock_ms() < member->assignment_due || !member->topics.count)
+    struct error error;
+    int unassigned = 0;
+
+    if (!member->is_grant_new || reads_everything(member))
         return;
-    if (kafka_group_omits_partitions(member->client, member->group, member->topics)) {
+    /* The member's own client could not be destroyed after a failure. A check that fails is repeated later. */
+    AUTO_KAFKA struct kafka_client *client = kafka_client_create(RD_KAFKA_PRODUCER, rd_kafka_conf_new(),
+                                                                 kafka_config_of(member->client), NULL, NULL, &error);
+    member->is_grant_new =
+        !client || !kafka_count_unassigned(client, member->group, member->topics, &unassigned, &error);
+    if (unassigned > 0) {
         log_warning("Kafka", "group %s has assigned some partitions to no member; joining it again", member->group);
         member->is_topic_gone = true;
     }
-    member->assignment_due = clock_ms() + ASSIGNMENT_MS;
 }
 
 bool member_subscribe(struct member *member, struct names topics, struct error *error)
@@ -135,7 +150,7 @@ bool member_subscribe(struct member *member, struct names topics, struct error *
         if (!member->is_topic_gone)
             return true;
     }
-    member->assignment_due = clock_ms() + ASSIGNMENT_MS;
+    member->is_grant_new = false;
     member->trusts_offsets &= !member->is_topic_gone;
     member->is_topic_gone = false;
 

@@ -15,12 +15,13 @@ struct member {
     const char *group;
     struct waker waker;
     struct topic_descriptions topics; /* those that it has subscribed to */
-    int64_t describe_due, assignment_due, offsets_due;
+    int64_t describe_due, offsets_due;
     rd_kafka_topic_partition_list_t *granted;
     struct {
         int64_t version, copies;
     } awaited;           /* the newest mark that it has read, and how many partitions have yet to bring that mark */
     bool is_topic_gone;  /* it may have been created again, which librdkafka takes minutes to notice */
+    bool is_grant_new;   /* nothing has shown yet that the last rebalance gave every partition to some member */
     bool trusts_offsets; /* no offset has been out of range since the last seek */
     bool needs_seek;     /* what was fetched must be dropped, and member_seek() must come next */
 };

@@ -34,25 +34,28 @@ bool kafka_count_members(struct kafka_client *client, const char *group, int *me
     return true;
 }
 
-bool kafka_group_omits_partitions(struct kafka_client *client, const char *group, struct topic_descriptions topics)
+bool kafka_count_unassigned(struct kafka_client *client, const char *group, struct topic_descriptions topics,
+                            int *unassigned, struct error *error)
 {
     AUTO_EVENT rd_kafka_event_t *answer = NULL;
     rd_kafka_resp_err_t code;
     const rd_kafka_ConsumerGroupDescription_t *description = describe_group(client, group, &answer, &code);
-    int unassigned = 0;
 
-    if (!description || rd_kafka_ConsumerGroupDescription_state(description) != RD_KAFKA_CONSUMER_GROUP_STATE_STABLE)
-        return false;
+    *unassigned = 0;
+    if (!description)
+        return request_is_refused(code) || kafka_failed(client, group, rd_kafka_err2str(code), error);
+    if (rd_kafka_ConsumerGroupDescription_state(description) != RD_KAFKA_CONSUMER_GROUP_STATE_STABLE)
+        return true;
     each (topic, topics)
-        unassigned += topic->partitions;
+        *unassigned += topic->partitions;
     for (size_t member = 0; member < rd_kafka_ConsumerGroupDescription_member_count(description); member++) {
         const rd_kafka_topic_partition_list_t *assigned = rd_kafka_MemberAssignment_partitions(
             rd_kafka_MemberDescription_assignment(rd_kafka_ConsumerGroupDescription_member(description, member)));
 
         for (int i = 0; assigned && i < assigned->cnt; i++)
-            unassigned -= topic_descriptions_find(topics, assigned->elems[i].topic) != NULL;
+            *unassigned -= topic_descriptions_find(topics, assigned->elems[i].topic) != NULL;
     }
-    return unassigned > 0;
+    return true;
 }
 
 bool kafka_delete_group(struct kafka_client *client, const char *group, struct error *error)

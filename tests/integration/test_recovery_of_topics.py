@@ -78,10 +78,10 @@ def test_a_topic_that_is_missing_just_while_the_workers_rebalance(site):
     stopped.stop()  # This begins a rebalance, which waits until the killed worker's session has expired.
     time.sleep(2)  # The third worker asks to join at its next heartbeat, while it still sees the topic.
     delete_topic(site)
-    until(lambda: site.kafka.group_state(group) == ("Stable", 1))
+    until(lambda: "Rebalance" not in site.kafka.group_state(group)[0])
     site.start("--only", "relay")
     site.sources["main"].run(WRITES)
-    site.wait()  # Workers check the assignment twice a minute, so the usual time limit is too short.
+    site.wait()  # The worker may take half a minute to check the assignment, and this waits longer than the next line.
     assert_indexes(site, BY_TOWN_QUERY)
 
 
