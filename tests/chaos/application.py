@@ -41,16 +41,22 @@ class Client:
             if isinstance(error, psycopg2.errors.LockNotAvailable) and server.seconds_ahead > clock:
                 self.close()  # The server's own timeout has jumped ahead with its clock.
                 return None
-            is_disconnected = not self.session or self.session.connection.closed
-            was_standby = server.outages != self.outages and not is_disconnected and self.is_read_only()
-            if server.outages == self.outages or not (is_disconnected or was_standby):
+            if server.outages == self.outages or self.reaches_primary():
                 raise
             self.close()
             return None
 
-    def is_read_only(self):
-        self.session.run("rollback")
-        return self.session.value("show transaction_read_only") == "on"
+    def reaches_primary(self):
+        """An outage may have broken the connection, even since its last statement, or have left it on a standby."""
+        if not self.session:
+            return False
+        try:
+            self.session.run("rollback")
+            return self.session.value("show transaction_read_only") == "off"
+        except psycopg2.Error:
+            if self.session.connection.closed:
+                return False
+            raise
 
     def insist(self, statement):
         while not self.attempt(lambda session: session.run(statement) or True):
