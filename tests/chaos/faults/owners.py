@@ -41,5 +41,7 @@ def give_away_store_table(cluster, fault):
 
 @kind("sources", 1, "tables of {}", "tenants of {}", "file")
 def give_away_everything(cluster, fault):
+    """Writers lock their tables before the outbox. The operator must too, or a writer is always in its way."""
+    lock = "lock table customers, films, actors, roles, accounts, loads"
     change_owner(cluster.site.sources[fault.target], fault,
-                 f"reassign owned by {OWNER} to heir", f"reassign owned by heir to {OWNER}")
+                 f"{lock}; reassign owned by {OWNER} to heir", f"{lock}; reassign owned by heir to {OWNER}")
