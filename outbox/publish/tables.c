@@ -2,6 +2,7 @@
 
 #include "common/clock.h"
 #include "common/log.h"
+#include "common/pg/constants.h"
 #include "outbox/notes.h"
 
 enum {
@@ -201,12 +202,16 @@ bool table_pause(struct tables *tables, struct table *table, struct error *error
 {
     if (pg_is_lost(tables->pg))
         return false;
+    /* A read that meets a further migration is no lasting failure, however many migrations came before. */
+    bool is_new_migration = error_is(error, SQLSTATE_RENAMED) && tables->generation != table->failed_generation;
+
+    table->failed_generation = tables->generation;
     table->is_paused = true;
     retry_failed(&table->retry, table->subject, error);
     if (pg_is_lock_conflict(error) && table->retry.failures >= FAILURES_THAT_PERSIST) {
         table->has_lock_note = true;
         relay_note(tables->pg, tables->epoch, table->id, RELAY_NOTE_LOCK, NULL);
-    } else if (table->retry.failures >= FAILURES_THAT_PERSIST) {
+    } else if (table->retry.failures >= FAILURES_THAT_PERSIST && !is_new_migration) {
         free(table->failure);
         table->failure = text_format("the relay cannot follow table %s: %s.\nIt goes on by itself once that is mended",
                                      tables->streams[table->stream].table, error->message);
@@ -217,6 +222,7 @@ bool table_pause(struct tables *tables, struct table *table, struct error *error
 void table_resume(struct tables *tables, struct table *table)
 {
     table->is_paused = false;
+    text_replace(&table->failure, NULL);
     if (table->has_lock_note)
         relay_note(tables->pg, tables->epoch, table->id, RELAY_NOTE_NONE, NULL);
     table->has_lock_note = false;

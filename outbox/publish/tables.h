@@ -65,7 +65,8 @@ struct table {
     bool is_paused;
     bool has_lock_note; /* see outbox/notes.h */
     struct retry retry;
-    char *failure; /* for marks, once the pause has lasted */
+    char *failure;             /* for marks, once the pause has lasted */
+    int64_t failed_generation; /* the source's generation at the last failure */
 
     /* Reading its rows. */
     struct read_size read_size, watch_size;

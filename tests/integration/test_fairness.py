@@ -95,9 +95,19 @@ def test_a_backfill_ends_though_its_table_grows_faster(direct):
     "insert into parents values (1, random())"])
 def test_a_refill_ends_though_its_cause_keeps_coming(direct, reload):
     source = direct.add_source(FAMILY + "insert into children select n, 1 from generate_series(1, 600) n")
-    direct.launch(BY_NAME, tables=NAMED, backfill_rate=400)
+    daemon = direct.launch(BY_NAME, tables=NAMED, backfill_rate=400)
+
+    def published():
+        return daemon.metric("outdex_records_published_total", table="public.children")
+
+    def reload_and_await_rows():
+        """On a slow machine the relay would otherwise do nothing but follow migrations."""
+        before = published()
+        source.run(reload)
+        until(lambda: published() > before)
+
     source.run(reload)
-    with meanwhile(lambda: source.run(reload), pause=0.5):
+    with meanwhile(reload_and_await_rows, pause=0.5):
         direct.wait()
         assert not direct.store.value("select count(*) from by_name where name = 'a'")
     assert_indexes(direct, BY_NAME_QUERY)
