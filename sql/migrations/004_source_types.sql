@@ -93,6 +93,7 @@ create type outdex.layout as (
     schemas name[],
     words name[],                   -- those of its joins' SQL. A new column of such a name may hide another
     definitions text,               -- outdex.definitions_digest() of those
+    named_objects oid[],            -- outdex.named_objects() at the end of the inspection
     traces text[],                  -- the digests of its requests in outdex.traces
     trace_state text,               -- outdex.state_of_traces() of those
     queries outdex.queries

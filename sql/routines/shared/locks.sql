@@ -62,17 +62,33 @@ begin
     end loop;
 end $$;
 
+-- For work that a migration has overtaken. The caller's transaction is tried again, as after any lock conflict.
+create or replace function outdex.fail_as_changing() returns void language plpgsql as $$
+begin
+    raise exception 'a table, a function or a view is being changed' using errcode = 'lock_not_available';
+end $$;
+
+-- Locks a table, but not its partitions. LOCK takes a name, which a migration may take from the table before the lock
+-- is granted. A table that is gone has its id for a name.
+create or replace function outdex.lock_only(relation regclass, mode text) returns void language plpgsql as $$
+declare
+    name text := relation;
+begin
+    perform outdex.fail_as_changing() where name = relation::oid::text;
+    perform outdex.wait_within_budget(format('lock table only %s in %s mode', name, mode));
+    perform outdex.fail_as_changing() where to_regclass(name) is distinct from relation;
+end $$;
+
 -- Locks a table and its partitions. Most sessions reach a partition through its table. So once the table is locked, the
 -- partitions are usually free, and one NOWAIT statement gets them all. Otherwise we wait for each in turn. A partition
 -- on which we have no privilege of our own can only be locked through its table, which the last statement does.
 create or replace function outdex.lock_family(root regclass, mode text) returns void language plpgsql as $$
 begin
-    perform outdex.wait_within_budget(format('lock table only %s in %s mode', root, mode));
+    perform outdex.lock_only(root, mode);
     begin
         execute format('lock table %s in %s mode nowait', root, mode);
     exception when lock_not_available then
-        perform outdex.wait_within_budget(format('lock table only %s in %s mode', member::regclass, mode))
-        from outdex.family_of(root) member
+        perform outdex.lock_only(member, mode) from outdex.family_of(root) member
         where has_table_privilege(member, case mode when 'access share' then 'select'
                                                     else 'update, delete, truncate' end);
         perform outdex.wait_within_budget(format('lock table %s in %s mode', root, mode));

@@ -30,13 +30,14 @@ begin
 end $$;
 
 -- The layout of a plain table or of one tenant. Its locks keep the tables from being altered until the transaction
--- ends. No lock keeps a function from being replaced, so a layout that has definitions must come out the same twice.
+-- ends. But a joined table is locked only after the SQL that reads it was inspected, and a function or a view is never
+-- locked. So a layout that names any such object must come out the same twice.
 create or replace function outdex.inspect_table(spec outdex.spec) returns outdex.layout language plpgsql as $$
 declare
     layout outdex.layout := outdex.inspect_once(spec);
 begin
-    if layout.definitions is not null and layout <> outdex.inspect_once(spec) then
-        raise exception 'a function or a view is being changed' using errcode = 'lock_not_available';
+    if cardinality(layout.named_objects) > 1 and layout <> outdex.inspect_once(spec) then
+        perform outdex.fail_as_changing();
     end if;
     return layout;
 end $$;
@@ -55,7 +56,9 @@ begin
     if problem is null then
         perform outdex.take_locks(array[relation], 'access share');
         identity := outdex.present_identity(spec);
-        problem := outdex.obstacle_to_identity(spec);
+        -- The lock may have waited for a migration.
+        problem := coalesce(outdex.obstacle_to_capture(spec.schema_name, spec.table_name),
+                            outdex.obstacle_to_identity(spec));
     end if;
     if problem is not null then
         return outdex.failed_layout(problem);
@@ -81,7 +84,12 @@ begin
     if uses <> '{}' then
         layout := outdex.with_watches(spec, layout, array(select r from unnest(reports) r where r ? 'uses'));
     end if;
-    return case when layout.problem is null then outdex.complete_layout(spec, layout, reports, uses) else layout end;
+    if layout.problem is null then
+        layout := outdex.complete_layout(spec, layout, reports, uses);
+        layout.named_objects := outdex.named_objects(spec, layout);
+    end if;
+    perform outdex.require_objects(reports, uses) where spec.derive <> '{}';
+    return layout;
 end $$;
 
 -- The report that outdex.probe() would give for a plain column, or {fault}.

@@ -178,6 +178,7 @@ begin
     end if;
 
     present := outdex.take_fingerprint(the_table, adopted.spec, new_layout, outdex.history());
+    perform outdex.require_current(adopted.spec, new_layout) where not (adopted.spec).has_tenants;
     update outdex.tables set fingerprint = present where id = the_table;
     if not outdex.is_dry_run() and earlier.files is distinct from present.files then
         perform outdex.note_partitions(the_table, new_layout, present);

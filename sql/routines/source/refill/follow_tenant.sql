@@ -69,7 +69,7 @@ begin
     -- The new stamp must not vouch for what a migration did while we waited for its lock.
     if outdex.table_in(known.schema, (pattern.spec).table_name) is distinct from target
        or has_failed and first_stamp <> outdex.tenant_stamp(known, (pattern.spec).table_name) then
-        raise exception 'the tenant is being changed' using errcode = 'lock_not_available';
+        perform outdex.fail_as_changing();
     end if;
     return statements;
 end $$;
@@ -242,6 +242,7 @@ begin
     fresh.stamp := outdex.tenant_stamp(fresh);
     if fresh.problem is null then
         present := outdex.take_fingerprint(fresh.table_id, fresh.spec, own, null);
+        perform outdex.require_current(fresh.spec, own);
     end if;
 
     update outdex.tenants
