@@ -16,6 +16,9 @@ CHILDREN = """create table {0} (id int primary key, parent int); create index on
               insert into {0} select n, 1 from generate_series(1, 5) n;"""
 JOIN = "(select name from parents where parents.id = parent)"
 INSPECT_AGAIN = "alter table children disable trigger user"
+# This causes an inspection that leaves the triggers in place.
+ALTER_FUNCTION = """select set_config('lock_timeout', txid_current()::text, true);
+                    alter function name_of set lock_timeout from current"""
 
 # outdex creates a view to inspect a `derive`, and a function for each trigger. This stops it before the statement whose
 # number is in `stop_at`, until that sequence changes. Sequences are used because they are not transactional.
@@ -36,6 +39,8 @@ STOP = """
 # Each has the derive, the migration that starts the inspection, and the migration that runs beside the inspection.
 CASES = {
     "a function is replaced": ("name_of(parent)", INSPECT_AGAIN, f"drop function name_of; {NAME_OF}"),
+    "the triggers are disabled": ("name_of(parent)", ALTER_FUNCTION, INSPECT_AGAIN),
+    "a missing column comes back": (JOIN, "alter table parents drop name", "alter table parents add name text"),
     "a missing table comes back": (JOIN, "drop table parents", PARENTS),
     "a joined table is hidden": (JOIN, f"drop table if exists front.parents; {INSPECT_AGAIN}",
                                  PARENTS.replace("public", "front")),
@@ -78,11 +83,44 @@ def test_what_a_derive_reads_stays_watched(direct, case):
     for number in itertools.count(1):
         is_stopped = migrate_at(source, number, first, second)
         await_recovery(direct)
-        source.run("update parents set name = random()")
-        assert_indexes(direct, {"by_name": f"select {derive} as name, id, 2 * id as twice from children"})
+        for write in "update parents set name = random()", "update children set id = id + 10":
+            source.run(write)
+            assert_indexes(direct, {"by_name": f"select {derive} as name, id, 2 * id as twice from children"})
         if not is_stopped:
             break
     assert number > 2
+
+
+def test_a_table_that_becomes_a_parent_is_refused(direct):
+    source = direct.add_source(CHILDREN.format("children"))
+    source.run(STOP, role=ADMIN)
+    direct.launch({"by_twice": {"table": "children", "key": ["twice"]}}, audit="none",
+                  tables={"children": {"derive": {"twice": "2 * id"}}})
+    assert migrate_at(source, 1, INSPECT_AGAIN, "create table heirs () inherits (children)")
+    assert "old-style inheritance" in direct.command("wait", expect=1).stderr
+
+
+@pytest.mark.slow_variants
+@pytest.mark.parametrize("migration", [
+    "create or replace function doubled(n int) returns int immutable return 3 * n",
+    "alter type mood rename value 'sad' to 'calm'"])
+def test_rows_that_change_while_triggers_are_renewed_are_refilled(direct, migration):
+    """A setting of temp_file_limit makes the relay replace the triggers, which by itself needs no refill."""
+    direct.capture = "trigger"
+    source = direct.add_source("""create type mood as enum ('sad'); create table people (id int primary key, mood mood);
+                                  insert into people values (1, 'sad');
+                                  create function doubled(n int) returns int immutable return 2 * n""")
+    source.run(STOP, role=ADMIN)
+    direct.launch({"by_twice": {"table": "people", "key": ["twice"], "include": ["label"]}}, audit="none",
+                  tables={"people": {"derive": {"twice": "doubled(id)", "label": "mood::text"}}})
+    if not source.value("select outdex.allows_statement_triggers()"):
+        pytest.skip("this server has row triggers already")
+    source.run("select setval('statements', 0), setval('stop_at', 1)")
+    direct.postgres.admin(f"alter database {source.name} set temp_file_limit = -1")
+    until(lambda: source.value("select last_value from statements"))
+    source.run(migration)
+    source.run("select setval('stop_at', 0)")
+    assert_indexes(direct, {"by_twice": "select doubled(id) as twice, id, mood::text as label from people"})
 
 
 def test_a_table_that_takes_the_name_during_a_lock_wait_is_captured(direct):

@@ -69,7 +69,7 @@ begin
 end $$;
 
 -- Locks a table, but not its partitions. LOCK takes a name, which a migration may take from the table before the lock
--- is granted. A table that is gone has its id for a name.
+-- is granted. The regclass of a dropped table prints as its bare id.
 create or replace function outdex.lock_only(relation regclass, mode text) returns void language plpgsql as $$
 declare
     name text := relation;

@@ -1,5 +1,5 @@
 -- Keeps a layout from being stored if a migration has run beside its inspection. The fingerprint is taken after the
--- inspection, and would vouch for that migration although the layout does not allow for it. Reads only the catalogs.
+-- inspection, and would vouch for that migration although the layout does not allow for it.
 
 -- Fails if an object that the inspection of a `derive` has found is gone. outdex.probe() keeps no locks, and the rest
 -- of the inspection would pass over such an object as if the SQL did not use it.
@@ -25,12 +25,38 @@ begin
 end $$;
 
 -- Call this after taking the fingerprint that is stored with a layout. It fails unless the layout's names still mean
--- the objects that were inspected. A table that cannot be published may not be locked, so it is inspected again.
+-- the same objects with the same definitions, and its tables can still be captured. The inspection takes no lock on the
+-- cause of a problem or a fault, so such a table is inspected again. For tenants, outdex.probe_tenant() does that.
 create or replace function outdex.require_current(spec outdex.spec, layout outdex.layout) returns void
 language plpgsql as $$
 begin
+    perform outdex.fail_as_changing() where case
+        when not spec.is_tenant and (layout.problem is not null
+                                     or exists (select from unnest(layout.columns) where fault is not null))
+            then layout <> outdex.inspect_once(spec)
+        else layout.named_objects <> outdex.named_objects(spec, layout)
+             or not layout.named_objects @> array(select relation from unnest(layout.captures))
+             or layout.definitions is distinct from outdex.definitions_digest(layout.names, layout.schemas)
+             or exists (select from outdex.named_tables(spec, layout)
+                        where outdex.obstacle_to_capture(schema_name, table_name) is not null) end;
+end $$;
+
+-- A new layout's `present` fingerprint replaces the `known` table's, which the caller has just compared. This fails if
+-- a change has come in between that the caller does not make up for: to the triggers if it keeps them, or to the rows
+-- if it requests no refill. The inspection's locks keep out the other changes to rows.
+create or replace function outdex.require_nothing_missed(known outdex.tables, new_layout outdex.layout,
+                                                         present outdex.fingerprint, keeps_triggers boolean,
+                                                         has_refill boolean) returns void language plpgsql as $$
+declare
+    changed text[];
+begin
+    if has_refill and not keeps_triggers then
+        return;
+    end if;
+    changed := outdex.changed_kinds(known.fingerprint, present, new_layout.captures);
     perform outdex.fail_as_changing()
-    where case when layout.problem is not null then layout <> outdex.inspect_once(spec)
-               else layout.named_objects <> outdex.named_objects(spec, layout)
-                    or not layout.named_objects @> array(select relation from unnest(layout.captures)) end;
+    where keeps_triggers and not new_layout.is_wal and 'trigger' = any (changed)
+       or not has_refill and (known.layout).types = new_layout.types and changed && '{label, field}'
+       or not has_refill and outdex.tables_of(known.spec, known.layout) = outdex.tables_of(known.spec, new_layout)
+          and (known.fingerprint).files <> present.files;
 end $$;

@@ -29,9 +29,9 @@ begin
     return layout;
 end $$;
 
--- The layout of a plain table or of one tenant. Its locks keep the tables from being altered until the transaction
--- ends. But a joined table is locked only after the SQL that reads it was inspected, and a function or a view is never
--- locked. So a layout that names any such object must come out the same twice.
+-- The layout of a plain table or of one tenant. Its locks keep the tables' names and columns as they are until the
+-- transaction ends. But a joined table is locked only after the SQL that reads it was inspected, and a function or a
+-- view is never locked. So a layout that names any such object must come out the same twice.
 create or replace function outdex.inspect_table(spec outdex.spec) returns outdex.layout language plpgsql as $$
 declare
     layout outdex.layout := outdex.inspect_once(spec);

@@ -140,7 +140,8 @@ create or replace function outdex.adopt_layout(the_table int, new_layout outdex.
                                                functions_only boolean default false)
 returns text[] language plpgsql as $$
 declare
-    old_layout outdex.layout := (select layout from outdex.tables where id = the_table);
+    known outdex.tables := (select t from outdex.tables t where id = the_table);
+    keeps_triggers boolean := functions_only and (known.layout).is_wal = new_layout.is_wal;
     adopted outdex.tables;
     statements text[];
     earlier outdex.fingerprint;
@@ -158,7 +159,7 @@ begin
     end if;
     if refill_cause is null then
         perform outdex.bump_generation('source');
-    elsif outdex.reads_alike(old_layout, new_layout) then
+    elsif outdex.reads_alike(known.layout, new_layout) then
         perform outdex.request_refill(the_table, refill_cause), outdex.bump_generation('source');
     else
         perform outdex.replace_refills(the_table, refill_cause);
@@ -173,12 +174,14 @@ begin
             earlier := outdex.take_fingerprint(the_table, adopted.spec, new_layout, null);
             perform outdex.note_partitions(the_table, new_layout, earlier);
         end if;
-        statements := outdex.install_captures(the_table, adopted.capture_id, new_layout,
-                                              functions_only and old_layout.is_wal = new_layout.is_wal);
+        statements := outdex.install_captures(the_table, adopted.capture_id, new_layout, keeps_triggers);
     end if;
 
     present := outdex.take_fingerprint(the_table, adopted.spec, new_layout, outdex.history());
-    perform outdex.require_current(adopted.spec, new_layout) where not (adopted.spec).has_tenants;
+    if not (adopted.spec).has_tenants then
+        perform outdex.require_current(adopted.spec, new_layout),
+                outdex.require_nothing_missed(known, new_layout, present, keeps_triggers, refill_cause is not null);
+    end if;
     update outdex.tables set fingerprint = present where id = the_table;
     if not outdex.is_dry_run() and earlier.files is distinct from present.files then
         perform outdex.note_partitions(the_table, new_layout, present);
