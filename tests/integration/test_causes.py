@@ -151,6 +151,7 @@ def test_a_broker_that_is_lost_mid_run_is_the_only_problem_and_nothing_is_lost(d
         assert_indexes(site, BY_TOWN_QUERY)
 
 
+@pytest.mark.slow
 def test_a_relay_goes_on_at_the_rate_of_a_producer_quota(brokered):
     source = brokered.add_source(customers(rows=1))
     brokered.kafka.limit_producer(brokered.prefix, bytes_per_second=256 << 10)

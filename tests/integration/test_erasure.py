@@ -64,6 +64,7 @@ PARTITIONS = """create table users (id int primary key, email text) partition by
 LARGE_TENANT = tenants(2) + "insert into tenant_1.users (id, email) select n, n from generate_series(101, 3000) n"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("schema, table, loss, survivors", [
     (PARTITIONS, "users", "drop table old_users", "users"),
     (LARGE_TENANT, "tenant_*.users", "drop schema tenant_1 cascade", "tenant_0.users"),
@@ -87,6 +88,7 @@ def test_deletes_that_an_index_took_from_an_aborted_transaction_reach_the_topic(
     assert not source.value("select count(*) from outdex.refill_keys")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("deleted, migration, repair", [
     (5, "drop schema tenant_1 cascade", None),
     (5, "lock tenant_1.users; alter schema tenant_1 rename to tenant_2", None),

@@ -40,6 +40,7 @@ def drop_slot(source):
     source.run(DROP_SLOT)
 
 
+@pytest.mark.slow
 def test_move_a_customer_and_retire_a_shard(site):
     eu, us = site.add_source(customers(), "eu"), site.add_source(customers(rows=0), "us")
     site.launch(BY_TOWN)
@@ -123,7 +124,7 @@ def upgrade(server):
     server.start()
 
 
-@pytest.mark.slow_variants
+@pytest.mark.slow
 @pytest.mark.parametrize("role, capture", [("store", "trigger"), ("store", "wal"), ("source", "trigger"),
                                            ("source", "wal")])
 def test_pg_upgrade(site, role, capture):

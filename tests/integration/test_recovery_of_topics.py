@@ -68,6 +68,7 @@ def test_a_topic_deleted_under_running_daemons(site):
     assert site.kafka.topic_config(topic)["cleanup.policy"] == "compact"
 
 
+@pytest.mark.slow
 def test_a_topic_that_is_missing_just_while_the_workers_rebalance(site):
     relay, killed = launch_halves(site)
     group = f"{site.prefix}.store.main"

@@ -131,7 +131,7 @@ def test_a_partition_that_is_detached_during_the_backfill_leaves_no_entries(site
     assert daemon.metric("outdex_resyncs_total") == 1
 
 
-@pytest.mark.slow_variants
+@pytest.mark.slow
 @pytest.mark.parametrize("failing", ["another table's", "the same table's"])
 def test_a_failing_index_holds_up_no_backfill(direct, failing):
     """The backfill lasts longer than the pauses between the retries of the failing index, each of which restarts the

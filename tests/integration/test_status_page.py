@@ -124,6 +124,7 @@ def test_a_healthy_page_shows_the_way_from_sources_to_indexes(brokered, browser,
     assert browser.get_log("browser") == []
 
 
+@pytest.mark.slow
 def test_a_broken_page_gives_remedies_and_says_when_the_daemon_is_lost(direct, browser, tmp_path):
     source = direct.add_source(CUSTOMERS + """
         create table orders as select generate_series(1, 50000) id; alter table orders add primary key (id); analyze""")
@@ -259,6 +260,7 @@ def test_a_source_that_stops_during_a_rebuild_is_one_banner(direct, browser, tmp
         assert not page.shows(".build", "halted")
 
 
+@pytest.mark.slow
 def test_a_broker_that_stops_is_one_banner_and_then_the_indexes_catch_up(deploy, browser, tmp_path):
     with contextlib.closing(Broker()) as broker, deploy(broker) as site:
         eu, us = site.add_source(CUSTOMERS, "eu"), site.add_source(CUSTOMERS, "us")
