@@ -69,7 +69,7 @@ SAFEGUARDS = {
     "visibility": Safeguard("outbox/capture/decoder.c", "? KEYS_READY : KEYS_COMMITTED",
                             "? KEYS_READY : KEYS_READY",
                             "test_a_commit_that_is_decoded"),
-    "slot-position": Safeguard("sql/routines/source/capture/slot.sql", "elsif reached <= known then", "elsif true then",
+    "slot-position": Safeguard("sql/routines/source/capture/slot.sql", "if reached <= known then", "if true then",
                                "test_harm_to_the_slot and advanced"),
     "rewrite": Safeguard("sql/routines/store/entities.sql", "case when is_claimed then now() else doubted_since end",
                          "doubted_since", "test_a_late_write_does_not_stand and kill"),
