@@ -202,7 +202,8 @@ bool table_pause(struct tables *tables, struct table *table, struct error *error
 {
     if (pg_is_lost(tables->pg))
         return false;
-    /* A read that meets a further migration is no lasting failure, however many migrations came before. */
+    /* If the generation has risen, the migration behind the last failure has been followed, and this failure comes from
+     * a new migration. Following will repair it too, so the index is not reported as invalid. */
     bool is_new_migration = error_is(error, SQLSTATE_RENAMED) && tables->generation != table->failed_generation;
 
     table->failed_generation = tables->generation;

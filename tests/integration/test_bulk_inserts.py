@@ -10,6 +10,7 @@ from support.indexes import assert_indexes
 from support.postgres import ADMIN, OWNER, Postgres
 from support.shop import BY_TOWN, BY_TOWN_QUERY, customers, noise
 from support.tenants import BY_EMAIL, BY_EMAIL_QUERY, tenants
+from support.triggers import skip_without_statement_triggers
 from support.waiting import until
 
 
@@ -17,11 +18,6 @@ from support.waiting import until
 def triggered(direct):
     direct.capture = "trigger"
     return direct
-
-
-def skip_without_statement_triggers(source):
-    if not source.value("select outdex.allows_statement_triggers()"):
-        pytest.skip("this minor release of PostgreSQL gets only row triggers")
 
 
 def insert(first, last):

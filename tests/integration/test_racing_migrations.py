@@ -7,6 +7,7 @@ import pytest
 
 from support.indexes import assert_indexes
 from support.postgres import ADMIN
+from support.triggers import skip_without_statement_triggers
 from support.waiting import until
 
 PARENTS = "create table public.parents (id int primary key, name text); insert into parents values (1, random());"
@@ -113,8 +114,7 @@ def test_rows_that_change_while_triggers_are_renewed_are_refilled(direct, migrat
     source.run(STOP, role=ADMIN)
     direct.launch({"by_twice": {"table": "people", "key": ["twice"], "include": ["label"]}}, audit="none",
                   tables={"people": {"derive": {"twice": "doubled(id)", "label": "mood::text"}}})
-    if not source.value("select outdex.allows_statement_triggers()"):
-        pytest.skip("this server has row triggers already")
+    skip_without_statement_triggers(source)
     source.run("select setval('statements', 0), setval('stop_at', 1)")
     direct.postgres.admin(f"alter database {source.name} set temp_file_limit = -1")
     until(lambda: source.value("select last_value from statements"))

@@ -62,7 +62,8 @@ begin
     end loop;
 end $$;
 
--- For work that a migration has overtaken. The caller's transaction is tried again, as after any lock conflict.
+-- Reports that a migration has changed an object which this transaction relies on. The error has the code of a lock
+-- conflict, so the transaction is tried again.
 create or replace function outdex.fail_as_changing() returns void language plpgsql as $$
 begin
     raise exception 'a table, a function or a view is being changed' using errcode = 'lock_not_available';

@@ -1,5 +1,5 @@
--- Keeps a layout from being stored if a migration has run beside its inspection. The fingerprint is taken after the
--- inspection, and would vouch for that migration although the layout does not allow for it.
+-- Keeps a layout from being stored if a migration has committed during its inspection. The layout would describe the
+-- catalogs before that migration, and the fingerprint the catalogs after it, so the relay would never notice it.
 
 -- Fails if an object that the inspection of a `derive` has found is gone. outdex.probe() keeps no locks, and the rest
 -- of the inspection would pass over such an object as if the SQL did not use it.
@@ -25,8 +25,9 @@ begin
 end $$;
 
 -- Call this after taking the fingerprint that is stored with a layout. It fails unless the layout's names still mean
--- the same objects with the same definitions, and its tables can still be captured. The inspection takes no lock on the
--- cause of a problem or a fault, so such a table is inspected again. For tenants, outdex.probe_tenant() does that.
+-- the same objects with the same definitions, and its tables can still be captured. A table or a column that could not
+-- be published may have been repaired meanwhile, so its table is inspected again. outdex.probe_tenant() does the same
+-- for tenants, later.
 create or replace function outdex.require_current(spec outdex.spec, layout outdex.layout) returns void
 language plpgsql as $$
 begin
@@ -37,13 +38,13 @@ begin
         else layout.named_objects <> outdex.named_objects(spec, layout)
              or not layout.named_objects @> array(select relation from unnest(layout.captures))
              or layout.definitions is distinct from outdex.definitions_digest(layout.names, layout.schemas)
-             or exists (select from outdex.named_tables(spec, layout)
-                        where outdex.obstacle_to_capture(schema_name, table_name) is not null) end;
+             or outdex.has_obstacle_to_capture(spec, layout) end;
 end $$;
 
--- A new layout's `present` fingerprint replaces the `known` table's, which the caller has just compared. This fails if
--- a change has come in between that the caller does not make up for: to the triggers if it keeps them, or to the rows
--- if it requests no refill. The inspection's locks keep out the other changes to rows.
+-- Call this before `present` replaces the table's stored fingerprint. It fails if the two fingerprints differ in a way
+-- that the caller will not repair:
+--   - the caller keeps the triggers, and a trigger has been altered or dropped;
+--   - the caller requests no refill, and an enum's label, a composite type's field or a partition has changed.
 create or replace function outdex.require_nothing_missed(known outdex.tables, new_layout outdex.layout,
                                                          present outdex.fingerprint, keeps_triggers boolean,
                                                          has_refill boolean) returns void language plpgsql as $$

@@ -35,6 +35,14 @@ language sql stable as $$
                     case when outdex.uses_wal() then outdex.obstacle_to_decoding(relation, names) end)
 $$;
 
+-- Whether the indexed table or a table that it watches cannot be captured. A pattern has no tables of its own.
+create or replace function outdex.has_obstacle_to_capture(spec outdex.spec, layout outdex.layout) returns boolean
+language plpgsql stable as $$
+begin
+    return exists (select from outdex.named_tables(spec, layout)
+                   where not spec.has_tenants and outdex.obstacle_to_capture(schema_name, table_name) is not null);
+end $$;
+
 -- Why not even the fact that a row of this table has changed can be noted.
 create or replace function outdex.obstacle_to_watching(relation oid) returns text language sql stable as $$
     select case when relkind = 'm' then format(E'%s is a materialized view, which has no triggers.\nUse a plain view',

@@ -77,9 +77,7 @@ returns boolean language sql stable as $$
         or (known.layout).definitions
            is distinct from outdex.definitions_digest((known.layout).names, (known.layout).schemas)
         or case when (known.layout).problem is not null then present <> known.fingerprint
-                else exists (select from outdex.named_tables(known.spec, known.layout)
-                             where not (known.spec).has_tenants
-                               and outdex.obstacle_to_capture(schema_name, table_name) is not null) end
+                else outdex.has_obstacle_to_capture(known.spec, known.layout) end
 $$;
 
 -- Works out the table's layout anew, and adopts it. Unless columns have only been renamed, it requests a full refill,
